@@ -1,0 +1,147 @@
+//! The first step: makes a config the plan in force, and puts up its gates. It never waits.
+
+use super::Run;
+use super::report::Step;
+use crate::config::{self, Config, Volumes};
+use crate::gate::{SERVICE, drop_in};
+use crate::host::Host;
+use crate::host::lock::Lock;
+use crate::host::mounts::Mounts;
+use crate::host::systemd::Systemd;
+use crate::host::unit_file::Service;
+use crate::host::write::Writer;
+use crate::kubelet;
+use crate::plan::{ACTIVE, APPLIED};
+use crate::volume::attempt::Attempt;
+use crate::volume::{self, Done, protect};
+use anyhow::Result;
+
+const NAME: &str = "config";
+
+/// The step, and the plan that is now in force.
+pub fn arm(run: &Run, config: &Config) -> (Step, Config) {
+    let mut active = config.clone();
+    let step = Step::writing(NAME, run, |writer| {
+        let (host, acts) = (run.host, !run.dry_run && run.host.is_live());
+        let mut done = Done::saying(match config.volumes.len() {
+            0 => "in force, with no volumes".into(),
+            1 => "in force, with 1 volume".into(),
+            count => format!("in force, with {count} volumes"),
+        });
+        let before = ACTIVE.load(host).ok().flatten();
+        let (_locks, idle) = lock_idle(host, before.iter().chain([config]), acts)?;
+        let mounted = before.map(|before| still_in_use(host, before.volumes, &idle)).transpose()?.unwrap_or_default();
+        active.volumes = overlay(mounted, &config.volumes, &mut done.warnings);
+
+        // Each is tried whatever became of the others, so that a full root disk stops as little as it can.
+        let results = [
+            drop_in::install(writer, &[config, &active]),
+            APPLIED.load(host).ok().flatten().map_or(Ok(()), |old| kubelet::withdraw(writer, &old, config)),
+            ACTIVE.save(writer, &active).map(drop),
+            APPLIED.save(writer, config).map(drop),
+            if run.dry_run { Ok(()) } else { drop_in::reload_if_due(host) },
+        ];
+        if acts {
+            guard_mount_points(writer, &active.volumes, &idle, &mut done);
+        }
+        if Systemd::of(host).is_some() && Service::load(host, SERVICE)?.is_none() {
+            done.warnings.push(format!(
+                "{SERVICE} is not installed, so after a reboot the kubelet is held until `novanode boot` runs"
+            ));
+        }
+        results.into_iter().collect::<Result<()>>().map(|()| done)
+    });
+    (step, active)
+}
+
+/// With a broken config: puts the last applied plan in force, or holds the kubelet if there is none.
+pub fn fall_back(run: &Run) -> (String, Option<Config>) {
+    if let Ok(Some(active)) = ACTIVE.load(run.host) {
+        return ("the last applied config stays in force".into(), Some(active));
+    }
+    if let Some(applied) = APPLIED.load(run.host).inspect_err(|error| log::warn!("{error:#}")).ok().flatten() {
+        let (step, active) = arm(run, &applied);
+        let trouble = step.exit.map(|_| format!(", but: {}", step.message)).unwrap_or_default();
+        return (format!("the last applied config stays in force{trouble}"), Some(active));
+    }
+    if run.dry_run || !run.host.is_live() {
+        return ("nothing was changed".into(), None);
+    }
+    let held = Writer::locked(run.host, false).and_then(|(_lock, mut writer)| {
+        drop_in::hold_kubelets(&mut writer).and_then(|()| drop_in::reload_if_due(run.host))
+    });
+    (
+        held.map_or_else(
+            |error| format!("cannot hold the kubelet: {error:#}"),
+            |()| "no config has been applied before, so the kubelet is held".into(),
+        ),
+        None,
+    )
+}
+
+/// Locks the volumes that no other run is working on, and names them.
+fn lock_idle<'a>(
+    host: &Host,
+    configs: impl Iterator<Item = &'a Config>,
+    acts: bool,
+) -> Result<(Vec<Lock>, Vec<String>)> {
+    let names: std::collections::BTreeSet<&String> = configs.flat_map(|config| config.volumes.keys()).collect();
+    let (mut locks, mut idle) = (Vec::new(), Vec::new());
+    for name in names {
+        // A run that only waits for its volume takes the lock for a moment now and then.
+        let lock = (0..if acts { 20 } else { 0 }).find_map(|_| {
+            volume::lock_if_free(host, name).transpose().or_else(|| {
+                std::thread::sleep(std::time::Duration::from_millis(25));
+                None
+            })
+        });
+        if lock.is_some() || !acts {
+            idle.push(name.clone());
+        }
+        locks.extend(lock.transpose()?);
+    }
+    Ok((locks, idle))
+}
+
+fn still_in_use(host: &Host, mut volumes: Volumes, idle: &[String]) -> Result<Volumes> {
+    let mounts = Mounts::read(host)?;
+    volumes.retain(|name, volume| {
+        !idle.contains(name)
+            || Attempt::load(host, name).is_some_and(|attempt| attempt.is_in_use(host, volume, &mounts))
+    });
+    Ok(volumes)
+}
+
+/// Mounted volumes stay as they were declared. The rest follow the config, where they do not clash with those.
+fn overlay(mut active: Volumes, wanted: &Volumes, warnings: &mut Vec<String>) -> Volumes {
+    for (name, mounted) in &active {
+        match wanted.get(name) {
+            Some(volume) if volume == mounted => {}
+            Some(_) => warnings.push(format!("volume {name} is mounted, so its change waits for the next reboot")),
+            None => warnings.push(format!("volume {name} is no longer declared; it stays mounted until the next reboot, and then its services start without it")),
+        }
+    }
+    for (name, volume) in wanted {
+        if !active.contains_key(name)
+            && let Err(clash) = config::declare(&mut active, name, volume.clone())
+        {
+            warnings.push(format!("volume {name} waits for the next reboot: until then, {clash}"));
+        }
+    }
+    active
+}
+
+fn guard_mount_points(writer: &mut Writer, volumes: &Volumes, idle: &[String], done: &mut Done) {
+    let mut results = vec![protect::lift_unclaimed(writer, volumes)];
+    for name in idle {
+        if volumes.contains_key(name) {
+            results.push(protect::protect_if_bare(writer, volumes, name));
+        }
+    }
+    for result in results {
+        match result {
+            Ok(lines) => lines.into_iter().for_each(|line| done.add(&line)),
+            Err(error) => done.warnings.push(format!("{error:#}")),
+        }
+    }
+}

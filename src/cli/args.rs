@@ -1,0 +1,222 @@
+//! The command line. Doc comments here are the `--help` text.
+
+use crate::config::{Filesystem, FormatPolicy, MetadataUrl};
+use crate::duration::Wait;
+use crate::identity::Overrides;
+use clap::{Args, Parser, Subcommand};
+use std::path::PathBuf;
+
+const EXIT_CODES: &str = "\
+Exit codes:
+  0  done
+  1  failed
+  2  bad usage or bad config
+  3  not there, or not in time; trying again may help
+  4  refused, to protect data or identity";
+
+/// Identity, kubelet hand-off and Cinder volumes for Kubernetes nodes on OpenStack
+#[derive(Parser)]
+#[command(name = "novanode", version, after_help = EXIT_CODES)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Read this file instead of /etc/novanode, for this run only
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Global options")]
+    pub config: Option<PathBuf>,
+    /// Take system paths below DIR; mount nothing, and leave systemd, udev and default addresses alone
+    #[arg(long, global = true, value_name = "DIR", help_heading = "Global options")]
+    pub root: Option<PathBuf>,
+    /// Log each request and command
+    #[arg(short, long, global = true, action = clap::ArgAction::Count, help_heading = "Global options")]
+    pub verbose: u8,
+    /// Log only errors
+    #[arg(short, long, global = true, help_heading = "Global options")]
+    pub quiet: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Apply the config: identity, kubelet hand-off, cloud config and volumes
+    Boot(Boot),
+    /// Print openstack:///<uuid>
+    ProviderId(Sources),
+    /// Show this instance
+    Identity {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        sources: Sources,
+    },
+    /// Print cloud.conf
+    CloudConfig(super::cloud_config::Options),
+    /// Find, mount and grow Cinder volumes
+    #[command(subcommand)]
+    Volume(VolumeCommand),
+    /// Work with the config
+    #[command(subcommand)]
+    Config(ConfigCommand),
+    /// What udev's rules call
+    #[command(subcommand)]
+    Udev(UdevCommand),
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// What novanode's own units call. Internal.
+    #[command(subcommand, hide = true)]
+    Gate(GateCommand),
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Identity sources")]
+pub struct Sources {
+    /// Ask this metadata service, such as http://127.0.0.1:8775; repeatable
+    #[arg(long, value_name = "URL")]
+    #[allow(rustdoc::bare_urls, reason = "this is help text")]
+    metadata_url: Vec<MetadataUrl>,
+    /// Read this config drive: a device, an image or a directory
+    #[arg(long, value_name = "PATH")]
+    config_drive: Option<PathBuf>,
+    /// Give up on the identity after this long: 500ms, 30s, 5m or forever
+    #[arg(long, value_name = "DURATION")]
+    timeout: Option<Wait>,
+}
+
+impl Sources {
+    pub fn overrides(&self) -> Overrides {
+        Overrides { urls: self.metadata_url.clone(), drive: self.config_drive.clone(), timeout: self.timeout }
+    }
+}
+
+#[derive(Args, Default)]
+pub struct Boot {
+    /// Show what would change, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Let the kubelet use credentials that were another instance's
+    #[arg(long)]
+    pub accept_new_identity: bool,
+    /// Accept that this volume's tag has moved, or that it was emptied on purpose; repeatable
+    #[arg(long, value_name = "NAME")]
+    pub accept_new_volume: Vec<String>,
+    /// For novanode.service. Internal.
+    #[arg(long, hide = true)]
+    pub as_service: bool,
+    #[command(flatten)]
+    pub sources: Sources,
+}
+
+#[derive(Args)]
+pub struct Named {
+    /// A name from the config, a volume ID, or tag:NAME
+    pub volume: String,
+    #[command(flatten)]
+    pub sources: Sources,
+}
+
+#[derive(Subcommand)]
+pub enum VolumeCommand {
+    /// Show each attached volume
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        sources: Sources,
+    },
+    /// Print the kernel's device for a volume
+    Path {
+        /// Wait this long for it to be attached
+        #[arg(long, value_name = "DURATION")]
+        wait: Option<Wait>,
+        #[command(flatten)]
+        named: Named,
+    },
+    /// Say what a volume holds, and whether it would be formatted
+    Probe {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        policy: Policy,
+        #[command(flatten)]
+        named: Named,
+    },
+    /// Wait for a volume, check it, format it if allowed, and mount it
+    Mount(Mount),
+    /// Unmount a volume so that it can be detached
+    Unmount(Named),
+    /// Grow a volume's filesystem to its device
+    Grow {
+        /// Show the sizes, and change nothing
+        #[arg(long)]
+        dry_run: bool,
+        #[command(flatten)]
+        named: Named,
+    },
+}
+
+#[derive(Args)]
+pub struct Policy {
+    /// ext4 or xfs [default: what is there, or ext4 when formatting]
+    #[arg(long, value_name = "TYPE")]
+    pub filesystem: Option<Filesystem>,
+    /// When to format: never, if-blank or if-no-signature [default: the config's, or never]
+    #[arg(long, value_name = "POLICY")]
+    pub format: Option<FormatPolicy>,
+}
+
+#[derive(Args)]
+pub struct Mount {
+    #[command(flatten)]
+    pub policy: Policy,
+    /// Wait this long for it to be attached [default: the config's, or 5m]
+    #[arg(long, value_name = "DURATION")]
+    pub wait: Option<Wait>,
+    /// Declare it in a config drop-in, so that it is mounted at every boot
+    #[arg(long, requires = "dir")]
+    pub persist: bool,
+    /// Show what would happen, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub named: Named,
+    /// Where to mount it, if the config does not say
+    #[arg(help_heading = None::<&str>)]
+    pub dir: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+pub enum ConfigCommand {
+    /// Validate the config and print it merged, with secrets masked
+    Check,
+}
+
+#[derive(Subcommand)]
+pub enum UdevCommand {
+    /// Print a disk's properties, for IMPORT{program}
+    Identify {
+        /// udev's %p, such as /devices/pci0000:00/0000:00:07.0/virtio4/block/vdb
+        devpath: PathBuf,
+    },
+    /// Hand an attach, a resize or a detach to systemd, for RUN
+    Event,
+    /// What novanode-event@.service runs. Internal.
+    #[command(hide = true)]
+    Settle,
+    /// What novanode-links.service runs. Internal.
+    #[command(hide = true)]
+    Relink,
+}
+
+#[derive(Subcommand)]
+pub enum GateCommand {
+    /// Put the config in force and its gates in place
+    Install,
+    /// Fail while this unit must not start
+    Check { unit: String },
+    /// Wait for the identity and every declared volume
+    Wait,
+}

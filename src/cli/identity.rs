@@ -1,0 +1,35 @@
+//! `provider-id` and `identity`.
+
+use super::args::Sources;
+use super::{Context, output};
+use crate::identity::{Identity, Search};
+use anyhow::Result;
+
+fn find(context: &Context, sources: &Sources) -> Result<(Identity, String)> {
+    let config = context.config()?;
+    let identity = Search::new(&config.identity, &sources.overrides()).run(&context.host)?;
+    let provider_id = identity.provider_id(config.provider_id_region());
+    Ok((identity, provider_id))
+}
+
+pub fn provider_id(context: &Context, sources: &Sources) -> Result<()> {
+    output::print(&(find(context, sources)?.1 + "\n"))
+}
+
+pub fn show(context: &Context, sources: &Sources, json: bool) -> Result<()> {
+    let (Identity { instance, source, .. }, provider_id) = find(context, sources)?;
+    let fields = [
+        ("uuid", Some(instance.uuid.to_string())),
+        ("provider_id", Some(provider_id)),
+        ("name", instance.name),
+        ("hostname", instance.hostname),
+        ("availability_zone", instance.availability_zone),
+        ("project_id", instance.project_id),
+        ("source", Some(source.to_string())),
+    ];
+    if json {
+        output::print_json(&serde_json::Value::from_iter(fields))
+    } else {
+        output::print(&output::table(fields.map(|(key, value)| [key.replace('_', " "), value.unwrap_or_default()])))
+    }
+}

@@ -1,0 +1,100 @@
+//! Arguments and printing.
+
+mod args;
+mod boot;
+mod cloud_config;
+mod identity;
+mod output;
+mod udev;
+mod volume;
+
+use crate::config::Config;
+use crate::duration::Reminder;
+use crate::exit::{Exit, stop};
+use crate::gate;
+use crate::host::Host;
+use crate::plan::ACTIVE;
+use anyhow::Result;
+use args::{Cli, Command, ConfigCommand, GateCommand};
+use clap::{CommandFactory, Parser};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+/// What the global options say.
+struct Context {
+    host: Host,
+    config_file: Option<PathBuf>,
+    quiet: bool,
+}
+
+impl Context {
+    fn config(&self) -> Result<Config> {
+        Config::load(&self.host, self.config_file.as_deref())
+    }
+
+    /// For commands that an operator needs all the more while the config is broken.
+    fn config_or_plan(&self) -> Result<Config> {
+        match self.config() {
+            Err(error) if self.config_file.is_none() => {
+                log::warn!("going on without the config: {error:#}");
+                ACTIVE.load(&self.host).ok().flatten().map_or_else(|| Config::from_document(None), Ok)
+            }
+            result => result,
+        }
+    }
+
+    fn require_root(&self, what: &str) -> Result<()> {
+        if self.host.is_live() && !nix::unistd::geteuid().is_root() {
+            stop!(Failed, "{what} needs root; run it with sudo");
+        }
+        Ok(())
+    }
+}
+
+pub fn run() -> ExitCode {
+    let cli = Cli::parse();
+    output::start_logging(cli.verbose > 0, cli.quiet);
+    dispatch(cli).unwrap_or_else(|error| {
+        log::error!("{error:#}");
+        Exit::of(&error).code().into()
+    })
+}
+
+fn dispatch(cli: Cli) -> Result<ExitCode> {
+    let context = Context { host: Host::new(cli.root.as_deref())?, config_file: cli.config, quiet: cli.quiet };
+    match cli.command {
+        Command::Boot(options) => return boot::boot(&context, &options),
+        Command::Gate(GateCommand::Install) => return boot::install_gates(&context),
+        Command::Volume(command) => return volume::run(&context, command),
+        Command::ProviderId(sources) => identity::provider_id(&context, &sources),
+        Command::Identity { json, sources } => identity::show(&context, &sources, json),
+        Command::CloudConfig(options) => cloud_config::print(&context, &options),
+        Command::Config(ConfigCommand::Check) => check_config(&context),
+        Command::Udev(command) => udev::run(&context, command),
+        Command::Gate(GateCommand::Check { unit }) => gate::pass(&context.host, &unit),
+        Command::Gate(GateCommand::Wait) => wait_until_ready(&context.host),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "novanode", &mut script);
+            output::print(&String::from_utf8_lossy(&script))
+        }
+    }?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn check_config(context: &Context) -> Result<()> {
+    let config = context.config()?;
+    crate::cloud_config::render(&config, None).map_err(|error| Exit::BadInput.because(error))?;
+    output::print(&crate::yaml::emit(&serde_json::to_value(&config)?))
+}
+
+fn wait_until_ready(host: &Host) -> Result<()> {
+    let mut reminder = Reminder::new();
+    while let Some(missing) = gate::release::update_readiness(host)? {
+        if reminder.is_due() {
+            log::info!("waiting: {missing}");
+        }
+        std::thread::sleep(std::time::Duration::from_millis(500));
+    }
+    Ok(())
+}

@@ -1,0 +1,55 @@
+//! Keeps cloud.conf up to date, but only where it is still exactly what novanode wrote.
+
+use super::gcfg;
+use crate::config::CloudConfig;
+use crate::host::unless_missing;
+use crate::host::write::{Content, Writer};
+use anyhow::Result;
+use sha2::{Digest, Sha256};
+use std::path::Path;
+
+const BANNER: &str = "# Written by `novanode boot`. Edit it, and novanode leaves it alone from then on.\n";
+const SEAL: &str = "# sha256: ";
+
+pub enum Outcome {
+    Current,
+    LeftAlone(&'static str),
+}
+
+/// The proof of authorship is in the file itself, so it outlasts lost state and needs no second write.
+fn sealed(body: &str) -> String {
+    let digest: String = Sha256::digest(body).iter().map(|byte| format!("{byte:02x}")).collect();
+    format!("{BANNER}{SEAL}{digest}\n{body}")
+}
+
+/// The digest goes too: with the rest of the file known, it would let a password be guessed.
+fn mask(text: &str) -> String {
+    gcfg::mask(body(text).unwrap_or(text))
+}
+
+fn body(text: &str) -> Option<&str> {
+    Some(text.strip_prefix(BANNER)?.strip_prefix(SEAL)?.split_once('\n')?.1)
+}
+
+pub fn update(writer: &mut Writer, path: &Path, text: &str, config: &CloudConfig) -> Result<Outcome> {
+    let host = writer.host;
+    if let Some(metadata) = unless_missing(fs_err::symlink_metadata(host.entry(path)))? {
+        if !metadata.is_file() {
+            return Ok(Outcome::LeftAlone("it is not a regular file, so novanode did not write it"));
+        }
+        let old = host.read_text(path)?.unwrap_or_default();
+        if body(&old).is_none_or(|body| sealed(body) != old) {
+            let ours_once = old.contains(BANNER.trim_end());
+            return Ok(Outcome::LeftAlone(if ours_once {
+                "it was edited since novanode wrote it"
+            } else {
+                "novanode did not write it"
+            }));
+        }
+    }
+    writer.write(
+        path,
+        Content { text: &sealed(text), mode: config.mode.0, owner: Some(config.owner.resolve(host)?), mask },
+    )?;
+    Ok(Outcome::Current)
+}

@@ -1,0 +1,95 @@
+//! The `cloud-config:` part of the config.
+
+use super::values::{self, Mode};
+use crate::host::owner::Owner;
+use crate::yaml::{Entry, Fields, Node, Place, Value};
+use anyhow::Result;
+use serde::{Serialize, Serializer};
+use std::path::PathBuf;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct CloudConfig {
+    pub paths: Vec<PathBuf>,
+    pub mode: Mode,
+    pub owner: Owner,
+    #[serde(serialize_with = "masked_sections")]
+    pub sections: Vec<Section>,
+}
+
+/// As typed. Whether cloud.conf can hold it is checked when that is written, so that it stops nothing else.
+#[derive(Clone, Debug)]
+pub struct Section {
+    pub name: String,
+    pub subsection: Option<String>,
+    pub settings: Vec<Setting>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Setting {
+    pub key: String,
+    pub values: Vec<String>,
+    pub place: Place,
+}
+
+impl CloudConfig {
+    pub fn read(node: Option<&Node>) -> Result<Self> {
+        let fields = Fields::new(node, &["paths", "mode", "owner", "sections"])?;
+        let mut sections = Vec::new();
+        for entry in fields.read("sections", Node::entries)?.unwrap_or_default() {
+            read_section(entry, &mut sections)?;
+        }
+        let paths = fields.list("paths", |node| node.convert(values::absolute_path))?;
+        Ok(Self {
+            paths: paths.unwrap_or_else(|| vec!["/etc/kubernetes/cloud.conf".into()]),
+            mode: fields.read("mode", Node::parse)?.unwrap_or(Mode(0o600)),
+            owner: fields.read("owner", Node::parse)?.unwrap_or_else(Owner::root),
+            sections,
+        })
+    }
+
+    /// Errs toward hiding, so that a misspelt key does not show its secret either.
+    pub fn is_secret(key: &str) -> bool {
+        let key = key.to_ascii_lowercase();
+        ["pass", "secret", "token", "trust"].iter().any(|word| key.contains(word))
+    }
+}
+
+/// A subsection is written as `Name "sub":`, or as a map inside its section.
+fn read_section(entry: &Entry, sections: &mut Vec<Section>) -> Result<()> {
+    let quoted_part = entry
+        .key
+        .split_once(' ')
+        .and_then(|(name, rest)| Some((name, rest.trim().strip_prefix('"')?.strip_suffix('"')?)));
+    let (name, subsection) =
+        quoted_part.map_or((entry.key.as_str(), None), |(name, subsection)| (name, Some(subsection)));
+    let mut add = |subsection: Option<&str>, entries: Vec<&Entry>| -> Result<()> {
+        let settings: Vec<Setting> =
+            entries.into_iter().filter(|entry| !entry.node.is_unset()).map(read_setting).collect::<Result<_>>()?;
+        if !settings.is_empty() {
+            sections.push(Section { name: name.into(), subsection: subsection.map(Into::into), settings });
+        }
+        Ok(())
+    };
+    let is_nested = |entry: &&Entry| subsection.is_none() && matches!(entry.node.value, Value::Map(_));
+    let (nested, own): (Vec<&Entry>, _) = entry.node.entries()?.iter().partition(is_nested);
+    add(subsection, own)?;
+    nested.into_iter().try_for_each(|entry| add(Some(&entry.key), entry.node.entries()?.iter().collect()))
+}
+
+fn read_setting(entry: &Entry) -> Result<Setting> {
+    let values = entry.node.items().iter().map(|item| item.text().map(Into::into)).collect::<Result<_>>()?;
+    Ok(Setting { key: entry.key.clone(), values, place: entry.place.clone() })
+}
+
+fn masked_sections<S: Serializer>(sections: &[Section], serializer: S) -> Result<S::Ok, S::Error> {
+    let setting = |Setting { key, values, .. }: &Setting| match &values[..] {
+        _ if CloudConfig::is_secret(key) => (key.clone(), "********".into()),
+        [value] => (key.clone(), value.as_str().into()),
+        values => (key.clone(), values.into()),
+    };
+    serializer.collect_map(sections.iter().map(|section| {
+        let title =
+            section.subsection.as_ref().map_or(section.name.clone(), |sub| format!("{} \"{sub}\"", section.name));
+        (title, section.settings.iter().map(setting).collect::<serde_json::Map<_, _>>())
+    }))
+}

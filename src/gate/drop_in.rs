@@ -1,0 +1,102 @@
+//! The drop-ins that put a gate on other people's services.
+
+use super::SERVICE;
+use crate::config::{Config, Flavor};
+use crate::host::Host;
+use crate::host::systemd::{Systemd, mount_unit};
+use crate::host::unit_file::{DROP_IN, Service};
+use crate::host::write::Writer;
+use crate::kubelet;
+use crate::volume::{Target, dependents};
+use anyhow::Result;
+use std::collections::{BTreeMap, BTreeSet};
+
+const PERSISTENT: &str = "/etc/systemd/system";
+const UNTIL_REBOOT: &str = "/run/systemd/system";
+const BANNER: &str = "# Written by `novanode boot`. Edits are lost.\n";
+/// There from before a drop-in changes until systemd has read it, so that a killed run's reload is not lost.
+const RELOAD_IS_DUE: &str = "/run/novanode/reload-is-due";
+
+/// Each gated unit, with the mount units that it needs.
+type Gates = BTreeMap<String, BTreeSet<String>>;
+
+/// For all of `plans`, so that what waits for the next reboot is gated from that boot's start.
+pub fn install(writer: &mut Writer, plans: &[&Config]) -> Result<()> {
+    let mut gates = Gates::new();
+    for config in plans {
+        for unit in kubelet::gated_units(config.kubelet.flavor) {
+            gates.entry(unit.into()).or_default();
+        }
+        for volume in config.volumes.values() {
+            for unit in dependents::of(writer.host, volume) {
+                gates
+                    .entry(unit)
+                    .or_default()
+                    .extend(Target::all(writer.host, volume).iter().map(|target| mount_unit(&target.path)));
+            }
+        }
+    }
+    // Where /etc is full or read-only, the gates still go up for this boot.
+    match keep_exactly(writer, PERSISTENT, &gates) {
+        Ok(()) => keep_exactly(writer, UNTIL_REBOOT, &Gates::new()),
+        Err(error) => keep_exactly(writer, UNTIL_REBOOT, &gates).and(Err(error)),
+    }
+}
+
+/// For a broken config with no earlier plan. It may well name a volume, so no kubelet can be let go.
+pub fn hold_kubelets(writer: &mut Writer) -> Result<()> {
+    keep_exactly(
+        writer,
+        UNTIL_REBOOT,
+        &kubelet::gated_units(Flavor::Auto).map(|unit| (unit.into(), BTreeSet::new())).collect(),
+    )
+}
+
+pub fn reload_if_due(host: &Host) -> Result<()> {
+    if let Some(systemd) = Systemd::of(host).filter(|_| host.exists(RELOAD_IS_DUE)) {
+        systemd.reload()?;
+        Writer::new(host, false).remove(RELOAD_IS_DUE)?;
+    }
+    Ok(())
+}
+
+fn keep_exactly(writer: &mut Writer, dir: &str, gates: &Gates) -> Result<()> {
+    let (host, program) = (writer.host, program(writer.host)?);
+    let existing = host.list(dir)?.into_iter().filter_map(|name| name.strip_suffix(".d").map(str::to_owned));
+    for unit in existing.chain(gates.keys().cloned()).collect::<BTreeSet<_>>() {
+        let path = format!("{dir}/{unit}.d/{DROP_IN}");
+        let (old, new) = (host.read_text(&path)?, gates.get(&unit).map(|mounts| render(&program, &unit, mounts)));
+        if old == new || new.is_none() && old.is_some_and(|old| !old.starts_with(BANNER)) {
+            continue;
+        }
+        if Systemd::of(host).is_some() {
+            Writer::new(host, writer.dry_run).write(RELOAD_IS_DUE, "")?;
+        }
+        match new {
+            Some(text) => drop(writer.write(&path, text.as_str())?),
+            None if writer.remove(&path)? && !writer.dry_run => {
+                drop(std::fs::remove_dir(host.path(format!("{dir}/{unit}.d"))))
+            }
+            None => {}
+        }
+    }
+    Ok(())
+}
+
+/// `PartOf=` passes on a stop of the mount, and unlike `Requires=` neither starts it nor fails without it.
+fn render(program: &str, unit: &str, mounts: &BTreeSet<String>) -> String {
+    let order: String = mounts.iter().map(|mount| format!("After={mount}\nPartOf={mount}\n")).collect();
+    let order = if order.is_empty() { order } else { format!("[Unit]\n{order}\n") };
+    let environment =
+        if unit == kubelet::UNIT { format!("EnvironmentFile=-{}\n", kubelet::ENV_FILE) } else { String::new() };
+    format!("{BANNER}{order}[Service]\n{environment}ExecStartPre=+{program} gate check {unit}\n")
+}
+
+/// The binary that will be there at the next boot, which need not be the one that is running.
+fn program(host: &Host) -> Result<String> {
+    let installed = Service::load(host, SERVICE)?.and_then(|service| service.exec_start.into_iter().next());
+    let running = || std::env::current_exe().ok().filter(|_| host.is_live())?.to_str().map(str::to_owned);
+    let is_plain =
+        |path: &String| path.starts_with('/') && path.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.".contains(c));
+    Ok(installed.filter(is_plain).or_else(|| running().filter(is_plain)).unwrap_or_else(|| "/usr/bin/novanode".into()))
+}

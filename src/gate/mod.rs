@@ -1,0 +1,73 @@
+//! Gates: a quick check at each start of a service, which fails while the service must not run.
+//!
+//! A `Requires=` on one of our units would not be tried again later, and would pass on our restarts.
+
+pub mod drop_in;
+pub mod release;
+
+use crate::config::Config;
+use crate::exit::stop;
+use crate::held::{self, Hold};
+use crate::host::Host;
+use crate::host::lock::Lock;
+use crate::host::mounts::Mounts;
+use crate::host::systemd::Systemd;
+use crate::host::write::Writer;
+use crate::identity::{self, CURRENT};
+use crate::kubelet::{self, HandOff, Inheritance};
+use crate::plan::ACTIVE;
+use crate::volume::{attempt, dependents};
+use anyhow::Result;
+
+pub const SERVICE: &str = "novanode.service";
+/// Shared by every `boot` while it runs.
+pub const BOOT_LOCK: &str = "boot";
+
+/// The unit's `ExecStartPre=`.
+pub fn pass(host: &Host, unit: &str) -> Result<()> {
+    // Before looking, so that a `boot` that finishes meanwhile cannot miss this unit.
+    held::mark(host, unit, Hold::AtGate)?;
+    let warnings = check(host, unit, false)
+        .inspect_err(|_| keep_boot_going(host).unwrap_or_else(|error| log::warn!("{error:#}")))?;
+    warnings.iter().for_each(|warning| log::warn!("{warning}"));
+    held::clear(host, unit)
+}
+
+/// Returns warnings.
+fn check(host: &Host, unit: &str, dry_run: bool) -> Result<Vec<String>> {
+    let see = "`journalctl -u novanode` says why";
+    let Some(config) = ACTIVE.load(host)? else {
+        stop!(NotYet, "holding {unit}: no config has been applied since this machine started; {see}")
+    };
+    if let Some(why) = missing_volume(host, &config, unit)? {
+        stop!(NotYet, "holding {unit}: {why}");
+    }
+    let Some(unit) = kubelet::gated_units(config.kubelet.flavor).find(|gated| *gated == unit) else {
+        return Ok(Vec::new());
+    };
+    let Some(identity) = CURRENT.load(host)? else {
+        stop!(NotYet, "holding {unit}: this instance's identity is not known yet; {see}")
+    };
+    let (_lock, mut writer) = Writer::locked(host, dry_run)?;
+    let Some(mut hand_off) = HandOff::observe(host, &config, &identity, unit)? else { return Ok(Vec::new()) };
+    hand_off.apply(&mut writer, &identity, Inheritance::CheckAndRecord)?;
+    hand_off.warnings.extend(identity::save(&mut writer, &identity).err().map(|error| format!("{error:#}")));
+    hand_off.warnings.extend((!hand_off.reached).then_some(hand_off.message));
+    Ok(hand_off.warnings)
+}
+
+/// Why one of the volumes that `unit` needs is not in place.
+pub fn missing_volume(host: &Host, config: &Config, unit: &str) -> Result<Option<String>> {
+    let mounts = Mounts::read(host)?;
+    let mut needed = config.volumes.iter().filter(|(_, volume)| dependents::of(host, volume).contains(unit));
+    Ok(needed.find_map(|(name, volume)| attempt::absence(host, name, volume, &mounts)))
+}
+
+/// After a `boot` that was killed, nothing would be looking for the identity.
+fn keep_boot_going(host: &Host) -> Result<()> {
+    let Some(systemd) = Systemd::of(host).filter(|_| !host.exists(CURRENT.path)) else { return Ok(()) };
+    if Lock::if_free(host, BOOT_LOCK)?.is_some() && systemd.state(SERVICE)?.active == "inactive" {
+        systemd.start(SERVICE)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,55 @@
+//! Child processes.
+
+use crate::text::{joined, printable};
+use anyhow::{Context, Result, bail};
+use nix::sys::prctl::set_pdeathsig;
+use nix::sys::signal::Signal;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+
+/// Searched after PATH, which udev does not set and cron sets without sbin.
+const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+pub fn find(program: &str) -> Result<PathBuf> {
+    let search = format!("{}:{SYSTEM_PATH}", std::env::var("PATH").unwrap_or_default());
+    let runs =
+        |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
+    let mut candidates = search.split(':').filter(|dir| dir.starts_with('/')).map(|dir| Path::new(dir).join(program));
+    candidates.find(runs).with_context(|| format!("{program} is not installed"))
+}
+
+/// The child dies with us, so that a killed run leaves no mkfs or cp racing with the next.
+pub fn new(program: &str) -> Result<Command> {
+    let mut command = Command::new(find(program)?);
+    command.env("LC_ALL", "C").stdin(Stdio::null());
+    // SAFETY: the closure makes one system call and neither allocates nor locks, as is required after a fork.
+    unsafe { command.pre_exec(|| Ok(set_pdeathsig(Signal::SIGKILL)?)) };
+    Ok(command)
+}
+
+pub fn output(command: &mut Command) -> Result<Output> {
+    log::debug!("running {}", describe(command));
+    command.output().with_context(|| format!("cannot run {}", describe(command)))
+}
+
+/// Its stdout. A failure carries what it said.
+pub fn run(command: &mut Command) -> Result<String> {
+    let output = output(command)?;
+    if !output.status.success() {
+        bail!("`{}` failed ({}): {}", describe(command), output.status, last_words(&output));
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+pub fn last_words(output: &Output) -> String {
+    let text = String::from_utf8_lossy(&[&output.stdout[..], &output.stderr].concat()).into_owned();
+    let lines: Vec<&str> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+    printable(&lines[lines.len().saturating_sub(4)..].join("; "))
+}
+
+fn describe(command: &Command) -> String {
+    let program = Path::new(command.get_program()).file_name().unwrap_or_default();
+    joined([program].into_iter().chain(command.get_args()).map(|word| word.display()), " ")
+}

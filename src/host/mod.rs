@@ -1,0 +1,165 @@
+//! The machine, or the scratch root that stands in for it.
+
+pub mod command;
+pub mod env_file;
+pub mod lock;
+pub mod mounts;
+pub mod owner;
+pub mod state;
+pub mod systemd;
+pub mod unit_file;
+pub mod write;
+
+use crate::exit::{Exit, stop};
+use anyhow::Result;
+use fs_err as fs;
+use fs_err::os::unix::fs::OpenOptionsExt;
+use std::ffi::OsString;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+/// For files that people write or that hold our state. Real ones are a few KiB.
+pub const FILE_LIMIT: u64 = 1 << 20;
+/// The kernel's own limit.
+const MOST_SYMLINKS: u32 = 40;
+
+/// Methods take system paths such as `/etc/fstab`, whether or not there is a `--root`.
+#[derive(Clone, Debug)]
+pub struct Host {
+    root: Option<PathBuf>,
+}
+
+impl Host {
+    pub fn new(root: Option<&Path>) -> Result<Self> {
+        let root = root
+            .map(fs::canonicalize)
+            .transpose()
+            .map_err(|error| Exit::BadInput.because(format!("--root: {error}")))?;
+        if let Some(root) = root.as_ref().filter(|root| !root.is_dir()) {
+            stop!(BadInput, "--root: {} is not a directory", root.display());
+        }
+        Ok(Self { root })
+    }
+
+    /// False under `--root`, where nothing is mounted and systemd, udev and default addresses are left alone.
+    pub fn is_live(&self) -> bool {
+        self.root.is_none()
+    }
+
+    /// What to open for a system path. Symlinks cannot lead out of the root.
+    pub fn path(&self, system_path: impl AsRef<Path>) -> PathBuf {
+        match self.root {
+            None => system_path.as_ref().to_owned(),
+            Some(_) => self.prefixed(&self.resolve(system_path)),
+        }
+    }
+
+    /// Like `path`, but a symlink in the last component is not followed.
+    pub fn entry(&self, system_path: impl AsRef<Path>) -> PathBuf {
+        let path = system_path.as_ref();
+        path.parent().zip(path.file_name()).map_or_else(|| self.path(path), |(dir, name)| self.path(dir).join(name))
+    }
+
+    /// The system path with no symlink or `..` left in it. It need not exist.
+    pub fn resolve(&self, system_path: impl AsRef<Path>) -> PathBuf {
+        let reversed = |path: &Path| path.iter().rev().map(OsString::from).collect::<Vec<_>>();
+        let mut pending = reversed(system_path.as_ref());
+        let mut resolved = PathBuf::from("/");
+        let mut followed = 0;
+        while let Some(part) = pending.pop() {
+            if part == ".." {
+                resolved.pop();
+            } else if part != "." {
+                resolved.push(part);
+                if let Ok(target) = std::fs::read_link(self.prefixed(&resolved)) {
+                    followed += 1;
+                    resolved.pop();
+                    // A loop ends in a name that cannot be opened, and not in a link that the kernel would follow.
+                    pending.extend(if followed > MOST_SYMLINKS {
+                        vec!["symlink loop\0".into()]
+                    } else {
+                        reversed(&target)
+                    });
+                }
+            }
+        }
+        resolved
+    }
+
+    fn prefixed(&self, path: &Path) -> PathBuf {
+        self.root.as_ref().map_or_else(|| path.to_owned(), |root| root.join(path.strip_prefix("/").unwrap_or(path)))
+    }
+
+    pub fn exists(&self, system_path: impl AsRef<Path>) -> bool {
+        self.path(system_path).exists()
+    }
+
+    /// None if there is no such file.
+    pub fn read(&self, system_path: impl AsRef<Path>) -> io::Result<Option<Vec<u8>>> {
+        unless_missing(read_file(&self.path(system_path), FILE_LIMIT))
+    }
+
+    pub fn read_text(&self, system_path: impl AsRef<Path>) -> io::Result<Option<String>> {
+        Ok(self.read(system_path)?.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+    }
+
+    /// A sysfs value without its padding. None if it cannot be read.
+    pub fn attribute(&self, system_path: impl AsRef<Path>) -> Option<String> {
+        Some(self.read_text(system_path).ok()??.trim_matches([' ', '\n', '\0']).to_owned())
+    }
+
+    /// The names in a directory, in order. Empty if there is no such directory.
+    pub fn list(&self, system_path: impl AsRef<Path>) -> io::Result<Vec<String>> {
+        let entries = unless_missing(fs::read_dir(self.path(system_path)))?.into_iter().flatten();
+        let mut names: Vec<String> =
+            entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect::<io::Result<_>>()?;
+        names.sort();
+        Ok(names)
+    }
+}
+
+pub fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// Opens for reading without waiting for a FIFO's writer or a CD-ROM's tray.
+pub fn open_without_waiting(path: &Path) -> io::Result<fs::File> {
+    fs::OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK).open(path)
+}
+
+pub fn read_file(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    read_at_most(open_without_waiting(path)?, limit, &path.display().to_string())
+}
+
+pub fn read_at_most(source: impl Read, limit: u64, name: &str) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(4096);
+    source.take(limit + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit {
+        return Err(io::Error::new(
+            io::ErrorKind::FileTooLarge,
+            format!("{name} is larger than {}", crate::text::size(limit)),
+        ));
+    }
+    Ok(bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing::host_with;
+    use std::os::unix::fs::symlink;
+
+    #[test]
+    fn nothing_leads_out_of_the_root() {
+        let (dir, host) = host_with(&[("/etc/passwd", "inside")]);
+        symlink("/etc", dir.path().join("absolute")).unwrap();
+        symlink("../../../../etc", dir.path().join("relative")).unwrap();
+        for path in ["/absolute/passwd", "/relative/passwd", "/../../../etc/passwd"] {
+            assert_eq!(host.read_text(path).unwrap().unwrap(), "inside");
+        }
+        symlink("/loop", dir.path().join("loop")).unwrap();
+        assert!(host.read("/loop/x").is_err());
+    }
+}

@@ -1,0 +1,127 @@
+//! The kernel's mount table, and fstab.
+
+use super::{Host, read_file, unless_missing};
+use anyhow::Result;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+
+/// Room for the kernel's default limit of 100,000 mounts.
+const TABLE_LIMIT: u64 = 64 << 20;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Mount {
+    id: String,
+    parent: String,
+    /// `major:minor`
+    pub device: String,
+    /// The directory of the filesystem that shows here.
+    pub root: PathBuf,
+    pub target: PathBuf,
+    pub read_only: bool,
+    pub filesystem: String,
+    pub source: PathBuf,
+}
+
+impl Mount {
+    pub fn is_on(&self, outer: &Self) -> bool {
+        self.parent == outer.id && self.id != outer.id
+    }
+}
+
+pub struct Mounts(Vec<Mount>);
+
+impl Mounts {
+    pub fn read(host: &Host) -> Result<Self> {
+        Ok(Self::parse(
+            &unless_missing(read_file(&host.path("/proc/self/mountinfo"), TABLE_LIMIT))?.unwrap_or_default(),
+        ))
+    }
+
+    pub fn parse(table: &[u8]) -> Self {
+        Self(table.split(|&byte| byte == b'\n').filter_map(parse_line).collect())
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Mount> {
+        self.0.iter()
+    }
+
+    /// By number, or for Btrfs, which makes up numbers of its own, by name.
+    pub fn of_device<'a>(&'a self, number: Option<String>, node: PathBuf) -> impl Iterator<Item = &'a Mount> {
+        self.iter().filter(move |mount| {
+            Some(&mount.device) == number.as_ref() || mount.device.starts_with("0:") && mount.source == node
+        })
+    }
+
+    /// The mount that `path` leads to, if it is a mount point. One that another mount covers does not count.
+    pub fn at(&self, path: &Path) -> Option<&Mount> {
+        let on_the_way: Vec<&Mount> = self.iter().filter(|mount| path.starts_with(&mount.target)).collect();
+        let mut current = *on_the_way.iter().min_by_key(|mount| mount.target.as_os_str().len())?;
+        // As the kernel walks a path: from each mount into the first child that it meets.
+        for _ in 0..on_the_way.len() {
+            let children = on_the_way.iter().filter(|mount| mount.is_on(current));
+            let Some(child) = children.min_by_key(|mount| mount.target.as_os_str().len()) else { break };
+            current = child;
+        }
+        (current.target == path).then_some(current)
+    }
+}
+
+fn parse_line(line: &[u8]) -> Option<Mount> {
+    let fields: Vec<&[u8]> = line.split(|&byte| byte == b' ').collect();
+    let [id, parent, device, root, target, options, rest @ ..] = &fields[..] else { return None };
+    let [filesystem, source, ..] = rest.split(|field| *field == b"-").nth(1)? else { return None };
+    let text = |field: &[u8]| String::from_utf8_lossy(field).into_owned();
+    Some(Mount {
+        id: text(id),
+        parent: text(parent),
+        device: text(device),
+        root: unescape(root),
+        target: unescape(target),
+        read_only: options.starts_with(b"ro"),
+        filesystem: text(filesystem),
+        source: unescape(source),
+    })
+}
+
+/// The mount points that fstab has a line for.
+pub fn fstab_targets(host: &Host) -> Result<Vec<PathBuf>> {
+    let text = host.read_text("/etc/fstab")?.unwrap_or_default();
+    let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
+    let targets = lines.filter_map(|line| line.split_whitespace().nth(1)).filter(|target| target.starts_with('/'));
+    Ok(targets.map(|target| host.resolve(unescape(target.as_bytes()))).collect())
+}
+
+/// Both tables write a space as `\040`.
+fn unescape(mut field: &[u8]) -> PathBuf {
+    let mut bytes = Vec::with_capacity(field.len());
+    while let [first, rest @ ..] = field {
+        let digits = rest.get(..3).filter(|_| *first == b'\\');
+        let escaped = digits.and_then(|digits| u8::from_str_radix(str::from_utf8(digits).ok()?, 8).ok());
+        bytes.push(escaped.unwrap_or(*first));
+        field = if escaped.is_some() { &rest[3..] } else { rest };
+    }
+    OsString::from_vec(bytes).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finds_the_mount_that_a_path_leads_to() {
+        let mounts = Mounts::parse(
+            b"20 1 254:0 / / rw - ext4 /dev/vda rw\n\
+              21 20 254:16 / /a/b rw shared:1 - ext4 /dev/vdb rw\n\
+              22 20 254:32 / /a rw - ext4 /dev/vdc rw\n\
+              23 20 254:48 / /my\\040data rw - ext4 /dev/vdd rw\n\
+              24 23 254:64 /sub /my\\040data ro,relatime shared:2 master:1 - xfs /dev/vde rw\n\
+              cut short\n",
+        );
+        let top = mounts.at("/my data".as_ref()).unwrap();
+        assert_eq!((&*top.device, &*top.filesystem, top.read_only), ("254:64", "xfs", true));
+        assert_eq!(top.root, Path::new("/sub"));
+        assert_eq!(mounts.at("/a/b".as_ref()), None, "covered by /a");
+        assert_eq!(mounts.at("/etc".as_ref()), None);
+    }
+}

@@ -1,0 +1,118 @@
+//! The udev properties that the links under /dev/disk/openstack are made of.
+
+use super::tags::Tags;
+use super::{Attached, Names};
+use crate::config::{Config, Tag};
+use crate::disk::{Block, Claim, Disk, KnownIds, VolumeId, Witness, events};
+use crate::duration::Wait;
+use crate::host::Host;
+use crate::host::write::Writer;
+use anyhow::Result;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+const DIR: &str = "/dev/disk/openstack";
+const RULES: &str = "udev/rules.d/62-novanode.rules";
+/// Nova gives a disk one tag. The rules have a line for each of these.
+const TAG_PROPERTIES: [&str; 2] = ["OPENSTACK_VOLUME_TAG", "OPENSTACK_VOLUME_TAG_2"];
+
+/// A disk's properties, or none if it is not a volume. `before` is the ID that udev had for it.
+pub fn properties(
+    host: &Host,
+    block: &Block,
+    before: Option<VolumeId>,
+    config: impl FnOnce() -> Option<Config>,
+) -> Vec<(&'static str, String)> {
+    let Disk { serial, .. } = Disk::read(host, block.whole_disk(host));
+    if serial.id.is_none() && serial.wwn.is_none() {
+        return Vec::new();
+    }
+    let whole = |ids: &KnownIds| ids.identify(&serial).filter(|id| id.full().is_some());
+    let still_fits = |before: &VolumeId| {
+        serial.id.clone().or(serial.wwn.clone().map(Into::into)).is_some_and(|shown| shown.matches(before))
+    };
+    // Cheapest first, since this runs for every disk on every event.
+    let id = whole(&KnownIds::default())
+        .or_else(|| whole(&KnownIds::load(host)))
+        .or_else(|| whole(&Names::gather(host, config().as_ref()).ids))
+        .or(before.filter(still_fits))
+        .or(serial.id.clone());
+    let Some(id) = id else { return Vec::new() };
+    let mut properties = vec![("OPENSTACK_VOLUME_SERIAL", id.short().to_owned())];
+    properties.extend(id.full().map(|full| ("OPENSTACK_VOLUME_ID", full.to_string())));
+    properties.extend(TAG_PROPERTIES.into_iter().zip(tag_links(&Tags::load(host), &id)));
+    properties
+}
+
+/// A tag that two disks share gets no link.
+fn tag_links(tags: &Tags, id: &VolumeId) -> Vec<String> {
+    tags.of(id).filter(|tag| tags.volume(tag).is_ok()).take(TAG_PROPERTIES.len()).map(escape).collect()
+}
+
+/// As udev escapes labels, and `.` and `..` too, which would name the directory or its parent.
+fn escape(tag: &Tag) -> String {
+    let only_dots = matches!(tag.as_str(), "." | "..");
+    let escape = |c: char| {
+        let text = c.to_string();
+        let is_safe = if c.is_ascii() {
+            c.is_ascii_alphanumeric() || "#+-.:=@_".contains(c)
+        } else {
+            c.is_alphanumeric() || c.escape_debug().len() == 1
+        };
+        if is_safe && !only_dots { text } else { text.bytes().map(|byte| format!("\\x{byte:02x}")).collect() }
+    };
+    tag.as_str().chars().map(escape).collect()
+}
+
+/// Stores what is known now, and has udev redo the disks whose links differ from it. Returns those disks.
+pub fn refresh(writer: &mut Writer, mut names: Names, typed: Option<&VolumeId>) -> Result<Vec<Attached>> {
+    let host = writer.host;
+    names.ids.learn(&Vec::from_iter(typed.and_then(VolumeId::full).map(|id| Claim { id, from: Witness::CommandLine })));
+    let attached = names.attached(host)?;
+    names.ids.forget_oldest(|id| attached.iter().any(|volume| volume.id.short() == VolumeId::short_of(id)));
+    let stored = if names.ids == KnownIds::load(host) { Ok(false) } else { names.ids.save(writer) };
+    let has_rules = ["/etc", "/usr/lib", "/lib", "/run"].iter().any(|dir| host.exists(Path::new(dir).join(RULES)));
+    if !host.is_live() || !has_rules || !host.exists("/run/udev/control") {
+        return stored.map(|_| Vec::new());
+    }
+    let outdated = outdated(host, &names, &attached);
+    if !writer.dry_run {
+        outdated.iter().try_for_each(|volume| events::announce_change(host, &volume.disk.block))?;
+    }
+    stored.map(|_| outdated)
+}
+
+/// Gives udev a moment, so that a script can use the link on its next line.
+pub fn await_udev(host: &Host, volumes: &[Attached]) {
+    let deadline = Wait::seconds(10).start();
+    let names = Names { ids: KnownIds::default(), tags: Tags::load(host) };
+    while !volumes.is_empty() && !deadline.has_passed() && !outdated(host, &names, volumes).is_empty() {
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
+}
+
+pub fn is_linked(host: &Host, id: &VolumeId) -> bool {
+    host.exists(Path::new(DIR).join("by-volume").join(id.short()))
+}
+
+fn outdated(host: &Host, names: &Names, attached: &[Attached]) -> Vec<Attached> {
+    let mut actual: BTreeMap<PathBuf, BTreeSet<String>> = BTreeMap::new();
+    for kind in ["by-volume", "by-tag"] {
+        for link in
+            host.list(Path::new(DIR).join(kind)).unwrap_or_default().into_iter().map(|name| format!("{kind}/{name}"))
+        {
+            actual.entry(host.resolve(Path::new(DIR).join(&link))).or_default().insert(link);
+        }
+    }
+    let differs = |Attached { disk, id }: &&Attached| {
+        let by_volume = [id.short().to_owned(), id.to_string()].map(|name| format!("by-volume/{name}"));
+        let wanted = by_volume
+            .into_iter()
+            .chain(tag_links(&names.tags, id).into_iter().map(|name| format!("by-tag/{name}")))
+            .collect();
+        // Two disks with one serial cannot both have the link, however often udev runs.
+        let is_contested = attached.iter().filter(|other| other.id.short() == id.short()).count() > 1;
+        !is_contested && actual.get(&disk.block.node()) != Some(&wanted)
+    };
+    attached.iter().filter(differs).cloned().collect()
+}

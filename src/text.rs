@@ -1,0 +1,78 @@
+//! Text for people, and text from them.
+
+use anyhow::{Result, anyhow};
+use std::fmt::Display;
+
+/// Spells out whatever could steer a terminal or forge a log line.
+pub fn printable(text: &str) -> String {
+    let steers =
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}');
+    text.chars().map(|c| if steers(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+/// Outside text as evidence in a message: printable, quoted and of bounded length.
+pub fn quoted(text: &str) -> String {
+    const LONGEST: usize = 120;
+    let shown: String = text.chars().take(LONGEST).collect();
+    format!("\"{}{}\"", printable(&shown), if shown.len() < text.len() { "..." } else { "" })
+}
+
+pub fn joined(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+}
+
+pub fn nearest<'a>(typed: &str, known: &[&'a str]) -> &'a str {
+    let typed = typed.to_lowercase();
+    let likeness = |candidate: &str| strsim::jaro_winkler(&typed, &candidate.to_lowercase());
+    known.iter().copied().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or_default()
+}
+
+pub fn size(bytes: u64) -> String {
+    let units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+    let power = bytes.max(1).ilog(1024);
+    let number = format!("{:.1}", bytes as f64 / 1024_f64.powi(power as i32));
+    format!("{} {}", number.trim_end_matches(".0"), units[power as usize])
+}
+
+/// A file's text as an editor saved it: UTF-8 with or without a BOM, or UTF-16 with one.
+pub fn decode(bytes: &[u8]) -> Result<String> {
+    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        let (pairs, odd) = rest.as_chunks::<2>();
+        let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
+        String::from_utf16(&units)
+            .ok()
+            .filter(|_| odd.is_empty())
+            .ok_or_else(|| anyhow!("damaged UTF-16; save it as UTF-8"))
+    };
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => str::from_utf8(rest).map(str::to_owned).map_err(|error| {
+            let line = 1 + rest[..error.valid_up_to()].iter().filter(|&&byte| byte == b'\n').count();
+            anyhow!("line {line} is not UTF-8; save the file as UTF-8")
+        }),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn terminal_controls_are_spelled_out() {
+        assert_eq!(printable("é\u{1b}[2J\n\u{202e}"), "é\\u{1b}[2J\\n\\u{202e}");
+    }
+
+    #[test]
+    fn sizes_use_the_largest_unit() {
+        assert_eq!([0, 1023, 1536, 10 << 30, u64::MAX].map(size), ["0 B", "1023 B", "1.5 KiB", "10 GiB", "16 EiB"]);
+    }
+
+    #[test]
+    fn decodes_what_editors_save() {
+        for bytes in [&b"a\xc3\xa9"[..], b"\xef\xbb\xbfa\xc3\xa9", b"\xff\xfea\0\xe9\0", b"\xfe\xff\0a\0\xe9"] {
+            assert_eq!(decode(bytes).unwrap(), "aé");
+        }
+        assert!(decode(b"a\n\xe9").unwrap_err().to_string().starts_with("line 2 "));
+    }
+}

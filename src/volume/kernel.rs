@@ -1,0 +1,70 @@
+//! Mounts and unmounts.
+
+use super::device::Device;
+use crate::config::Filesystem;
+use crate::host::systemd::Systemd;
+use crate::host::write::create_dirs;
+use crate::host::{Host, command};
+use anyhow::{Context, Result, bail};
+use nix::mount::{MntFlags, MsFlags};
+use std::path::Path;
+
+/// A unit with `ProtectHome=` or the like would mount for itself alone, and report success.
+pub fn require_host_namespace() -> Result<()> {
+    if let (Ok(ours), Ok(inits)) = (std::fs::read_link("/proc/self/ns/mnt"), std::fs::read_link("/proc/1/ns/mnt"))
+        && ours != inits
+    {
+        bail!(
+            "this process has a mount namespace of its own, so no service would see its mounts\nrun it outside the sandbox, or with `nsenter --target 1 --mount`"
+        );
+    }
+    Ok(())
+}
+
+/// Privately, so that no bind made from it shares later mounts with it.
+pub fn mount(device: &Device, filesystem: Filesystem, options: &[String], target: &Path) -> Result<()> {
+    // A clone has its source's UUID, and XFS would otherwise refuse to mount the two at once.
+    let all = (filesystem == Filesystem::Xfs).then_some("nouuid").into_iter().chain(options.iter().map(String::as_str));
+    let options = crate::text::joined(["defaults"].into_iter().chain(all), ",");
+    create_dirs(target)?;
+    command::run(
+        command::new("mount")?.args(["-t", &filesystem.to_string(), "-o", &options]).arg(device.node()).arg(target),
+    )?;
+    if !device.is_mounted_at(target) {
+        unmount(target)?;
+        bail!("{} changed while it was being mounted", device.node().display());
+    }
+    set_propagation(target, MsFlags::MS_PRIVATE)
+}
+
+/// Shared, as the kubelet needs, but in a group of its own.
+pub fn bind(source: &Path, target: &Path) -> Result<()> {
+    nix::mount::mount(Some(source), target, None::<&str>, MsFlags::MS_BIND, None::<&str>)
+        .with_context(|| format!("cannot mount on {}", target.display()))?;
+    set_propagation(target, MsFlags::MS_PRIVATE)?;
+    set_propagation(target, MsFlags::MS_SHARED)
+}
+
+pub fn set_propagation(target: &Path, kind: MsFlags) -> Result<()> {
+    nix::mount::mount(None::<&str>, target, None::<&str>, kind, None::<&str>)
+        .with_context(|| format!("cannot set the propagation of {}", target.display()))
+}
+
+pub fn mount_by_fstab(host: &Host, target: &Path) -> Result<()> {
+    match Systemd::of(host).map(|systemd| systemd.mount(target)) {
+        Some(Ok(())) => Ok(()),
+        // systemd knows of a new line only after a reload.
+        _ => command::run(command::new("mount")?.arg("--target").arg(target)).map(drop),
+    }
+}
+
+pub fn unmount(target: &Path) -> Result<()> {
+    nix::mount::umount2(target, MntFlags::UMOUNT_NOFOLLOW)
+        .with_context(|| format!("cannot unmount {}", target.display()))
+}
+
+/// With whatever is mounted below it, and however busy it is.
+pub fn detach(target: &Path) -> Result<()> {
+    nix::mount::umount2(target, MntFlags::UMOUNT_NOFOLLOW | MntFlags::MNT_DETACH)
+        .with_context(|| format!("cannot unmount {}", target.display()))
+}

@@ -1,0 +1,98 @@
+//! The volumes that have been mounted on this node. It can forbid a format or a mount, but never permits one.
+
+use crate::config::Tag;
+use crate::disk::VolumeId;
+use crate::exit::stop;
+use crate::host::Host;
+use crate::host::state::StateFile;
+use crate::host::write::Writer;
+use crate::identity::CURRENT;
+use crate::uuid::Uuid;
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+const FILE: StateFile<Ledger> = StateFile::new("/var/lib/novanode/volumes.json");
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Ledger {
+    /// Each held a filesystem.
+    volumes: Vec<VolumeId>,
+    tags: Vec<TagUse>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct TagUse {
+    /// An image's records say nothing of the tags on a server made from it.
+    instance: Uuid,
+    tag: Tag,
+    volume: VolumeId,
+}
+
+fn this_instance(host: &Host) -> Result<Option<Uuid>> {
+    Ok(CURRENT.load(host)?.map(|identity| identity.instance.uuid))
+}
+
+impl Ledger {
+    pub fn load(host: &Host) -> Result<Self> {
+        Ok(FILE.load(host)?.unwrap_or_default())
+    }
+
+    pub fn has_mounted(&self, id: &VolumeId) -> bool {
+        self.volumes.iter().any(|mounted| mounted.matches(id))
+    }
+
+    pub fn refuse_moved_tag(host: &Host, name: &str, tag: &Tag, id: &VolumeId) -> Result<()> {
+        let way_out = format!("if that is the volume you mean, run `novanode boot --accept-new-volume {name}`");
+        let ledger = match Self::load(host) {
+            Ok(ledger) => ledger,
+            Err(error) => {
+                stop!(Refused, "cannot tell whether tag {tag} has moved to volume {id}: {error:#}\n{way_out}")
+            }
+        };
+        let instance = this_instance(host)?;
+        match ledger
+            .tags
+            .iter()
+            .find(|used| used.tag == *tag && Some(&used.instance) == instance.as_ref() && !used.volume.matches(id))
+        {
+            Some(used) => stop!(
+                Refused,
+                "refusing to mount volume {name}: tag {tag} has moved from {} to {id}\n{way_out}",
+                used.volume
+            ),
+            None => Ok(()),
+        }
+    }
+
+    /// A damaged ledger is replaced only on an operator's word, since it may have been all that forbade a format.
+    fn change(host: &Host, start_over: bool, change: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        let (_lock, mut writer) = Writer::locked(host, false)?;
+        let mut ledger = Self::load(host).or_else(|error| if start_over { Ok(Self::default()) } else { Err(error) })?;
+        change(&mut ledger)?;
+        FILE.save(&mut writer, &ledger).map(drop)
+    }
+
+    pub fn record(host: &Host, id: &VolumeId, tag: Option<&Tag>) -> Result<()> {
+        Self::change(host, false, |ledger| {
+            if !ledger.has_mounted(id) {
+                ledger.volumes.push(id.clone());
+            }
+            if let (Some(tag), Some(instance)) = (tag, this_instance(host)?) {
+                let used = TagUse { instance, tag: tag.clone(), volume: id.clone() };
+                match ledger.tags.iter_mut().find(|old| old.tag == *tag) {
+                    Some(old) => *old = used,
+                    None => ledger.tags.push(used),
+                }
+            }
+            Ok(())
+        })
+    }
+
+    pub fn forget(host: &Host, id: &VolumeId, tag: Option<&Tag>) -> Result<()> {
+        Self::change(host, true, |ledger| {
+            ledger.volumes.retain(|mounted| !mounted.matches(id));
+            ledger.tags.retain(|used| Some(&used.tag) != tag);
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,115 @@
+//! Formats, mounts and grows the volumes that an operator names.
+
+pub mod attempt;
+mod copy;
+pub mod decide;
+pub mod declared;
+pub mod dependents;
+mod device;
+mod format;
+pub mod grow;
+mod kernel;
+mod ledger;
+mod marker;
+pub mod mount;
+pub mod mount_point;
+mod observe;
+mod openers;
+mod prepare;
+pub mod protect;
+pub mod unmount;
+
+pub use observe::Observation;
+
+use crate::config::{Mode, Volume};
+use crate::host::Host;
+use crate::host::lock::Lock;
+use crate::host::mounts::{Mount, Mounts};
+use crate::host::owner::Owner;
+use crate::names::Attached;
+use anyhow::Result;
+use std::path::{Path, PathBuf};
+
+/// What was done to a volume, or would be.
+#[derive(Debug, Default)]
+pub struct Done {
+    pub changed: bool,
+    pub message: String,
+    pub warnings: Vec<String>,
+}
+
+impl Done {
+    pub fn saying(message: impl Into<String>) -> Self {
+        Self { message: message.into(), ..Self::default() }
+    }
+
+    /// One more thing that changed.
+    pub fn add(&mut self, line: &str) {
+        self.changed = true;
+        self.message = format!("{}\n{line}", self.message);
+    }
+}
+
+/// One place where a volume shows.
+pub struct Target<'a> {
+    /// With symlinks resolved, as the mount table has it.
+    pub path: PathBuf,
+    /// None for the filesystem's root.
+    subdirectory: Option<&'a str>,
+    mode: Option<Mode>,
+    owner: Option<&'a Owner>,
+}
+
+impl Target<'_> {
+    pub fn all<'a>(host: &Host, volume: &'a Volume) -> Vec<Target<'a>> {
+        let root = volume.mount.iter().map(|path| (path, None, volume.mode, &volume.owner));
+        let binds = volume.binds.iter().map(|(name, bind)| (&bind.path, Some(name.as_str()), bind.mode, &bind.owner));
+        let target = |(path, subdirectory, mode, owner): (&PathBuf, _, _, &'a Option<Owner>)| Target {
+            path: host.resolve(path),
+            subdirectory,
+            mode,
+            owner: owner.as_ref(),
+        };
+        root.chain(binds).map(target).collect()
+    }
+
+    /// Its directory, when the filesystem's root is at `root`.
+    fn below(&self, root: &Path) -> PathBuf {
+        self.subdirectory.map_or_else(|| root.to_owned(), |name| root.join(name))
+    }
+
+    fn is(&self, mount: &Mount, device: &str) -> bool {
+        mount.device == device && mount.root == self.below(Path::new("/"))
+    }
+
+    fn is_mounted(&self, mounts: &Mounts, device: &str) -> bool {
+        mounts.at(&self.path).is_some_and(|mount| self.is(mount, device))
+    }
+}
+
+/// Whether the disk shows at every one of the volume's paths.
+pub fn is_mounted(host: &Host, attached: &Attached, volume: &Volume) -> Result<bool> {
+    let (number, mounts) =
+        (device::block_of(host, attached, volume.partition)?.number(host).unwrap_or_default(), Mounts::read(host)?);
+    Ok(volume.is_to_be_mounted() && Target::all(host, volume).iter().all(|target| target.is_mounted(&mounts, &number)))
+}
+
+/// Where the filesystem is looked at before anything else sees it, and where it stays if it has only binds.
+fn staging_dir(host: &Host, name: &str) -> PathBuf {
+    host.resolve("/run/novanode/mnt").join(name)
+}
+
+/// Held for the whole of any change to a volume.
+pub fn lock(host: &Host, name: &str) -> Result<Lock> {
+    lock_if_free(host, name)?.map_or_else(
+        || {
+            log::info!("waiting for another run to finish with volume {name}");
+            Lock::exclusive(host, &format!("volume-{name}"))
+        },
+        Ok,
+    )
+}
+
+pub fn lock_if_free(host: &Host, name: &str) -> Result<Option<Lock>> {
+    Lock::if_free(host, &format!("volume-{name}"))
+}

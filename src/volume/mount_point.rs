@@ -1,0 +1,103 @@
+//! The directory that a volume is about to cover, and the files already in it.
+
+use super::openers;
+use crate::exit::stop;
+use crate::host::mounts::Mounts;
+use crate::host::write::{create_dirs, sync_parent};
+use crate::host::{Host, unless_missing};
+use crate::text::printable;
+use anyhow::{Context, Result};
+use fs_err as fs;
+use std::collections::HashSet;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+#[derive(Default)]
+pub struct Survey {
+    /// The first entry that is neither a directory nor an empty file.
+    pub data: Option<PathBuf>,
+    pub bytes: u64,
+    inodes: HashSet<(u64, u64)>,
+}
+
+impl Survey {
+    /// Refuses a place that no setting makes fit to mount on. With `thorough` it walks on after finding data.
+    pub fn take(host: &Host, path: &Path, mounts: &Mounts, thorough: bool) -> Result<Self> {
+        if let Some(mount) =
+            mounts.iter().find(|mount| mount.target.starts_with(path) && mounts.at(&mount.target) == Some(mount))
+        {
+            let (source, target) = (mount.source.display(), mount.target.display());
+            stop!(
+                Refused,
+                "{}\nunmount it, or choose another path",
+                printable(&format!("refusing to mount on {}: {source} is mounted at {target}", path.display()))
+            );
+        }
+        let mut survey = Self::default();
+        let Some(top) = unless_missing(fs::symlink_metadata(host.path(path)))? else { return Ok(survey) };
+        if !top.is_dir() {
+            stop!(Refused, "refusing to mount on {}: it is not a directory", path.display());
+        }
+        let mut pending = vec![(host.path(path), top)];
+        while let Some((entry, metadata)) = pending.pop().filter(|_| thorough || survey.data.is_none()) {
+            if survey.inodes.insert((metadata.dev(), metadata.ino())) {
+                survey.bytes += metadata.blocks() * 512;
+            }
+            if metadata.is_dir() {
+                // A running service may remove files under us. It is found out by what it has open.
+                for child in unless_missing(fs::read_dir(&entry))?.into_iter().flatten() {
+                    let child = child?;
+                    pending.extend(unless_missing(child.metadata())?.map(|metadata| (child.path(), metadata)));
+                }
+            } else if survey.data.is_none() && !(metadata.is_file() && metadata.len() == 0) {
+                survey.data = Some(entry.strip_prefix(host.path(path))?.to_owned());
+            }
+        }
+        Ok(survey)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.inodes.len() <= 1
+    }
+
+    /// A process that keeps its files open would go on writing to the originals.
+    pub fn refuse_if_open(&self, host: &Host, path: &Path) -> Result<()> {
+        match (!self.is_empty())
+            .then(|| openers::find(host, |device, inode| self.inodes.contains(&(device, inode))))
+            .flatten()
+        {
+            Some(openers) => stop!(
+                Refused,
+                "refusing to mount on {}: it is in use by {openers}\nstop that first, and run this again",
+                path.display()
+            ),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Leaves an empty directory at `path`, and returns where its content went, if it had any.
+pub fn vacate(path: &Path) -> Result<Option<PathBuf>> {
+    create_dirs(path)?;
+    if fs::read_dir(path)?.next().is_none() {
+        return Ok(None);
+    }
+    let original = fs::metadata(path)?;
+    let name = |number: u32| {
+        path.with_added_extension(if number == 1 {
+            "before-novanode".into()
+        } else {
+            format!("before-novanode-{number}")
+        })
+    };
+    let aside = (1..1000)
+        .map(name)
+        .find(|aside| aside.symlink_metadata().is_err())
+        .context("too many earlier copies are beside it")?;
+    fs::rename(path, &aside)?;
+    fs::create_dir(path)?;
+    fs::os::unix::fs::chown(path, Some(original.uid()), Some(original.gid()))?;
+    fs::set_permissions(path, original.permissions())?;
+    sync_parent(path)?;
+    Ok(Some(aside))
+}

@@ -1,0 +1,205 @@
+//! Builds the tree from the parser's events, within limits.
+
+use super::{Entry, Node, Place, Value};
+use crate::text::{self, quoted};
+use anyhow::{Context, Result};
+use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+const MOST_DEPTH: usize = 32;
+/// Roughly the bytes that the tree takes with every alias expanded.
+const MOST_WEIGHT: usize = 4 << 20;
+const NODE_WEIGHT: usize = 100;
+
+pub fn parse(file: &str, bytes: &[u8]) -> Result<Node> {
+    build(file, bytes, false)
+}
+
+/// For other programs' files: as for them, the last of a repeated key wins and only the first document counts.
+pub fn parse_forgiving(file: &str, bytes: &[u8]) -> Result<Node> {
+    build(file, bytes, true)
+}
+
+fn build(file: &str, bytes: &[u8], forgiving: bool) -> Result<Node> {
+    let text = text::decode(bytes).with_context(|| file.to_owned())?;
+    let start = Place { file: Arc::from(file), line: 1 };
+    // The parser would take a NUL for the end of the file, and drop what follows.
+    if let Some(line) = text.lines().position(|line| line.contains('\0')) {
+        return Err(Place { line: line + 1, ..start }.error("holds a NUL byte, so the file is damaged or is not text"));
+    }
+    let mut builder = Builder {
+        parser: Parser::new_from_str(&text),
+        start: start.clone(),
+        anchors: HashMap::new(),
+        weight: 0,
+        forgiving,
+    };
+    let mut document = Node { place: start, value: Value::Empty };
+    loop {
+        match builder.next()? {
+            (Event::StreamEnd, _) => return Ok(document),
+            (Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd | Event::Nothing, _) => {}
+            (event, place) => match builder.node(event, place, 0)? {
+                node if matches!(document.value, Value::Empty) => document = node,
+                Node { value: Value::Empty, .. } => {}
+                _ if forgiving => {}
+                node => return Err(node.place.error("a second YAML document starts here; a file may hold only one")),
+            },
+        }
+    }
+}
+
+struct Builder<'a> {
+    parser: Parser<'a, StrInput<'a>>,
+    start: Place,
+    anchors: HashMap<usize, Node>,
+    weight: usize,
+    forgiving: bool,
+}
+
+impl<'a> Builder<'a> {
+    fn next(&mut self) -> Result<(Event<'a>, Place)> {
+        let place = |line: usize| Place { line, ..self.start.clone() };
+        match self.parser.next_event() {
+            Some(Ok((event, span))) => Ok((event, place(span.start.line()))),
+            Some(Err(error)) => Err(place(error.marker().line()).error(format!("not valid YAML: {}", error.info()))),
+            None => Ok((Event::StreamEnd, place(1))),
+        }
+    }
+
+    fn charge(&mut self, weight: usize, depth: usize, place: &Place) -> Result<()> {
+        self.weight += weight;
+        if depth > MOST_DEPTH {
+            return Err(place.error(format!("nested deeper than {MOST_DEPTH} levels")));
+        }
+        if self.weight > MOST_WEIGHT {
+            return Err(
+                place.error(format!("too large: over {} with its aliases expanded", text::size(MOST_WEIGHT as u64)))
+            );
+        }
+        Ok(())
+    }
+
+    fn copy(&mut self, node: &Node, depth: usize, place: &Place) -> Result<Node> {
+        let (weight, height) = measure(node);
+        self.charge(weight, depth + height, place)?;
+        Ok(node.clone())
+    }
+
+    fn node(&mut self, event: Event<'a>, place: Place, depth: usize) -> Result<Node> {
+        self.charge(NODE_WEIGHT, depth, &place)?;
+        let (value, anchor) = match event {
+            Event::Alias(anchor) => {
+                let original =
+                    self.anchors.remove(&anchor).ok_or_else(|| place.error("an alias inside its own anchor"))?;
+                let copy = self.copy(&original, depth, &place);
+                self.anchors.insert(anchor, original);
+                return copy;
+            }
+            Event::Scalar(_, _, _, Some(tag)) if !tag.is_yaml_core_schema() && !self.forgiving => {
+                return Err(place.error("YAML reads a leading ! as a tag; put the value in quotes"));
+            }
+            Event::Scalar(text, style, anchor, tag) => match (style, &*text) {
+                (ScalarStyle::Plain, "") => (Value::Empty, anchor),
+                (ScalarStyle::Plain, "~" | "null" | "Null" | "NULL") if tag.is_none() => (Value::Null, anchor),
+                _ => (Value::Text(text.into_owned()), anchor),
+            },
+            Event::SequenceStart(anchor, _) => {
+                let mut items = Vec::new();
+                while let Some(item) = self.child(depth)? {
+                    items.push(item);
+                }
+                (Value::List(items), anchor)
+            }
+            Event::MappingStart(anchor, _) => (Value::Map(self.entries(depth)?), anchor),
+            _ => return Err(place.error("not valid YAML: expected a value")),
+        };
+        let node = Node { place, value };
+        if anchor != 0 {
+            let copy = self.copy(&node, depth, &node.place)?;
+            self.anchors.insert(anchor, copy);
+        }
+        Ok(node)
+    }
+
+    fn child(&mut self, depth: usize) -> Result<Option<Node>> {
+        match self.next()? {
+            (Event::SequenceEnd | Event::MappingEnd, _) => Ok(None),
+            (event, place) => self.node(event, place, depth + 1).map(Some),
+        }
+    }
+
+    fn entries(&mut self, depth: usize) -> Result<Vec<Entry>> {
+        let (mut entries, mut inherited, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+        while let Some(Node { place, value }) = self.child(depth)? {
+            let Value::Text(key) = value else {
+                return Err(place.error("a key must be text; is a template left unfilled?"));
+            };
+            let node = self.child(depth)?.ok_or_else(|| place.error("a key without a value"))?;
+            if key == "<<" {
+                for map in node.items() {
+                    inherited.extend_from_slice(map.entries()?);
+                }
+            } else if seen.insert(key.clone()) {
+                entries.push(Entry { key, place, node });
+            } else if self.forgiving {
+                entries.retain(|entry| entry.key != key);
+                entries.push(Entry { key, place, node });
+            } else {
+                return Err(place.error(format!("key {} appears twice", quoted(&key))));
+            }
+        }
+        entries.extend(inherited.into_iter().filter(|entry| seen.insert(entry.key.clone())));
+        Ok(entries)
+    }
+}
+
+/// Weight and height.
+fn measure(node: &Node) -> (usize, usize) {
+    let add = |(weight, height): (usize, usize), (more, below): (usize, usize)| (weight + more, height.max(below + 1));
+    match &node.value {
+        Value::Empty | Value::Null => (NODE_WEIGHT, 0),
+        Value::Text(text) => (NODE_WEIGHT + text.len(), 0),
+        Value::List(items) => items.iter().map(measure).fold((NODE_WEIGHT, 0), add),
+        Value::Map(entries) => {
+            let keys: usize = entries.iter().map(|entry| NODE_WEIGHT + entry.key.len()).sum();
+            entries.iter().map(|entry| measure(&entry.node)).fold((NODE_WEIGHT + keys, 0), add)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn error(text: &str) -> String {
+        format!("{:#}", parse("f", text.as_bytes()).unwrap_err())
+    }
+
+    #[test]
+    fn own_keys_beat_inherited_ones() {
+        let document = parse("f", b"a: &base {x: 1, y: 2}\nb: {y: 3, <<: *base}").unwrap();
+        let value = |key| document.get("b").unwrap().get(key).unwrap().text().unwrap();
+        assert_eq!([value("x"), value("y")], ["1", "3"]);
+    }
+
+    #[test]
+    fn ambiguity_is_refused_with_its_line() {
+        assert_eq!(error("a: 1\nb: 2\na: 3"), "f:3: key \"a\" appears twice");
+        assert!(error("a: 1\n---\nb: 2").starts_with("f:3: a second YAML document"));
+        assert!(error("a: 1\n\0\0b: 2").starts_with("f:2: holds a NUL"));
+        assert!(error("a: !secret").starts_with("f:1: YAML reads a leading !"));
+    }
+
+    #[test]
+    fn size_and_depth_are_limited_through_aliases_too() {
+        let chain = |item: fn(usize) -> String| {
+            (1..60).fold("a0: &a0 x\n".to_owned(), |text, n| text + &format!("a{n}: &a{n} [{}]\n", item(n - 1)))
+        };
+        assert!(error(&chain(|n| format!("*a{n}, *a{n}, *a{n}"))).contains("too large"));
+        assert!(error(&chain(|n| format!("*a{n}"))).contains("nested deeper"));
+        assert!(error(&"- ".repeat(100_000)).contains("nested deeper"));
+        assert!(error("a: &a [*a]").contains("its own anchor"));
+    }
+}
