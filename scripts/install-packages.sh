@@ -1,0 +1,29 @@
+#!/usr/bin/env bash
+# Installs the Debian or Ubuntu packages that a make target needs. None of them starts a service.
+# Usage: install-packages.sh build|check|guest
+set -euo pipefail
+# shellcheck source=scripts/common.sh
+. "$(dirname "$0")/common.sh"
+
+wanted=(binutils gcc libc6-dev libblkid-dev libclang-dev pkg-config)
+case ${1:-} in
+  build) ;;
+  check) wanted+=(dosfstools e2fsprogs genisoimage libudev-dev mtools shellcheck) ;;
+  guest) wanted+=(ca-certificates curl debian-archive-keyring dosfstools e2fsprogs fdisk genisoimage iproute2 libudev-dev mtools
+    mmdebstrap qemu-system-x86) ;;
+  *) fail "usage: $0 build|check|guest" ;;
+esac
+
+if ! command -v apt-get >/dev/null; then
+  echo "no apt-get here, so assuming that the equivalents of these are installed: ${wanted[*]}" >&2
+  exit 0
+fi
+
+missing=()
+for package in "${wanted[@]}"; do
+  [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || missing+=("$package")
+done
+[ ${#missing[@]} -gt 0 ] || exit 0
+
+as_root apt-get update -qq
+as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
