@@ -1,0 +1,23 @@
+#!/bin/sh
+# Runs inside the new image, once its packages are installed.
+
+# The image would otherwise keep the builder's name, resolver and keys.
+echo node-1 >/etc/hostname
+printf '127.0.0.1 localhost node-1\n::1 localhost\n' >/etc/hosts
+rm -f /etc/resolv.conf /etc/ssh/ssh_host_*
+: >/etc/resolv.conf
+: >/etc/machine-id
+
+mkdir -p /host
+cat >/etc/fstab <<FSTAB
+LABEL=root / ext4 defaults 0 0
+host /host 9p trans=virtio,ro,msize=1048576 0 0
+FSTAB
+
+systemctl enable systemd-networkd.service guest-agent.service
+# Each of these costs seconds under emulation, or writes to disks that the tests compare.
+systemctl mask apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer e2scrub_all.timer e2scrub_reap.service \
+  fstrim.timer getty-static.service getty@tty1.service serial-getty@ttyS0.service lvm2-monitor.service \
+  networking.service cloud-init-hotplugd.socket
+ln -s /dev/null /etc/udev/rules.d/64-md-raid-assembly.rules
+ln -s /dev/null /etc/udev/rules.d/69-lvm.rules
