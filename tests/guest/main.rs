@@ -1,10 +1,16 @@
+//! The deb on a real kernel, udev, systemd, cloud-init and kubelet, under QEMU.
+//!
+//! Each test is one server's life. Its scenarios share boots, and run in order.
+
+mod harness;
 #[path = "../support/mod.rs"]
 mod support;
-#[test]
-fn cluster() {
-    let network = support::network::Network::enter();
-    let dir = tempfile::tempdir().unwrap();
-    let mut cluster = support::cluster::Cluster::start(&network, dir.path());
-    cluster.accept_joins();
-    println!("{:?}", cluster.kubectl(&["get", "cm", "-A"]));
-}
+
+mod corpus;
+mod gates;
+mod interruptions;
+mod kubeadm;
+mod links;
+mod mounts;
+mod services;
+mod tags;

@@ -7,6 +7,10 @@ printf '127.0.0.1 localhost node-1\n::1 localhost\n' >/etc/hosts
 rm -f /etc/resolv.conf /etc/ssh/ssh_host_*
 : >/etc/resolv.conf
 : >/etc/machine-id
+ssh-keygen -q -t ed25519 -N '' -f /etc/ssh/ssh_host_ed25519_key
+echo KUBELET_EXTRA_ARGS= >/etc/default/kubelet
+# Debian's own containerd config points at CNI paths that nothing here installs.
+printf 'version = 2\n' >/etc/containerd/config.toml
 
 mkdir -p /host
 cat >/etc/fstab <<FSTAB
@@ -14,9 +18,9 @@ LABEL=root / ext4 defaults 0 0
 host /host 9p trans=virtio,ro,msize=1048576 0 0
 FSTAB
 
-systemctl enable systemd-networkd.service guest-agent.service
+systemctl --quiet enable systemd-networkd.service guest-agent.service
 # Each of these costs seconds under emulation, or writes to disks that the tests compare.
-systemctl mask apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer e2scrub_all.timer e2scrub_reap.service \
+systemctl --quiet mask apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer e2scrub_all.timer e2scrub_reap.service \
   fstrim.timer getty-static.service getty@tty1.service serial-getty@ttyS0.service lvm2-monitor.service \
   networking.service cloud-init-hotplugd.socket
 ln -s /dev/null /etc/udev/rules.d/64-md-raid-assembly.rules

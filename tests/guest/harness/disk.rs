@@ -1,0 +1,193 @@
+//! Disks: what they are plugged into, how they fail, and hot-plug.
+
+use super::Guest;
+use crate::support::process::{run, tool};
+use crate::support::{eventually, volume_id};
+use serde_json::{Value, json};
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Bus {
+    Virtio,
+    /// Page 0x83 has the serial's first 20 characters, as QEMU makes it.
+    Scsi,
+    /// It has the whole serial, as newer libvirt asks for.
+    ScsiWholeId,
+    /// It has libvirt's alias for the drive.
+    ScsiAlias,
+    Ide,
+    Sata,
+    Nvme,
+    Usb,
+    Cdrom,
+    ScsiCdrom,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Fault {
+    ReadOnly,
+    UnreadableAt(u64),
+    Unreadable,
+    /// Takes this many write requests and none after them, which leaves it as a power cut at that moment would.
+    DiesAfterWrites(u64),
+}
+
+#[derive(Clone, Debug)]
+pub struct Disk {
+    pub name: String,
+    /// Empty for a disk that is not a volume.
+    pub id: String,
+    pub bus: Bus,
+    pub file: PathBuf,
+    pub fault: Option<Fault>,
+}
+
+impl Disk {
+    /// A blank volume, large enough for XFS.
+    pub fn volume(guest: &Guest, number: u32, bus: Bus) -> Self {
+        Self { id: volume_id(number), ..Self::local(guest, &format!("volume{number}"), bus) }
+    }
+
+    pub fn local(guest: &Guest, name: &str, bus: Bus) -> Self {
+        let disk = Self {
+            name: name.into(),
+            id: String::new(),
+            bus,
+            file: guest.dir.join(format!("{name}.img")),
+            fault: None,
+        };
+        File::create(&disk.file).unwrap();
+        disk.sized(320)
+    }
+
+    pub fn sized(self, mebibytes: u64) -> Self {
+        self.open().set_len(mebibytes << 20).unwrap();
+        self
+    }
+
+    pub fn with(self, fault: Fault) -> Self {
+        Self { fault: Some(fault), ..self }
+    }
+
+    /// A new volume with this one's content.
+    pub fn clone_as(&self, guest: &Guest, number: u32) -> Self {
+        let clone = Self::volume(guest, number, self.bus);
+        run(tool("cp").arg("--sparse=always").arg(&self.file).arg(&clone.file));
+        clone
+    }
+
+    pub fn open(&self) -> File {
+        File::options().read(true).write(true).open(&self.file).unwrap()
+    }
+
+    pub fn write_at(&self, offset: u64, bytes: &[u8]) {
+        self.open().write_all_at(bytes, offset).unwrap();
+    }
+
+    /// Of every byte.
+    pub fn checksum(&self) -> String {
+        run(tool("cksum").stdin(self.open()))
+    }
+
+    pub fn short_id(&self) -> &str {
+        &self.id[..20]
+    }
+
+    /// Whether the guest sees the whole ID.
+    pub fn shows_whole_id(&self) -> bool {
+        matches!(self.bus, Bus::Scsi | Bus::ScsiWholeId | Bus::ScsiAlias | Bus::Usb)
+    }
+
+    pub(super) fn backend(&self) -> Value {
+        let read_only = matches!(self.fault, Some(Fault::ReadOnly)) || matches!(self.bus, Bus::Cdrom | Bus::ScsiCdrom);
+        let file = json!({"driver": "file", "filename": self.file, "locking": "off", "cache": {"no-flush": true}});
+        let failing = |errors: Value, states: Value| json!({"driver": "blkdebug", "image": file, "inject-error": errors, "set-state": states});
+        let file = match self.fault {
+            Some(Fault::UnreadableAt(offset)) => {
+                failing(json!([{"event": "read_aio", "iotype": "read", "sector": offset / 512}]), json!([]))
+            }
+            Some(Fault::Unreadable) => failing(json!([{"event": "read_aio", "iotype": "read"}]), json!([])),
+            Some(Fault::DiesAfterWrites(count)) => failing(
+                json!(
+                    ["write", "write-zeroes", "discard"]
+                        .map(|kind| json!({"event": "write_aio", "iotype": kind, "state": count + 1}))
+                ),
+                (1..=count)
+                    .map(|state| json!({"event": "write_aio", "state": state, "new_state": state + 1}))
+                    .collect(),
+            ),
+            _ => file,
+        };
+        json!({"driver": "raw", "node-name": self.name, "read-only": read_only, "file": file})
+    }
+
+    pub(super) fn device(&self) -> Value {
+        let mut device = match self.bus {
+            Bus::Virtio => json!({"driver": "virtio-blk-pci", "rerror": "report", "werror": "report"}),
+            Bus::Scsi if !self.id.is_empty() => {
+                json!({"driver": "scsi-hd", "bus": "scsi.0", "device_id": self.short_id()})
+            }
+            Bus::Scsi | Bus::ScsiAlias => {
+                json!({"driver": "scsi-hd", "bus": "scsi.0", "device_id": format!("drive-scsi0-{}", self.name)})
+            }
+            Bus::ScsiWholeId => json!({"driver": "scsi-hd", "bus": "scsi.0", "device_id": self.id}),
+            Bus::Ide => json!({"driver": "ide-hd", "bus": "ide.0"}),
+            Bus::Sata => json!({"driver": "ide-hd", "bus": "sata.0"}),
+            Bus::Nvme => json!({"driver": "nvme"}),
+            Bus::Usb => json!({"driver": "usb-storage", "bus": "usb.0"}),
+            Bus::Cdrom => json!({"driver": "ide-cd", "bus": "ide.1"}),
+            Bus::ScsiCdrom => json!({"driver": "scsi-cd", "bus": "scsi.0"}),
+        };
+        device["id"] = self.name.as_str().into();
+        device["drive"] = self.name.as_str().into();
+        if !self.id.is_empty() {
+            device["serial"] =
+                if matches!(self.bus, Bus::Ide | Bus::Sata | Bus::Nvme) { self.short_id() } else { &self.id }.into();
+        }
+        device
+    }
+}
+
+impl Guest {
+    /// Returns at once, as Nova's attach does.
+    pub fn attach(&mut self, disk: &Disk) {
+        self.running().qmp.call("blockdev-add", disk.backend());
+        self.running().qmp.call("device_add", disk.device());
+        self.disks.push(disk.clone());
+    }
+
+    /// Attaches a volume, and returns its device once udev is done with it.
+    pub fn plug(&mut self, disk: &Disk) -> String {
+        self.attach(disk);
+        self.device_of(disk)
+    }
+
+    /// Whether or not it is in use. Returns once the guest has let go of it.
+    pub fn detach(&mut self, disk: &Disk) {
+        self.running().qmp.call("device_del", json!({"id": disk.name}));
+        eventually("QEMU lets go of the disk", || {
+            self.running().qmp.try_call("blockdev-del", &json!({"node-name": disk.name})).ok()
+        });
+        self.disks.retain(|other| other.name != disk.name);
+    }
+
+    pub fn extend(&mut self, disk: &Disk, mebibytes: u64) {
+        self.running().qmp.call("block_resize", json!({"node-name": disk.name, "size": mebibytes << 20}));
+    }
+
+    /// Write requests a second.
+    pub fn throttle(&mut self, disk: &Disk, writes: u64) {
+        let limits = json!({"id": format!("{}/virtio-backend", disk.name), "bps": 0, "bps_rd": 0, "bps_wr": 0, "iops": 0, "iops_rd": 0, "iops_wr": writes});
+        self.running().qmp.call("block_set_io_throttle", limits);
+    }
+
+    /// One of QEMU's counters since the attach, such as `wr_operations` or `rd_bytes`.
+    pub fn count(&mut self, disk: &Disk, counter: &str) -> u64 {
+        let devices = self.running().qmp.call("query-blockstats", json!({}));
+        devices.as_array().unwrap().iter().find(|device| device["node-name"] == *disk.name).unwrap()["stats"][counter]
+            .as_u64()
+            .unwrap()
+    }
+}

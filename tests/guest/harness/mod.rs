@@ -1,0 +1,209 @@
+//! A server under QEMU, in a network namespace of its own with a mock metadata service.
+
+mod agent;
+mod disk;
+mod metadata;
+mod qmp;
+mod shell;
+
+pub use disk::{Bus, Disk, Fault};
+pub use metadata::Metadata;
+
+use crate::support::network::{Network, TAP};
+use crate::support::process::{Daemon, run, tool};
+use crate::support::{INSTANCE, drives, eventually};
+use agent::Agent;
+use qmp::Qmp;
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+/// Runs each named function on the guest, and says so, since a test takes minutes.
+macro_rules! scenarios {
+    ($guest:ident: $($scenario:ident $(($($argument:expr),*))?),+ $(,)?) => {
+        $(
+            $guest.announce(stringify!($scenario));
+            $scenario(&mut $guest $($(, $argument)*)?);
+        )+
+    };
+}
+pub(crate) use scenarios;
+
+fn setting(name: &str) -> PathBuf {
+    std::env::var_os(name).unwrap_or_else(|| panic!("{name} is not set; `make guest-test` sets it")).into()
+}
+
+struct Running {
+    qemu: Daemon,
+    qmp: Qmp,
+    agent: Agent,
+}
+
+pub struct Guest {
+    pub network: Network,
+    pub metadata: Metadata,
+    /// The instance that the firmware proves. None gives QEMU's own firmware, which proves nothing.
+    pub firmware: Option<&'static str>,
+    pub cloud_init: bool,
+    pub kernel_arguments: &'static str,
+    /// In the order in which the next power-on plugs them in.
+    pub disks: Vec<Disk>,
+    pub dir: PathBuf,
+    name: &'static str,
+    created: Instant,
+    running: Option<Running>,
+}
+
+impl Guest {
+    /// Switched off, with a fresh root disk.
+    pub fn new(name: &'static str) -> Self {
+        let network = Network::enter();
+        let dir = tempfile::Builder::new().prefix(&format!("novanode-{name}-")).tempdir().unwrap().keep();
+        let (metadata, created) = (Metadata::start(&network), Instant::now());
+        let guest = Self {
+            network,
+            metadata,
+            firmware: Some(INSTANCE),
+            cloud_init: false,
+            kernel_arguments: "",
+            disks: Vec::new(),
+            dir,
+            name,
+            created,
+            running: None,
+        };
+        guest.replace_root_disk();
+        guest.share(&setting("NOVANODE_DEB"), "novanode.deb");
+        guest.share(&setting("NOVANODE_OLD_KUBELET"), "old-kubelet");
+        // With its libraries, since the guest's may be older than the ones it was built against.
+        let reader = setting("NOVANODE_UDEV_READER");
+        guest.share(&reader, "udev-reader");
+        for library in
+            run(tool("ldd").arg(&reader)).split_whitespace().filter(|word| word.starts_with('/')).map(Path::new)
+        {
+            guest.share(library, library.file_name().unwrap().to_str().unwrap());
+        }
+        guest
+    }
+
+    /// Running, with the package installed and nothing else done.
+    pub fn with_package(name: &'static str) -> Self {
+        let mut guest = Self::new(name);
+        guest.power_on();
+        guest.install_package();
+        guest
+    }
+
+    pub fn replace_root_disk(&self) {
+        run(tool("cp").arg("--sparse=always").arg(setting("NOVANODE_GUEST_IMAGE").join("root.img")).arg(&self.dir));
+    }
+
+    /// Makes a file appear in the guest's /host.
+    pub fn share(&self, file: &Path, name: &str) {
+        fs::create_dir_all(self.dir.join("share")).unwrap();
+        fs::copy(file, self.dir.join("share").join(name)).unwrap();
+    }
+
+    /// Past the test runner's capture, so that progress shows.
+    pub fn announce(&self, what: &str) {
+        let line = format!("  {:4}s {}: {}\n", self.created.elapsed().as_secs(), self.name, what.replace('_', " "));
+        std::io::stderr().write_all(line.as_bytes()).unwrap();
+    }
+
+    /// An ISO config drive, not yet plugged in.
+    pub fn config_drive(&self, uuid: &str, tagged: &[(&str, &str)], user_data: Option<&str>) -> Disk {
+        let disk = Disk::local(self, &format!("drive-{}", &uuid[..8]), Bus::Cdrom);
+        let tree = self.dir.join(format!("{}-tree", disk.name));
+        drives::tree(&tree, &crate::support::document(uuid, tagged).to_string(), user_data);
+        drives::iso(&disk.file, &tree, "config-2", &drives::NOVA_ISO_OPTIONS);
+        disk
+    }
+
+    /// Returns once `multi-user.target` is reached.
+    pub fn power_on(&mut self) {
+        self.start_qemu();
+        self.until("systemctl is-active multi-user.target");
+    }
+
+    fn start_qemu(&mut self) {
+        let image = setting("NOVANODE_GUEST_IMAGE");
+        let cloud_init = if self.cloud_init { "" } else { "cloud-init=disabled" };
+        let mut qemu = tool("qemu-system-x86_64");
+        // Software emulation always: KVM can be present and still hang.
+        let machine = format!(
+            "-nodefaults -no-reboot -display none -accel tcg -cpu Nehalem -smp 1 -m 2048 -serial file:console.log -qmp unix:qmp,server=on,wait=off \
+             -drive file=root.img,format=raw,if=virtio,cache=unsafe -device virtio-rng-pci \
+             -netdev tap,id=net,ifname={TAP},script=no,downscript=no -device virtio-net-pci,netdev=net,romfile= \
+             -virtfs local,path=share,mount_tag=host,security_model=none,readonly=on \
+             -device virtio-serial-pci -chardev socket,id=agent,path=agent,server=on,wait=on -device virtserialport,chardev=agent,name=agent \
+             -device virtio-scsi-pci,id=scsi -device qemu-xhci,id=usb -device ahci,id=sata"
+        );
+        qemu.current_dir(&self.dir).args(machine.split_whitespace());
+        qemu.arg("-kernel").arg(image.join("kernel")).arg("-initrd").arg(image.join("initrd"));
+        qemu.arg("-append").arg(format!(
+            "root=LABEL=root rw console=ttyS0 quiet panic=1 mitigations=off no_timer_check {cloud_init} {}",
+            self.kernel_arguments
+        ));
+        if let Some(uuid) = self.firmware {
+            qemu.args([
+                "-uuid",
+                uuid,
+                "-smbios",
+                &format!("type=1,manufacturer=OpenStack Foundation,product=OpenStack Nova,serial={uuid}"),
+            ]);
+        }
+        for disk in &self.disks {
+            qemu.args(["-blockdev", &disk.backend().to_string(), "-device", &disk.device().to_string()]);
+        }
+        for socket in ["agent", "qmp"] {
+            let _ = fs::remove_file(self.dir.join(socket));
+        }
+        let mut qemu = Daemon::start(&mut qemu, &self.dir.join("qemu.log"));
+        let mut connect = |socket: &str| {
+            eventually("QEMU listens", || {
+                assert!(!qemu.has_ended(), "QEMU failed: {}", fs::read_to_string(self.dir.join("qemu.log")).unwrap());
+                std::os::unix::net::UnixStream::connect(self.dir.join(socket)).ok()
+            })
+        };
+        let (agent, qmp) = (connect("agent"), Qmp::new(connect("qmp")));
+        self.running = Some(Running { qemu, qmp, agent: Agent::new(agent) });
+    }
+
+    fn running(&mut self) -> &mut Running {
+        self.running.as_mut().expect("the guest is off")
+    }
+
+    pub fn shut_down(&mut self) {
+        self.running().agent.send("systemctl poweroff");
+        eventually("the guest is off", || self.running().qemu.has_ended().then_some(()));
+        self.running = None;
+    }
+
+    /// What the guest had not yet handed to its disks is lost.
+    pub fn cut_power(&mut self) {
+        self.running = None;
+    }
+
+    pub fn reboot(&mut self) {
+        self.shut_down();
+        self.power_on();
+    }
+}
+
+impl Drop for Guest {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            self.running = None;
+            return fs::remove_dir_all(&self.dir).unwrap();
+        }
+        if let Some(journal) = self
+            .running
+            .as_mut()
+            .and_then(|running| running.agent.try_run("journalctl -b --no-pager -o short-monotonic").ok())
+        {
+            let _ = fs::write(self.dir.join("journal.log"), journal.stdout);
+        }
+        eprintln!("the guest's disks and logs are kept in {}", self.dir.display());
+    }
+}
