@@ -34,6 +34,10 @@ impl Systemd {
         self.call(&["start", "--no-block", "--", unit]).map(drop)
     }
 
+    pub fn restart_if_running(&self, unit: &str) -> Result<()> {
+        self.call(&["try-restart", "--no-block", "--", unit]).map(drop)
+    }
+
     pub fn stop_and_wait(&self, units: &[String]) -> Result<()> {
         let units = units.iter().map(String::as_str);
         self.call(&["stop", "--"].into_iter().chain(units).collect::<Vec<_>>()).map(drop)

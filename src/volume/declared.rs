@@ -6,18 +6,23 @@ use super::mount::Job;
 use super::{Done, dependents, grow, protect, unmount};
 use crate::config::{Config, Filesystem, FormatPolicy, Selector};
 use crate::disk::events::Events;
+use crate::disk::{Block, Disk};
 use crate::duration::{Reminder, Wait};
 use crate::exit::{Exit, stop};
 use crate::held::{self, Hold};
 use crate::host::Host;
 use crate::host::mounts::Mounts;
+use crate::host::systemd::Systemd;
+use crate::host::unit_file::Service;
 use crate::host::write::Writer;
 use crate::identity::Search;
 use crate::names::tags::Tags;
 use crate::names::{Attached, Names};
 use crate::plan::ACTIVE;
+use crate::text::joined;
 use anyhow::{Context, Result};
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -156,10 +161,10 @@ impl<'a> Run<'a> {
 
     /// A volume that is in place may only grow.
     fn keep(&self, config: &Config, names: &Names, name: &str, attempt: &Attempt) -> Result<Done> {
-        let (disk, volume) = (crate::disk::Disk::read(self.host, attempt.block()), &config.volumes[name]);
-        let paths = crate::text::joined(volume.paths().map(std::path::Path::display), ", ");
+        let (disk, volume) = (Disk::read(self.host, attempt.block()), &config.volumes[name]);
+        let paths = joined(volume.paths().map(Path::display), ", ");
         let node = self.host.resolve(format!("/sys/dev/block/{}", attempt.device));
-        let mut done = Done::saying(format!("{} at {paths} is mounted", crate::disk::Block::at(node).node().display()));
+        let mut done = Done::saying(format!("{} at {paths} is mounted", Block::at(node).node().display()));
         if let Some(id) =
             names.ids.identify(&disk.serial).filter(|_| self.caller != Caller::Hook || attempt.was_resized(self.host))
         {
@@ -189,9 +194,16 @@ impl<'a> Run<'a> {
         let volume = &config.volumes[name];
         // A service can fail on its protected directory before its gate has had a say.
         for unit in dependents::of(self.host, volume).into_iter().filter(|unit| held::of(self.host, unit).is_none()) {
-            if crate::host::unit_file::Service::load(self.host, &unit)?.is_some() {
+            if Service::load(self.host, &unit)?.is_some() {
                 held::mark(self.host, &unit, Hold::AtGate)?;
             }
+        }
+        // Its watches are on the directories that this mount has just covered.
+        if let Some(systemd) = Systemd::of(self.host)
+            && volume.paths().any(|path| Path::new("/var/lib/kubelet/plugins").starts_with(path))
+        {
+            systemd.restart_if_running("novanode-links.path")?;
+            systemd.start("novanode-links.service")?;
         }
         for (inner, _) in config.volumes.iter().filter(|(_, inner)| inner.is_inside(volume)) {
             if let Some(_idle) = super::lock_if_free(self.host, inner)? {

@@ -94,6 +94,11 @@ pub fn is_mounted(host: &Host, attached: &Attached, volume: &Volume) -> Result<b
     Ok(volume.is_to_be_mounted() && Target::all(host, volume).iter().all(|target| target.is_mounted(&mounts, &number)))
 }
 
+/// An entry of `options` may hold several.
+fn option_words(volume: &Volume) -> impl Iterator<Item = &str> {
+    volume.options.iter().flat_map(|option| option.split(','))
+}
+
 /// Where the filesystem is looked at before anything else sees it, and where it stays if it has only binds.
 fn staging_dir(host: &Host, name: &str) -> PathBuf {
     host.resolve("/run/novanode/mnt").join(name)

@@ -58,6 +58,11 @@ pub fn assert_linked(guest: &mut Guest, disks: &[Disk], learned: bool) {
     }
 }
 
+pub fn stage_by_csi(guest: &mut Guest, staged: &Disk) {
+    let record = format!(r#"{{"driverName": "cinder.csi.openstack.org", "volumeHandle": "{}"}}"#, staged.id);
+    guest.write("/var/lib/kubelet/plugins/kubernetes.io/csi/cinder.csi.openstack.org/0a1b/vol_data.json", &record);
+}
+
 fn all_links(guest: &mut Guest) -> String {
     guest.sh("udevadm settle; find /dev/disk/openstack -type l -printf '%P %l\\n' | sort")
 }
@@ -100,8 +105,7 @@ fn each_witness_completes_an_id_after_the_disk_came(guest: &mut Guest) {
     guest.sh(&format!("novanode volume path {}; test -b {BY_VOLUME}/{}", typed.id.to_uppercase(), typed.id));
     guest.configure(&format!("volumes: {{data: {{id: {}}}}}", declared.id));
     guest.until(&format!("test -b {BY_VOLUME}/{}-part1", declared.id));
-    let record = format!(r#"{{"driverName": "cinder.csi.openstack.org", "volumeHandle": "{}"}}"#, staged.id);
-    guest.write("/var/lib/kubelet/plugins/kubernetes.io/csi/cinder.csi.openstack.org/0a1b/vol_data.json", &record);
+    stage_by_csi(guest, &staged);
     guest.until(&format!("test -b {BY_VOLUME}/{}-part1", staged.id));
     assert_linked(guest, &[typed, declared, staged], true);
 }

@@ -24,12 +24,16 @@ fn config(etcd: &Disk, data: &Disk) -> String {
 
 #[test]
 fn of_a_control_plane() {
-    let mut guest = Guest::with_package("services");
+    let mut guest = Guest::new("services");
+    guest.kernel_arguments = "";
+    guest.power_on();
+    guest.install_package();
     let (etcd, data) = (Disk::volume(&guest, 1, Bus::Virtio), Disk::volume(&guest, 2, Bus::Virtio));
     guest.add_service("etcd", ETCD);
     guest.configure(&config(&etcd, &data));
     scenarios!(guest:
         containerd_moves_onto_a_volume_once_it_is_stopped(&data),
+        csi_records_on_the_volume_still_complete_links,
         nothing_runs_or_is_written_while_the_volume_is_away,
         a_late_volume_is_mounted_and_its_service_starts(&etcd),
         kubeadm_accepts_the_directory_and_resets_no_pod_volume,
@@ -60,6 +64,15 @@ fn containerd_moves_onto_a_volume_once_it_is_stopped(guest: &mut Guest, data: &D
         guest.sh("stat -c %a /var/lib/kubelet; findmnt -no FSTYPE,PROPAGATION /var/lib/kubelet | xargs"),
         "750\nxfs shared"
     );
+}
+
+fn csi_records_on_the_volume_still_complete_links(guest: &mut Guest) {
+    let staged = Disk::volume(guest, 7, Bus::Virtio);
+    guest.plug(&staged);
+    guest.until("! systemctl is-active novanode-links.service");
+    crate::links::stage_by_csi(guest, &staged);
+    guest.until(&format!("test -b /dev/disk/openstack/by-volume/{}", staged.id));
+    guest.detach(&staged);
 }
 
 fn nothing_runs_or_is_written_while_the_volume_is_away(guest: &mut Guest) {

@@ -14,8 +14,10 @@ use crate::support::process::{Daemon, run, tool};
 use crate::support::{INSTANCE, drives, eventually};
 use agent::Agent;
 use qmp::Qmp;
+use serde_json::json;
 use std::fs;
 use std::io::Write;
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -29,6 +31,11 @@ macro_rules! scenarios {
     };
 }
 pub(crate) use scenarios;
+
+/// Emulated, each of these costs seconds, and ACPI's interrupt routing does so for every PCI device.
+const FOR_SPEED: &str = "acpi=noirq mitigations=off no_timer_check nokaslr init_on_alloc=0 apparmor=0 audit=0 \
+    systemd.mask=modprobe@drm.service systemd.mask=modprobe@efi_pstore.service systemd.mask=modprobe@fuse.service \
+    systemd.mask=systemd-logind.service systemd.mask=systemd-timesyncd.service";
 
 fn setting(name: &str) -> PathBuf {
     std::env::var_os(name).unwrap_or_else(|| panic!("{name} is not set; `make guest-test` sets it")).into()
@@ -66,7 +73,7 @@ impl Guest {
             metadata,
             firmware: Some(INSTANCE),
             cloud_init: false,
-            kernel_arguments: "",
+            kernel_arguments: "systemd.mask=containerd.service",
             disks: Vec::new(),
             dir,
             name,
@@ -95,8 +102,22 @@ impl Guest {
         guest
     }
 
+    /// An overlay on the image. QEMU makes it itself, since qemu-img's package may not match QEMU's.
     pub fn replace_root_disk(&self) {
-        run(tool("cp").arg("--sparse=always").arg(setting("NOVANODE_GUEST_IMAGE").join("root.img")).arg(&self.dir));
+        let (image, overlay) = (setting("NOVANODE_GUEST_IMAGE").join("root.img"), self.dir.join("root.qcow2"));
+        fs::File::create(&overlay).unwrap();
+        let mut qemu = tool("qemu-system-x86_64");
+        qemu.current_dir(&self.dir)
+            .args("-nodefaults -display none -machine none -qmp unix:maker,server=on,wait=off".split(' '));
+        let _qemu = Daemon::start(&mut qemu, &self.dir.join("qemu.log"));
+        let mut qmp = Qmp::new(eventually("QEMU listens", || UnixStream::connect(self.dir.join("maker")).ok()));
+        let (file, size) = (json!({"driver": "file", "filename": overlay}), image.metadata().unwrap().len());
+        let options =
+            json!({"driver": "qcow2", "file": file, "size": size, "backing-file": image, "backing-fmt": "raw"});
+        qmp.call("blockdev-create", json!({"job-id": "create", "options": options}));
+        eventually("the overlay is made", || {
+            (qmp.call("query-jobs", json!({}))[0]["status"] == "concluded").then_some(())
+        });
     }
 
     /// Makes a file appear in the guest's /host.
@@ -132,17 +153,17 @@ impl Guest {
         let mut qemu = tool("qemu-system-x86_64");
         // Software emulation always: KVM can be present and still hang.
         let machine = format!(
-            "-nodefaults -no-reboot -display none -accel tcg -cpu Nehalem -smp 1 -m 2048 -serial file:console.log -qmp unix:qmp,server=on,wait=off \
-             -drive file=root.img,format=raw,if=virtio,cache=unsafe -device virtio-rng-pci \
+            "-nodefaults -no-reboot -display none -accel tcg -cpu qemu64 -smp 1 -m 2048 -serial file:console.log -qmp unix:qmp,server=on,wait=off \
+             -drive file=root.qcow2,format=qcow2,if=virtio,cache=unsafe -device virtio-rng-pci \
              -netdev tap,id=net,ifname={TAP},script=no,downscript=no -device virtio-net-pci,netdev=net,romfile= \
              -virtfs local,path=share,mount_tag=host,security_model=none,readonly=on \
              -device virtio-serial-pci -chardev socket,id=agent,path=agent,server=on,wait=on -device virtserialport,chardev=agent,name=agent \
-             -device virtio-scsi-pci,id=scsi -device qemu-xhci,id=usb -device ahci,id=sata"
+             -device virtio-scsi-pci,id=scsi"
         );
         qemu.current_dir(&self.dir).args(machine.split_whitespace());
         qemu.arg("-kernel").arg(image.join("kernel")).arg("-initrd").arg(image.join("initrd"));
         qemu.arg("-append").arg(format!(
-            "root=LABEL=root rw console=ttyS0 quiet panic=1 mitigations=off no_timer_check {cloud_init} {}",
+            "root=LABEL=root rw console=ttyS0 quiet panic=1 {FOR_SPEED} {cloud_init} {}",
             self.kernel_arguments
         ));
         if let Some(uuid) = self.firmware {
@@ -152,6 +173,11 @@ impl Guest {
                 "-smbios",
                 &format!("type=1,manufacturer=OpenStack Foundation,product=OpenStack Nova,serial={uuid}"),
             ]);
+        }
+        for (bus, controller) in [(Bus::Usb, "qemu-xhci,id=usb"), (Bus::Sata, "ahci,id=sata")] {
+            if self.disks.iter().any(|disk| disk.bus == bus) {
+                qemu.args(["-device", controller]);
+            }
         }
         for disk in &self.disks {
             qemu.args(["-blockdev", &disk.backend().to_string(), "-device", &disk.device().to_string()]);
@@ -163,7 +189,7 @@ impl Guest {
         let mut connect = |socket: &str| {
             eventually("QEMU listens", || {
                 assert!(!qemu.has_ended(), "QEMU failed: {}", fs::read_to_string(self.dir.join("qemu.log")).unwrap());
-                std::os::unix::net::UnixStream::connect(self.dir.join(socket)).ok()
+                UnixStream::connect(self.dir.join(socket)).ok()
             })
         };
         let (agent, qmp) = (connect("agent"), Qmp::new(connect("qmp")));

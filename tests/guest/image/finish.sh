@@ -25,3 +25,8 @@ systemctl --quiet mask apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.ti
   networking.service cloud-init-hotplugd.socket
 ln -s /dev/null /etc/udev/rules.d/64-md-raid-assembly.rules
 ln -s /dev/null /etc/udev/rules.d/69-lvm.rules
+
+# The root disk is a plain one, so the initramfs need not carry or wait for these.
+rm -f /usr/share/initramfs-tools/hooks/mdadm /usr/share/initramfs-tools/scripts/*/mdadm \
+  /usr/share/initramfs-tools/hooks/btrfs /usr/share/initramfs-tools/scripts/*/btrfs /usr/share/initramfs-tools/hooks/lvm2
+update-initramfs -u

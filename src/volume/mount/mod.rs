@@ -1,0 +1,133 @@
+//! Takes one attached volume to mounted. Everything that can refuse does so before the first write.
+
+mod act;
+mod plan;
+
+use super::copy::UNFINISHED;
+use super::decide::Refusal;
+use super::device::block_of;
+use super::ledger::Ledger;
+use super::observe::csi_owner;
+use super::{Done, Target, kernel, staging_dir};
+use crate::config::{Filesystem, Selector, Tag, Volume};
+use crate::exit::{Exit, stop};
+use crate::host::Host;
+use crate::host::mounts::{Mount, Mounts};
+use crate::names::Attached;
+use crate::text::{joined, printable};
+use anyhow::Result;
+use std::path::Path;
+
+pub struct Job<'a> {
+    pub host: &'a Host,
+    pub name: &'a str,
+    pub volume: &'a Volume,
+    pub attached: &'a Attached,
+    pub dry_run: bool,
+    /// It will be mounted at every boot, so its mount points are ours to protect.
+    pub is_declared: bool,
+    /// Forget what this node knows of the volume's past.
+    pub accept_new: bool,
+}
+
+impl Job<'_> {
+    pub fn run(&self) -> Result<Done> {
+        let block = block_of(self.host, self.attached, self.volume.partition)?;
+        let place = format!("{} at {}", block.node().display(), joined(self.volume.paths().map(Path::display), ", "));
+        if self.acts() {
+            kernel::require_host_namespace()?;
+        }
+        self.consult_ledger()?;
+        if let Some(owner) = csi_owner(self.host, self.attached) {
+            return Err(self.refuse(&Refusal::Csi(owner)));
+        }
+        let (number, mounts) = (block.number(self.host).unwrap_or_default(), Mounts::read(self.host)?);
+        let (present, absent): (Vec<Target>, Vec<Target>) =
+            Target::all(self.host, self.volume).into_iter().partition(|target| target.is_mounted(&mounts, &number));
+        let mounted = present.first().and_then(|target| mounts.at(&target.path));
+        let mounted = mounted.map(|mount| self.accept_mounted(mount)).transpose()?;
+        if absent.is_empty() {
+            let mut done = Done::saying(format!("{place} is mounted"));
+            if self.acts() {
+                self.record(&mut done);
+                self.release_staging(false)?;
+            }
+            return Ok(done);
+        }
+        if self.acts() && mounted.is_none() {
+            // A run that was killed may have left it there.
+            self.release_staging(true)?;
+        }
+        let plan = self.plan(absent, mounted)?;
+        if self.acts() { self.carry_out(&plan, &place) } else { Ok(self.foretell(&plan, &place)) }
+    }
+
+    fn acts(&self) -> bool {
+        !self.dry_run && self.host.is_live()
+    }
+
+    fn tag(&self) -> Option<&Tag> {
+        if let Selector::Tag(tag) = &self.volume.selector { Some(tag) } else { None }
+    }
+
+    fn subject(&self) -> String {
+        format!("volume {} ({})", self.name, self.attached.disk.block.node().display())
+    }
+
+    fn refuse(&self, refusal: &Refusal) -> anyhow::Error {
+        Exit::Refused.because(format!(
+            "refusing to use {}: {refusal}\n{}",
+            self.subject(),
+            refusal.advice(self.name, self.volume)
+        ))
+    }
+
+    fn consult_ledger(&self) -> Result<()> {
+        match self.tag() {
+            _ if self.accept_new && self.acts() => Ledger::forget(self.host, &self.attached.id, self.tag()),
+            Some(tag) if !self.accept_new && self.is_declared => {
+                Ledger::refuse_moved_tag(self.host, self.name, tag, &self.attached.id)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A root disk that is full must not keep a volume from being mounted.
+    fn record(&self, done: &mut Done) {
+        if let Err(error) = Ledger::record(self.host, &self.attached.id, self.tag().filter(|_| self.is_declared)) {
+            done.warnings.push(format!("cannot record that volume {} holds a filesystem: {error:#}", self.name));
+        }
+    }
+
+    fn accept_mounted(&self, mount: &Mount) -> Result<Filesystem> {
+        self.refuse_unfinished_copy(&self.host.path(&mount.target))?;
+        let found =
+            mount.filesystem.parse().ok().filter(|&found| self.volume.filesystem.is_none_or(|wanted| wanted == found));
+        found.ok_or_else(|| {
+            self.refuse(&Refusal::OtherFilesystem {
+                found: printable(&mount.filesystem),
+                wanted: self.volume.filesystem,
+            })
+        })
+    }
+
+    fn refuse_unfinished_copy(&self, root: &Path) -> Result<()> {
+        if root.join(UNFINISHED).exists() {
+            stop!(
+                Refused,
+                "refusing to use {}: it holds an interrupted copy in {UNFINISHED}\nthe originals were not touched; use a new volume",
+                self.subject()
+            );
+        }
+        Ok(())
+    }
+
+    /// A volume with only binds keeps it, unless `always`.
+    fn release_staging(&self, always: bool) -> Result<()> {
+        let staging = staging_dir(self.host, self.name);
+        if (always || self.volume.mount.is_some()) && Mounts::read(self.host)?.at(&staging).is_some() {
+            kernel::unmount(&staging)?;
+        }
+        Ok(())
+    }
+}
