@@ -56,13 +56,13 @@ impl Service {
         let mut service = Self { drop_ins: drop_ins.into_values().collect(), ..Self::default() };
         if host.resolve(&main) != Path::new("/dev/null") {
             for path in [main].into_iter().chain(service.drop_ins.clone()) {
-                service.apply(&host.read_text(&path)?.unwrap_or_default());
+                service.apply(unit, &host.read_text(&path)?.unwrap_or_default());
             }
         }
         Ok(Some(service))
     }
 
-    fn apply(&mut self, text: &str) {
+    fn apply(&mut self, unit: &str, text: &str) {
         let mut in_service = false;
         for line in logical_lines(text) {
             if line.starts_with('[') {
@@ -72,7 +72,9 @@ impl Service {
             match (key.trim(), value.trim()) {
                 ("ExecStart", value) => self.exec_start = split_words(value, Escapes::C),
                 ("EnvironmentFile", "") => self.environment_files.clear(),
-                ("EnvironmentFile", path) => self.environment_files.push(path.trim_start_matches('-').into()),
+                ("EnvironmentFile", path) => {
+                    self.environment_files.push(with_names(path.trim_start_matches('-'), unit))
+                }
                 ("Environment", "") => self.environment.clear(),
                 ("Environment", assignments) => {
                     for word in split_words(assignments, Escapes::C) {
@@ -124,6 +126,14 @@ impl Service {
         };
         self.exec_start.iter().flat_map(expand).collect()
     }
+}
+
+/// Fills in the specifiers for the unit's own name. k3s and RKE2 read `/etc/default/%N`.
+fn with_names(path: &str, unit: &str) -> String {
+    let name = unit.trim_end_matches(".service");
+    let (prefix, instance) = name.split_once('@').unwrap_or((name, ""));
+    let fill = |part: &str| part.replace("%n", unit).replace("%N", name).replace("%p", prefix).replace("%i", instance);
+    path.split("%%").map(fill).collect::<Vec<_>>().join("%")
 }
 
 /// Understands one `*` in the file name, which is how env directories are written.
