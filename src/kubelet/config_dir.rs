@@ -16,16 +16,11 @@ pub fn file(config: &Config) -> PathBuf {
 pub(super) fn propose(host: &Host, wanted: &Wanted, service: Option<Service>) -> Result<Proposal> {
     let dir = &wanted.config.kubelet.config_dir;
     let (_, flags, mut theirs) = kubeadm::observe(host, service.as_ref().unwrap_or(&Service::default()))?;
+    let is_unread = flags.get("config-dir").is_none_or(|read| host.resolve(read) != host.resolve(dir));
+    let needs_ours = theirs.provider_id.is_none();
     theirs.provider_id = theirs.provider_id.or(super::Theirs::find(host, &flags, "", Some(dir))?.provider_id);
+    let is_blanked = flags.all("provider-id").last() == Some(&"");
     let mut warnings = Vec::new();
-    if service.is_none() {
-        warnings.push(format!("there is no kubelet.service to check or hold; start your kubelet after `novanode boot`, with --config-dir={}", dir.display()));
-    } else if flags.get("config-dir").is_none_or(|read| host.resolve(read) != host.resolve(dir)) {
-        warnings
-            .push(format!("kubelet.service will not see the provider ID until you add --config-dir={}", dir.display()));
-    } else if flags.all("provider-id").last() == Some(&"") {
-        warnings.push("kubelet.service will not see the provider ID while it has an empty --provider-id".into());
-    }
     if wanted.config.kubelet.external_cloud_provider && theirs.cloud_provider.is_none() {
         warnings.push("a drop-in cannot set --cloud-provider=external; add it to the kubelet's flags".into());
     }
@@ -35,11 +30,21 @@ pub(super) fn propose(host: &Host, wanted: &Wanted, service: Option<Service>) ->
         "kind": "KubeletConfiguration",
         "providerID": theirs.provider_id.is_none().then_some(&wanted.provider_id),
     }));
+    let dir = dir.display();
+    let obstacle = match service {
+        None => Some(format!(
+            "there is no such unit to check or hold; start your kubelet after `novanode boot`, with --config-dir={dir}"
+        )),
+        Some(_) if !needs_ours => None,
+        Some(_) if is_unread => Some(format!("it will not read the drop-in until you add --config-dir={dir}")),
+        Some(_) => is_blanked.then(|| "its empty --provider-id overrides the drop-in".into()),
+    };
     Ok(Proposal {
         theirs,
         credentials: Credentials::of_kubelet(host, &flags),
         file: file(wanted.config),
-        content: Ok(Some(content)),
+        content: Some(content),
+        obstacle,
         warnings,
     })
 }

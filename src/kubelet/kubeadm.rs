@@ -35,14 +35,12 @@ pub(super) fn propose(host: &Host, wanted: &Wanted, mut service: Service) -> Res
     }
     let (environment, flags, theirs) = observe(host, &service)?;
     let added = wanted.flags(&theirs);
-    let content = match added.is_empty() {
-        true => Ok(None),
-        false => carry(host, &service, &environment, &added)?.map(Some).ok_or_else(|| why_not(&service)),
-    };
+    let content = if added.is_empty() { None } else { carry(host, &service, &environment, &added)? };
     Ok(Proposal {
         theirs,
         credentials: Credentials::of_kubelet(host, &flags),
         file: ENV_FILE.into(),
+        obstacle: (content.is_none() && !added.is_empty()).then(|| why_not(&service)),
         content,
         warnings: Vec::new(),
     })

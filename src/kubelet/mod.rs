@@ -64,8 +64,10 @@ struct Proposal {
     theirs: Theirs,
     credentials: Credentials,
     file: PathBuf,
-    /// The file's content, if it is needed; or why nothing that we write would reach the kubelet.
-    content: Result<Option<String>, String>,
+    /// None if the file is not needed.
+    content: Option<String>,
+    /// Why what we write would not reach the kubelet.
+    obstacle: Option<String>,
     warnings: Vec<String>,
 }
 
@@ -100,19 +102,19 @@ impl HandOff {
         };
         let mut warnings = proposal.warnings.clone();
         warnings.extend(proposal.theirs.judge(&wanted, unit, proposal.credentials.has_joined)?);
-        let message = match (&proposal.content, &proposal.theirs.provider_id) {
-            (Err(why), _) => format!("cannot give {unit} its provider ID: {why}"),
-            (Ok(_), Some(theirs)) => format!("{unit} keeps the provider ID from {}", theirs.origin),
-            (Ok(_), None) => format!("{unit} starts with provider ID {}", wanted.provider_id),
+        let message = match (&proposal.obstacle, &proposal.theirs.provider_id) {
+            (Some(why), _) => format!("cannot give {unit} its provider ID: {why}"),
+            (None, Some(theirs)) => format!("{unit} keeps the provider ID from {}", theirs.origin),
+            (None, None) => format!("{unit} starts with provider ID {}", wanted.provider_id),
         };
-        Ok(Some(Self { unit, reached: proposal.content.is_ok(), message, warnings, proposal }))
+        Ok(Some(Self { unit, reached: proposal.obstacle.is_none(), message, warnings, proposal }))
     }
 
     pub fn apply(&self, writer: &mut Writer, identity: &Identity, inheritance: Inheritance) -> Result<()> {
         self.proposal.credentials.claim(writer, identity, self.unit, inheritance)?;
         match &self.proposal.content {
-            Ok(Some(content)) => writer.write(&self.proposal.file, format!("{BANNER}{content}").as_str()).map(drop),
-            Ok(None) | Err(_) => writer.remove(&self.proposal.file).map(drop),
+            Some(content) => writer.write(&self.proposal.file, format!("{BANNER}{content}").as_str()).map(drop),
+            None => writer.remove(&self.proposal.file).map(drop),
         }
     }
 

@@ -137,24 +137,22 @@ pub(super) fn propose(
         path.parent() == file.parent() && *path > file && document.get("kubelet-arg").is_some()
     };
     let added = wanted.flags(&theirs);
-    let content = if added.is_empty() {
-        Ok(None)
-    } else if let Some((later, _)) = files.0.iter().find(discards_ours) {
-        Err(format!("{} sorts after {FILE_NAME} and replaces the list; write `kubelet-arg+` there", later.display()))
-    } else {
-        if flavor == Flavor::Rke2 && !from_unit.is_empty() {
-            warnings.push(format!(
-                "--kubelet-arg in {unit} may replace the list in the config files; move it to {}",
-                launch.config_file
-            ));
-        }
-        Ok(Some(yaml::emit(&serde_json::json!({"kubelet-arg+": added}))))
-    };
+    let obstacle = files.0.iter().find(discards_ours).filter(|_| !added.is_empty()).map(|(later, _)| {
+        format!("{} sorts after {FILE_NAME} and replaces the list; write `kubelet-arg+` there", later.display())
+    });
+    let is_needed = !added.is_empty() && obstacle.is_none();
+    if is_needed && flavor == Flavor::Rke2 && !from_unit.is_empty() {
+        warnings.push(format!(
+            "--kubelet-arg in {unit} may replace the list in the config files; move it to {}",
+            launch.config_file
+        ));
+    }
     Ok(Proposal {
         theirs,
         credentials: Credentials::of_agent(host, flavor, &data_dir.join("agent")),
         file,
-        content,
+        content: is_needed.then(|| yaml::emit(&serde_json::json!({"kubelet-arg+": added}))),
+        obstacle,
         warnings,
     })
 }
