@@ -59,17 +59,23 @@ impl Theirs {
             ));
         }
         if let Some(Setting { value, origin }) =
-            self.provider_id.as_ref().filter(|theirs| !agrees(&theirs.value, wanted))
+            self.provider_id.as_ref().filter(|theirs| theirs.value != wanted.provider_id)
         {
             let both =
                 format!("{origin} sets the provider ID {}, but this instance is {}", quoted(value), wanted.provider_id);
-            if !has_joined {
+            let consequence = if agrees(value, wanted) {
+                "both name this server, so yours is used; node.env has the other form".into()
+            } else if has_joined {
+                format!(
+                    "the node has joined, so {unit} is not held; to change a Node's ID, delete the Node and join again"
+                )
+            } else {
                 stop!(
                     Refused,
                     "holding {unit}: {both}\na Node's provider ID cannot be changed once set; correct or remove yours"
-                );
-            }
-            warnings.push(format!("{both}\nthe node has joined, so {unit} is not held; to change a Node's ID, delete the Node and join again"));
+                )
+            };
+            warnings.push(format!("{both}\n{consequence}"));
         }
         Ok(warnings)
     }
