@@ -1,7 +1,7 @@
 //! The `volumes:` part of the config.
 
 use super::values::{self, Mode, Tag};
-use crate::disk::VolumeId;
+use crate::disk::{Claim, VolumeId, Witness};
 use crate::duration::Wait;
 use crate::host::owner::Owner;
 use crate::text::quoted;
@@ -122,6 +122,12 @@ impl Volume {
         Self { filesystem: filesystem.or(self.filesystem), format: format.unwrap_or(self.format), ..self.clone() }
     }
 
+    /// Its ID, if the config gives the whole of it.
+    pub fn claim(&self) -> Option<Claim> {
+        let Selector::Id(id) = &self.selector else { return None };
+        Some(Claim { id: id.full()?, from: Witness::Config })
+    }
+
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
         self.mount.iter().chain(self.binds.values().map(|bind| &bind.path)).map(PathBuf::as_path)
     }
@@ -229,6 +235,11 @@ fn read_volume(entry: &Entry) -> Result<Volume> {
         (None, None) => return Err(invalid("needs `id` or `tag`")),
         (Some(_), Some(_)) => return Err(invalid("has both `id` and `tag`; keep one")),
     });
+    // Their defaults are to mount nothing and to use the whole disk, which an unfilled template must not choose.
+    let is_unfilled = |key: &&Entry| matches!((&*key.key, &key.node.value), ("mount" | "partition", Value::Empty));
+    if let Some(Entry { key, place, .. }) = entry.node.entries()?.iter().find(is_unfilled) {
+        return Err(place.error(format!("the value of `{key}` is missing; fill it in, or remove the key")));
+    }
     let filesystem = fields.read("filesystem", Node::parse)?;
     let partition =
         |text: &str| text.parse().ok().filter(|&number: &u32| number > 0).ok_or("expected a partition number, from 1");

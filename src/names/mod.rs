@@ -4,7 +4,7 @@ pub mod csi;
 pub mod links;
 pub mod tags;
 
-use crate::config::{Config, Selector};
+use crate::config::{Config, Selector, Volume};
 use crate::disk::{Claim, Disk, KnownIds, VolumeId, Witness};
 use crate::exit::stop;
 use crate::host::Host;
@@ -31,11 +31,7 @@ impl Names {
     }
 
     pub fn with_tags(host: &Host, config: Option<&Config>, tags: Tags) -> Self {
-        let declared =
-            config.into_iter().flat_map(|config| config.volumes.values()).filter_map(|volume| match &volume.selector {
-                Selector::Id(id) => Some(Claim { id: id.full()?, from: Witness::Config }),
-                Selector::Tag(_) => None,
-            });
+        let declared = config.into_iter().flat_map(|config| config.volumes.values()).filter_map(Volume::claim);
         let from_cloud = csi::records(host).into_iter().map(|record| record.id).chain(tags.volumes().cloned());
         let mut ids = KnownIds::load(host);
         ids.learn(&declared.chain(from_cloud.map(|id| Claim { id, from: Witness::Cloud })).collect::<Vec<_>>());

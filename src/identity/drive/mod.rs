@@ -6,6 +6,7 @@ mod iso9660;
 
 use super::document::{self, Instance};
 use super::{DriveUse, Miss};
+use crate::config::{Config, Volume};
 use crate::disk::{Disk, KnownIds};
 use crate::host::{Host, open_without_waiting, read_file};
 use crate::text::joined;
@@ -84,7 +85,13 @@ pub fn read_named(path: &Path) -> Result<(Instance, DriveUse), Miss> {
 /// Looks at every disk and partition that is not a Cinder volume.
 pub fn scan(host: &Host) -> Result<(Instance, DriveUse), Miss> {
     let disks = Disk::all(host).map_err(Miss::for_now)?;
-    let known = KnownIds::load(host);
+    let mut known = KnownIds::load(host);
+    // A WWN marks a volume only once its ID is known, and at the first boot only the config knows it.
+    if disks.iter().any(|disk| disk.serial.wwn.is_some())
+        && let Ok(config) = Config::load(host, None)
+    {
+        known.learn(&config.volumes.values().filter_map(Volume::claim).collect::<Vec<_>>());
+    }
     let (volumes, own): (Vec<Disk>, _) = disks.into_iter().partition(|disk| known.identify(&disk.serial).is_some());
     let (mut found, mut misses) = (Vec::new(), Vec::new());
     for node in own.iter().flat_map(|disk| disk.block.with_partitions(host)).map(|block| block.node()) {
