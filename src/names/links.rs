@@ -31,9 +31,14 @@ pub fn properties(
     let still_fits = |before: &VolumeId| {
         serial.id.clone().or(serial.wwn.clone().map(Into::into)).is_some_and(|shown| shown.matches(before))
     };
+    // An ID that was only typed may be wrong, so the config and the cloud still get their say.
+    let stored = || {
+        let ids = KnownIds::load(host);
+        whole(&ids).filter(|id| ids.starting_as(id).is_some_and(|claim| claim.from > Witness::CommandLine))
+    };
     // Cheapest first, since this runs for every disk on every event.
     let id = whole(&KnownIds::default())
-        .or_else(|| whole(&KnownIds::load(host)))
+        .or_else(stored)
         .or_else(|| whole(&Names::gather(host, config().as_ref()).ids))
         .or(before.filter(still_fits))
         .or(serial.id.clone());
