@@ -31,7 +31,7 @@ pub fn run(context: &Context, options: &Mount) -> Result<ExitCode> {
         None if !subject.volume.is_to_be_mounted() => {
             stop!(BadInput, "the config does not say where volume {name} goes; name a DIR")
         }
-        _ if options.dry_run => once(context, options, &subject, name, &subject.volume, true)?,
+        _ if options.dry_run => foretell(context, options, &subject)?,
         _ => as_declared(context, options, &subject)?,
     }
     Ok(ExitCode::SUCCESS)
@@ -42,6 +42,14 @@ fn mount_point(typed: &Path) -> Result<PathBuf> {
     absolute
         .unwrap_or(Err("expected a path in UTF-8"))
         .map_err(|why| Exit::BadInput.because(format!("{}: {why}", typed.display())))
+}
+
+fn foretell(context: &Context, options: &Mount, subject: &Subject) -> Result<()> {
+    let mut config = subject.config.clone();
+    config
+        .volumes
+        .insert(subject.name.clone(), subject.volume.with_policy(options.policy.filesystem, options.policy.format));
+    report(&declared::foretell(&context.host, &config, &subject.names(), &subject.name, false)?)
 }
 
 fn as_declared(context: &Context, options: &Mount, subject: &Subject) -> Result<()> {

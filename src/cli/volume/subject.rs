@@ -15,7 +15,7 @@ use crate::names::{Attached, Names};
 use crate::plan::ACTIVE;
 use crate::text::{joined, quoted};
 use crate::volume::attempt::{Attempt, Outcome};
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 pub struct Subject<'a> {
     context: &'a Context,
@@ -89,6 +89,15 @@ impl<'a> Subject<'a> {
         Search::new(&self.config.identity, &self.sources.overrides())
     }
 
+    /// With the tags asked for again, if it is named by one.
+    pub fn names(&self) -> Names {
+        let tags = match self.volume.selector {
+            Selector::Tag(_) => fresh_tags(self.context, &self.config, self.sources),
+            Selector::Id(_) => Tags::load(&self.context.host),
+        };
+        Names::with_tags(&self.context.host, Some(&self.config), tags)
+    }
+
     /// The disk that is mounted under this name, even if its tag has moved since.
     pub fn locate_mounted(&self) -> Result<Attached> {
         let host = &self.context.host;
@@ -136,7 +145,12 @@ pub fn fresh_tags(context: &Context, config: &Config, sources: &Sources) -> Tags
             .and_then(|()| Tags::refresh(host, &search))
             .map(|_| Tags::load(host))
     } else {
-        search.run(host).and_then(|identity| Tags::learn(&mut Writer::new(host, true), &identity))
+        search.run(host).and_then(|identity| match (CURRENT.load(host)?, &identity.instance.uuid) {
+            (Some(current), other) if current.instance.uuid != *other => {
+                bail!("ignoring the tags of instance {other}, since this is {}", current.instance.uuid)
+            }
+            _ => Tags::learn(&mut Writer::new(host, true), &identity),
+        })
     };
     fetched.inspect_err(|error| log::warn!("{error:#}")).unwrap_or_else(|_| Tags::load(host))
 }
