@@ -1,12 +1,15 @@
 //! Small values that the config and the command line share.
 
+use crate::yaml::look_alike;
 use serde::{Deserialize, Serialize, Serializer};
 use std::fmt;
 use std::path::{Component, Path, PathBuf};
 use std::str::FromStr;
 
 pub fn one_line(text: &str) -> Result<String, &'static str> {
-    if text.contains(char::is_control) { Err("holds a control character") } else { Ok(text.to_owned()) }
+    // Pasted into a path or a region, a look-alike would name another one, and nobody could see why.
+    let flaw = text.contains(char::is_control).then_some("holds a control character").or(look_alike(text));
+    flaw.map_or_else(|| Ok(text.to_owned()), Err)
 }
 
 pub fn absolute_path(text: &str) -> Result<PathBuf, &'static str> {

@@ -24,7 +24,7 @@ fn inline(value: &Value) -> String {
 /// Quotes whatever any YAML reader might take for something other than this text.
 fn scalar(text: &str) -> String {
     let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '/')
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.".contains(c))
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.+".contains(c))
         && !["true", "false", "yes", "no", "on", "off", "y", "n", "null"].contains(&text.to_ascii_lowercase().as_str());
     let escape = |c: char| match c {
         '"' | '\\' => format!("\\{c}"),

@@ -7,7 +7,7 @@ mod parse;
 mod read;
 
 pub use emit::emit;
-pub use parse::{parse, parse_forgiving};
+pub use parse::{look_alike, parse, parse_forgiving};
 pub(crate) use read::choices;
 pub use read::{Choice, Fields};
 

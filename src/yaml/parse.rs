@@ -12,6 +12,16 @@ const MOST_DEPTH: usize = 32;
 const MOST_WEIGHT: usize = 4 << 20;
 const NODE_WEIGHT: usize = 100;
 
+/// What a web page or a word processor puts in place of a space or a quote, if `text` has any.
+pub fn look_alike(text: &str) -> Option<&'static str> {
+    text.chars().find_map(|c| match c {
+        '\u{a0}' | '\u{202f}' => Some("holds a no-break space; type a plain one"),
+        '\u{200b}' | '\u{2060}' | '\u{feff}' => Some("holds an invisible character; type it again"),
+        '\u{2018}'..='\u{201e}' => Some("holds a curly quote; type a straight one"),
+        _ => None,
+    })
+}
+
 pub fn parse(file: &str, bytes: &[u8]) -> Result<Node> {
     build(file, bytes, false)
 }
@@ -30,6 +40,7 @@ fn build(file: &str, bytes: &[u8], forgiving: bool) -> Result<Node> {
     }
     let mut builder = Builder {
         parser: Parser::new_from_str(&text),
+        text: &text,
         start: start.clone(),
         anchors: HashMap::new(),
         weight: 0,
@@ -52,6 +63,7 @@ fn build(file: &str, bytes: &[u8], forgiving: bool) -> Result<Node> {
 
 struct Builder<'a> {
     parser: Parser<'a, StrInput<'a>>,
+    text: &'a str,
     start: Place,
     anchors: HashMap<usize, Node>,
     weight: usize,
@@ -63,7 +75,13 @@ impl<'a> Builder<'a> {
         let place = |line: usize| Place { line, ..self.start.clone() };
         match self.parser.next_event() {
             Some(Ok((event, span))) => Ok((event, place(span.start.line()))),
-            Some(Err(error)) => Err(place(error.marker().line()).error(format!("not valid YAML: {}", error.info()))),
+            Some(Err(error)) => {
+                // The parser often stumbles only on a later line.
+                let mut lines = self.text.lines().zip(1..=error.marker().line());
+                let hint = lines.find_map(|(line, number)| Some(format!("\nline {number} {}", look_alike(line)?)));
+                let message = format!("not valid YAML: {}{}", error.info(), hint.unwrap_or_default());
+                Err(place(error.marker().line()).error(message))
+            }
             None => Ok((Event::StreamEnd, place(1))),
         }
     }
