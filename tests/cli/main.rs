@@ -1,0 +1,24 @@
+//! The built program, run under `--root`.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod disks;
+mod node;
+mod units;
+
+mod boot;
+mod clones;
+mod cloud_conf_file;
+mod config_errors;
+mod config_forms;
+mod drive_damage;
+mod drives;
+mod firmware;
+mod kubeadm;
+mod links;
+mod metadata_service;
+mod other_installers;
+mod tags;
+mod volume_decisions;
+mod volume_lookup;

@@ -1,0 +1,104 @@
+//! `volume path` and `volume list`.
+
+use crate::disks::SIZE;
+use crate::support::root::Root;
+use crate::support::{INSTANCE, document, volume_id};
+use serde_json::json;
+
+#[test]
+fn a_volume_is_found_by_each_way_to_name_it() {
+    let (node, id) = (Root::new(), volume_id(2));
+    node.config(&format!("volumes: {{etcd: {{id: {id}}}}}")).virtio("vdb", &volume_id(1));
+    node.virtio("vdc", &id);
+    for name in ["etcd", &id, &id.to_uppercase(), &id.replace('-', ""), &id[..20]] {
+        assert_eq!(node.run(&["volume", "path", name]).prints("/dev/vdc").stderr, "");
+    }
+    for name in ["etdc", &id[..19], &id[..30], "/dev/vdc", "tag:"] {
+        assert_eq!(node.run(&["volume", "path", name]).exits(2).stdout, "");
+    }
+}
+
+#[test]
+fn the_kernel_is_trusted_and_a_stale_link_is_not() {
+    let (node, id) = (Root::new(), volume_id(1));
+    let (disk, links) = (node.virtio("vdc", &id), node.path("/dev/disk/openstack/by-volume"));
+    node.virtio("vdb", &volume_id(2));
+    std::fs::create_dir_all(&links).unwrap();
+    std::os::unix::fs::symlink("../../../vdb", links.join(&id)).unwrap();
+    node.run(&["volume", "path", &id]).prints("/dev/vdc");
+    disk.detach();
+    node.run(&["volume", "path", &id]).exits(3);
+}
+
+#[test]
+fn no_match_lists_the_serials_that_were_seen() {
+    let node = Root::new();
+    node.virtio("vdb", &volume_id(2));
+    node.ata("sda", "QM00001");
+    let finished = node.run(&["volume", "path", &volume_id(1)]).exits(3).says(&volume_id(2)[..20]).says("QM00001");
+    assert_eq!(finished.stdout, "");
+}
+
+#[test]
+fn two_matches_are_refused_without_waiting() {
+    let (node, id) = (Root::new(), volume_id(1));
+    node.virtio("vdb", &id);
+    node.scsi("sda", &id, &id);
+    node.start(&format!("volume path {id} --wait forever")).finish().exits(4).says("/dev/vdb").says("/dev/sda");
+}
+
+#[test]
+fn a_whole_serial_must_match_in_full() {
+    let (node, id) = (Root::new(), volume_id(1));
+    let near = format!("{}f", &id[..35]);
+    node.scsi("sda", &near, &near[..20]);
+    node.run(&["volume", "path", &id]).exits(3).says(&near);
+    node.scsi("sdb", &id, &id[..20]);
+    node.run(&["volume", "path", &id]).prints("/dev/sdb");
+    node.run(&["volume", "path", &id[..20]]).exits(4);
+}
+
+#[test]
+fn a_wait_ends_when_the_volume_comes_or_the_time_is_up() {
+    let (node, id) = (Root::new(), volume_id(1));
+    node.nova(&format!("volume path {id} --wait 100ms")).exits(3);
+    let waiting = node.start(&format!("volume path {id} --wait forever")).waits_saying(&id);
+    node.virtio("vdb", &id);
+    waiting.finish().exits(0).says("/dev/vdb\n");
+}
+
+#[test]
+fn a_broken_config_does_not_stop_a_lookup() {
+    let (node, id) = (Root::instance(), volume_id(1));
+    node.virtio("vdb", &id);
+    node.config("volumes: [").run(&["volume", "path", &id]).prints("/dev/vdb");
+    node.nova("volume list").exits(0).says("/dev/vdb");
+    node.nova("volume path etcd").exits(2).says("not valid YAML");
+    node.config(&format!("volumes: {{etcd: {{id: {id}}}}}")).boot("").exits(0);
+    node.config("volumes: [").nova("volume path etcd").prints("/dev/vdb");
+}
+
+#[test]
+fn the_list_shows_each_volume_and_no_other_disk() {
+    let (node, id) = (Root::new(), volume_id(1));
+    node.virtio("vda", "");
+    assert_eq!(node.nova("volume list --json").exits(0).json(), json!([]));
+    let disk = node.virtio("vdb", &id).ext4();
+    node.shows_mount(&disk.number, "/dev/vdb", r"/srv/my\040data").config("volumes: {etcd: {tag: fast}}");
+    node.csi_stages(&volume_id(2)).scsi("sda", &volume_id(2), "");
+    node.nvme("nvme0n1", &volume_id(3));
+    node.drive_says(&document(INSTANCE, &[(&id, "fast")])).boot("").exits(0);
+
+    let list = node.keeps("/", || node.nova("volume list --json").exits(0).json());
+    let column = |key: &str| list.as_array().unwrap().iter().map(|row| row[key].clone()).collect::<serde_json::Value>();
+    assert_eq!(column("device"), json!(["/dev/nvme0n1", "/dev/sda", "/dev/vdb"]));
+    assert_eq!(column("id"), json!([&volume_id(3)[..20], volume_id(2), id]));
+    assert_eq!(column("name"), json!([null, null, "etcd"]));
+    assert_eq!(column("bus"), json!(["nvme", "scsi", "virtio"]));
+    assert_eq!(column("size"), json!([SIZE, SIZE, SIZE]));
+    assert_eq!(column("tags"), json!([[], [], ["fast"]]));
+    assert_eq!(column("content"), json!(["no signature", "no signature", "ext4"]));
+    assert_eq!(column("mounts"), json!([[], [], ["/srv/my data"]]));
+    assert_eq!(column("persistent_volume"), json!([null, "pvc-7", null]));
+    node.nova("volume list").exits(0).says(&id).says("32 MiB").says("pvc-7").never_says("/dev/vda");
+}
