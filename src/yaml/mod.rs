@@ -5,6 +5,7 @@
 mod emit;
 mod parse;
 mod read;
+mod spacing;
 
 pub use emit::emit;
 pub use parse::{look_alike, parse, parse_forgiving};

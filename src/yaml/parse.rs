@@ -1,6 +1,6 @@
 //! Builds the tree from the parser's events, within limits.
 
-use super::{Entry, Node, Place, Value};
+use super::{Entry, Node, Place, Value, spacing};
 use crate::text::{self, quoted};
 use anyhow::{Context, Result};
 use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
@@ -38,6 +38,7 @@ fn build(file: &str, bytes: &[u8], forgiving: bool) -> Result<Node> {
     if let Some(line) = text.lines().position(|line| line.contains('\0')) {
         return Err(Place { line: line + 1, ..start }.error("holds a NUL byte, so the file is damaged or is not text"));
     }
+    let text = spacing::completed(&text).unwrap_or(text);
     let mut builder = Builder {
         parser: Parser::new_from_str(&text),
         text: &text,

@@ -41,8 +41,9 @@ fn text_that_could_be_read_two_ways_is_refused_with_its_line() {
 fn characters_pasted_from_a_web_page_are_named() {
     refused("region:\u{a0}One\nkubelet: {}", 2, "line 1 holds a no-break space");
     refused("region: \u{201c}One\u{201d}", 1, "curly quote");
-    refused("volumes:\n  a:\n    tag: a\n    mount: /var/lib/etcd\u{a0}", 4, "no-break space");
-    refused("volumes:\n  a:\n    tag: a\n    mount: /var/lib/etcd\u{200b}", 4, "invisible");
+    for (pasted, cause) in [('\u{a0}', "no-break space"), ('\u{200b}', "invisible")] {
+        refused(&format!("volumes:\n  a:\n    tag: a\n    mount: /var/lib/etcd{pasted}"), 4, cause);
+    }
 }
 
 #[test]

@@ -79,6 +79,7 @@ fn each_way_to_save_or_spell_it_gives_the_same_config() {
         PLAIN.trim_end().into(),
         format!("---\n# ours\n{}...\n", PLAIN.replace('\n', "  # a note\n\n")),
         anchored.replace("format: if-blank\n", "<<: *new\n"),
+        PLAIN.replace("[metadata-service, dmi]", "[\nmetadata-service,\n  dmi\n]# a note"),
         PLAIN.replace(ID, &ID.to_uppercase()),
         PLAIN.replace(ID, &ID.replace('-', "")),
         PLAIN.replace('"', ""),

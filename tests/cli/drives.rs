@@ -91,7 +91,7 @@ fn ironics_drive_is_a_partition_of_the_root_disk() {
 fn a_drive_with_another_label_counts_only_when_it_is_named() {
     let node = Root::instance();
     node.burn(&node.virtio("vdb", "").image(), "cidata");
-    node.nova("provider-id --timeout 0").exits(3).says("config-2");
+    node.nova("provider-id --timeout 1s").exits(3).says("config-2");
     node.nova(&format!("provider-id --config-drive {}", node.typed("/dev/vdb"))).prints(&provider_id(INSTANCE));
 }
 
@@ -100,7 +100,7 @@ fn a_drive_on_a_cinder_volume_is_somebody_elses() {
     let node = Root::instance();
     node.burn_another_instances(&node.virtio("vda", &volume_id(1)).image());
     node.burn_another_instances(&node.scsi("sda", &volume_id(2), "drive-scsi0").partition(2).image());
-    node.nova("provider-id --timeout 0").exits(3).never_says(OTHER_INSTANCE);
+    node.nova("provider-id --timeout 1s").exits(3).never_says(OTHER_INSTANCE);
     node.burn(&node.virtio("vdb", "").image(), "config-2");
     node.finds_its_drive();
 }
@@ -110,7 +110,7 @@ fn a_drive_on_a_vmware_volume_that_the_config_names_is_somebody_elses() {
     let node = Root::instance();
     node.config(&format!("volumes: {{old: {{id: {}}}}}", volume_id(1)));
     node.burn_another_instances(&node.vmware("sdb", &volume_id(1)).image());
-    node.nova("provider-id --timeout 0").exits(3).never_says(OTHER_INSTANCE);
+    node.nova("provider-id --timeout 1s").exits(3).never_says(OTHER_INSTANCE);
 }
 
 #[test]

@@ -115,8 +115,7 @@ fn at_the_deadline_each_source_has_its_say() {
 
 #[test]
 fn no_default_address_is_asked_under_a_scratch_root() {
-    let node = Root::new();
-    node.nova("provider-id --timeout 0").exits(3).says("--root allows no default address");
+    Root::new().nova("provider-id --timeout 1s").exits(3).says("--root allows no default address");
 }
 
 #[test]

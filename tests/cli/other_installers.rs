@@ -78,6 +78,7 @@ fn a_provider_id_of_the_users_is_found_wherever_k3s_takes_it_from() {
     let id = provider_id(OTHER_INSTANCE);
     for (arguments, file, text) in [
         (String::new(), K3S_CONFIG, format!("kubelet-arg:\n  - provider-id={id}\n")),
+        (String::new(), K3S_CONFIG, format!("kubelet-arg: [\n  \"provider-id={id}\"\n]\n")),
         (String::new(), K3S_CONFIG, format!("kubelet-arg: --provider-id={id}\n")),
         (String::new(), "/etc/rancher/k3s/config.yaml.d/50.yml", format!("kubelet-arg+: [\"provider-id={id}\"]")),
         (String::new(), "/var/lib/rancher/k3s/agent/etc/kubelet.conf.d/50.conf", format!("providerID: {id}")),
