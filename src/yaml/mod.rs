@@ -5,9 +5,10 @@
 mod emit;
 mod parse;
 mod read;
+mod spacing;
 
 pub use emit::emit;
-pub use parse::{parse, parse_forgiving};
+pub use parse::{look_alike, parse, parse_forgiving};
 pub(crate) use read::choices;
 pub use read::{Choice, Fields};
 
