@@ -1,8 +1,11 @@
 //! cloud.conf, for the OpenStack cloud controller and Cinder CSI.
 
+mod credentials;
 mod file;
 mod gcfg;
+pub mod keys;
 
+pub use credentials::{CredentialSource, Credentials, global_settings};
 pub use file::{Outcome, update};
 
 use crate::config::{Config, Section, Source};

@@ -12,8 +12,32 @@ pub struct CloudConfig {
     pub paths: Vec<PathBuf>,
     pub mode: Mode,
     pub owner: Owner,
+    pub credentials: Option<CredentialFiles>,
     #[serde(serialize_with = "masked_sections")]
     pub sections: Vec<Section>,
+}
+
+/// Only their names. They are read when cloud.conf is written, so that a fault in them stops nothing else.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct CredentialFiles {
+    #[serde(flatten)]
+    pub file: CredentialFile,
+    pub password_file: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(untagged)]
+pub enum CredentialFile {
+    CloudsYaml {
+        #[serde(rename = "clouds-yaml")]
+        path: PathBuf,
+        cloud: Option<String>,
+    },
+    Openrc {
+        #[serde(rename = "openrc")]
+        path: PathBuf,
+    },
 }
 
 /// As typed. Whether cloud.conf can hold it is checked when that is written, so that it stops nothing else.
@@ -33,7 +57,7 @@ pub struct Setting {
 
 impl CloudConfig {
     pub fn read(node: Option<&Node>) -> Result<Self> {
-        let fields = Fields::new(node, &["paths", "mode", "owner", "sections"])?;
+        let fields = Fields::new(node, &["paths", "mode", "owner", "credentials", "sections"])?;
         let mut sections = Vec::new();
         for entry in fields.read("sections", Node::entries)?.unwrap_or_default() {
             read_section(entry, &mut sections)?;
@@ -43,6 +67,7 @@ impl CloudConfig {
             paths: paths.unwrap_or_else(|| vec!["/etc/kubernetes/cloud.conf".into()]),
             mode: fields.read("mode", Node::parse)?.unwrap_or(Mode(0o600)),
             owner: fields.read("owner", Node::parse)?.unwrap_or_else(Owner::root),
+            credentials: fields.read("credentials", CredentialFiles::read)?.flatten(),
             sections,
         })
     }
@@ -51,6 +76,26 @@ impl CloudConfig {
     pub fn is_secret(key: &str) -> bool {
         let key = key.to_ascii_lowercase();
         ["pass", "secret", "token", "trust"].iter().any(|word| key.contains(word))
+    }
+}
+
+impl CredentialFiles {
+    fn read(node: &Node) -> Result<Option<Self>> {
+        let fields = Fields::new(Some(node), &["clouds-yaml", "cloud", "openrc", "password-file"])?;
+        let filled = |key| fields.get(key).filter(|node| !node.text().is_ok_and(str::is_empty));
+        // Not `convert`, which would quote a password that was typed in place of its file.
+        let read_path = |node: &Node| values::absolute_path(node.text()?).map_err(|why| node.place.error(why));
+        let path = |key| filled(key).map(read_path).transpose();
+        let cloud = filled("cloud").map(|node| node.convert(values::one_line)).transpose()?;
+        let password_file = path("password-file")?;
+        let file = match (path("clouds-yaml")?, path("openrc")?) {
+            (Some(path), None) => CredentialFile::CloudsYaml { path, cloud },
+            (None, Some(path)) if cloud.is_none() => CredentialFile::Openrc { path },
+            (None, Some(_)) => return Err(node.place.error("`cloud` goes with `clouds-yaml`, not with `openrc`")),
+            (None, None) if cloud.is_none() && password_file.is_none() => return Ok(None),
+            _ => return Err(node.place.error("credentials need exactly one of `clouds-yaml` and `openrc`")),
+        };
+        Ok(Some(Self { file, password_file }))
     }
 }
 
