@@ -2,7 +2,7 @@
 
 use super::Run;
 use super::report::Step;
-use crate::cloud_config::{self, Outcome};
+use crate::cloud_config::{self, CloudConf, Outcome};
 use crate::config::{Config, Flavor};
 use crate::exit::Exit;
 use crate::gate;
@@ -38,10 +38,11 @@ pub fn cloud_config(run: &Run, config: &Config, identity: &Identity) -> Vec<Step
     if config.cloud_config.paths.is_empty() {
         return vec![Step::skipped(NAME, "no paths are configured")];
     }
-    let rendered = match cloud_config::render(config, Some(identity)) {
-        Ok(rendered) => rendered,
-        Err(error) => return vec![Step::new(NAME, Err(Exit::Failed.because(error)))],
-    };
+    let (rendered, warnings) =
+        match CloudConf::configured(run.host, config).and_then(|conf| conf.for_node(config, identity)) {
+            Ok(conf) => (conf.text(), conf.warnings),
+            Err(error) => return vec![Step::new(NAME, Err(Exit::Failed.because(error)))],
+        };
     let write = |path: &std::path::PathBuf| {
         let mut left_alone = false;
         let step = Step::writing(NAME, run, |writer| {
@@ -58,7 +59,9 @@ pub fn cloud_config(run: &Run, config: &Config, identity: &Identity) -> Vec<Step
         });
         if left_alone { step.but_skipped() } else { step }
     };
-    config.cloud_config.paths.iter().map(write).collect()
+    let mut steps: Vec<Step> = config.cloud_config.paths.iter().map(write).collect();
+    steps[0].warnings.extend(warnings);
+    steps
 }
 
 pub fn links(run: &Run, config: &Config, tags: Tags) -> Step {

@@ -47,6 +47,16 @@ impl Document {
         section.settings.iter().rfind(|(other, _)| other.eq_ignore_ascii_case(key)).map(|(_, value)| value.as_str())
     }
 
+    pub fn replace(&mut self, name: &str, key: &str, value: &str) {
+        let settings =
+            self.0.iter_mut().filter(|section| section.is(name, None)).flat_map(|section| &mut section.settings);
+        settings.filter(|(other, _)| other.eq_ignore_ascii_case(key)).for_each(|(_, old)| *old = value.into());
+    }
+
+    pub fn holds_secret(&self) -> bool {
+        self.0.iter().flat_map(|section| &section.settings).any(|(key, _)| CloudConfig::is_secret(key))
+    }
+
     pub fn render(&self) -> String {
         let section = |Section { name, subsection, settings }: &Section| {
             let subsection =

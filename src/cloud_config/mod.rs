@@ -4,46 +4,102 @@ mod credentials;
 mod file;
 mod gcfg;
 pub mod keys;
+pub mod secret;
+mod sections;
 
-pub use credentials::{CredentialSource, Credentials, global_settings};
+#[allow(unused_imports, reason = "for doctor")]
+pub use credentials::global_settings;
+pub use credentials::{CredentialSource, Credentials};
 pub use file::{Outcome, update};
 
-use crate::config::{Config, Section, Source};
+use crate::config::{Config, Source};
+use crate::exit::Exit;
+use crate::host::Host;
 use crate::identity::{DriveUse, Identity};
 use anyhow::Result;
 use gcfg::Document;
 
-/// Without an identity, the search order is left to the controllers' default.
-pub fn render(config: &Config, identity: Option<&Identity>) -> Result<String> {
-    let mut document = Document::default();
-    if let Some(region) = &config.region {
-        document.add("Global", None, "region", region)?;
-    }
-    for section in &config.cloud_config.sections {
-        add_section(&mut document, section, config.region.as_deref())?;
-    }
-    if let Some(identity) = identity.filter(|_| document.get("Metadata", "search-order").is_none()) {
-        document.add("Metadata", None, "search-order", search_order(config, identity))?;
-    }
-    Ok(document.render())
+/// The keys of `[Global]` that name a file, which the controllers open inside their pod.
+const FILE_KEYS: [&str; 3] = ["ca-file", "cert-file", "key-file"];
+
+pub struct CloudConf {
+    document: Document,
+    /// Less the settings that `sections` overrides.
+    credentials: Option<Credentials>,
+    pub warnings: Vec<String>,
 }
 
-fn add_section(document: &mut Document, section: &Section, region: Option<&str>) -> Result<()> {
-    let is_global = section.name.eq_ignore_ascii_case("Global") && section.subsection.is_none();
-    for setting in &section.settings {
-        for value in &setting.values {
-            match region.filter(|_| is_global && setting.key.eq_ignore_ascii_case("region")) {
-                Some(region) if region == value => {}
-                Some(region) => {
-                    return Err(setting.place.error(format!("this region is not the top-level one, {region}")));
-                }
-                None => document
-                    .add(&section.name, section.subsection.as_deref(), &setting.key, value)
-                    .map_err(|error| setting.place.error(error))?,
-            }
+impl CloudConf {
+    /// With the credentials that the config names, if any.
+    pub fn configured(host: &Host, config: &Config) -> Result<Self> {
+        Self::new(host, config, config.cloud_config.credentials.clone().map(CredentialSource::Files).as_ref())
+    }
+
+    pub fn new(host: &Host, config: &Config, source: Option<&CredentialSource>) -> Result<Self> {
+        let region = sections::region(config)?;
+        let mut credentials = source.map(|source| Credentials::load(host, source, region)).transpose()?;
+        let mut document = Document::default();
+        let mut warnings = Vec::new();
+        if let Some(credentials) = &mut credentials {
+            sections::refuse_second_login(config)?;
+            warnings.append(&mut credentials.warnings);
+            credentials.settings.retain(|(key, _)| *key == "region" || !sections::sets_global(config, key));
+            credentials.settings.iter().try_for_each(|(key, value)| document.add("Global", None, key, value))?;
+        } else if let Some(region) = region {
+            document.add("Global", None, "region", region)?;
+        }
+        warnings.extend(sections::add(&mut document, config)?);
+        Ok(Self { document, credentials, warnings })
+    }
+
+    /// Without an identity, the search order is left to the controllers' default.
+    pub fn for_node(mut self, config: &Config, identity: &Identity) -> Result<Self> {
+        if self.document.get("Metadata", "search-order").is_none() {
+            self.document.add("Metadata", None, "search-order", search_order(config, identity))?;
+        }
+        let mode = config.cloud_config.mode.0;
+        if self.document.holds_secret() && mode & 0o004 != 0 {
+            self.warnings.push(format!(
+                "mode {mode:04o} lets every user read the secret in cloud.conf; give a pod access with `owner` instead"
+            ));
+        }
+        let absent = self.files().filter(|(_, path, host)| !host.exists(path));
+        let absent: Vec<String> = absent
+            .map(|(key, path, _)| format!("{key} {path} is not on this node; the controllers need it in their pods"))
+            .collect();
+        self.warnings.extend(absent);
+        Ok(self)
+    }
+
+    pub fn text(&self) -> String {
+        self.document.render()
+    }
+
+    /// The key, path and whereabouts of each file that the credentials name.
+    fn files(&self) -> impl Iterator<Item = (&'static str, &str, &Host)> {
+        self.credentials.iter().flat_map(|Credentials { settings, files, .. }| {
+            let named = settings.iter().filter(|(key, _)| FILE_KEYS.contains(key));
+            named.map(move |(key, path)| (*key, path.as_str(), files))
+        })
+    }
+}
+
+/// Returns the warnings. A fault in the credentials is only that: a config is often checked where they are not.
+pub fn check(host: &Host, config: &Config) -> Result<Vec<String>> {
+    let bad = |error| Exit::BadInput.because(error);
+    let mut warnings = CloudConf::new(host, config, None).map_err(bad)?.warnings;
+    if config.cloud_config.credentials.is_some() {
+        sections::refuse_second_login(config).map_err(bad)?;
+        match CloudConf::configured(host, config) {
+            Ok(complete) => warnings = complete.warnings,
+            Err(error) => warnings.push(format!("`boot` could not write cloud.conf here: {error:#}")),
         }
     }
-    Ok(())
+    Ok(warnings)
+}
+
+pub fn render(config: &Config, _: Option<&Identity>) -> Result<String> {
+    Ok(CloudConf::new(&Host::new(None)?, config, None)?.text())
 }
 
 /// Leaves the drive out where there is none, since CSI would take any volume with its label for one.

@@ -108,8 +108,8 @@ fn read_section(entry: &Entry, sections: &mut Vec<Section>) -> Result<()> {
     let (name, subsection) =
         quoted_part.map_or((entry.key.as_str(), None), |(name, subsection)| (name, Some(subsection)));
     let mut add = |subsection: Option<&str>, entries: Vec<&Entry>| -> Result<()> {
-        let settings: Vec<Setting> =
-            entries.into_iter().filter(|entry| !entry.node.is_unset()).map(read_setting).collect::<Result<_>>()?;
+        let mut settings: Vec<Setting> = entries.into_iter().map(read_setting).collect::<Result<_>>()?;
+        settings.retain(|setting| setting.values.iter().any(|value| !value.is_empty()));
         if !settings.is_empty() {
             sections.push(Section { name: name.into(), subsection: subsection.map(Into::into), settings });
         }

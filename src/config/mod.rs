@@ -8,7 +8,7 @@ mod url;
 mod values;
 mod volumes;
 
-pub use cloud_config::{CloudConfig, CredentialFile, CredentialFiles, Section};
+pub use cloud_config::{CloudConfig, CredentialFile, CredentialFiles, Section, Setting};
 pub use files::DROP_IN_DIR;
 pub use url::MetadataUrl;
 pub use values::{Mode, Tag};
