@@ -84,7 +84,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
 
 fn check_config(context: &Context) -> Result<()> {
     let config = context.config()?;
-    crate::cloud_config::render(&config, None).map_err(|error| Exit::BadInput.because(error))?;
+    crate::cloud_config::check(&context.host, &config)?.iter().for_each(|warning| log::warn!("{warning}"));
     output::print(&crate::yaml::emit(&serde_json::to_value(&config)?))
 }
 

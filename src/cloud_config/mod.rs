@@ -98,10 +98,6 @@ pub fn check(host: &Host, config: &Config) -> Result<Vec<String>> {
     Ok(warnings)
 }
 
-pub fn render(config: &Config, _: Option<&Identity>) -> Result<String> {
-    Ok(CloudConf::new(&Host::new(None)?, config, None)?.text())
-}
-
 /// Leaves the drive out where there is none, since CSI would take any volume with its label for one.
 fn search_order(config: &Config, identity: &Identity) -> &'static str {
     match identity.drive {
