@@ -50,10 +50,12 @@ pub fn cloud_config(run: &Run, config: &Config, identity: &Identity) -> Vec<Step
                 Outcome::Current => Ok(Done::saying(path.display().to_string())),
                 Outcome::LeftAlone(why) => {
                     left_alone = true;
-                    Ok(Done::saying(format!(
+                    let message = format!(
                         "left {} alone: {why}\nremove it to have it written, or set `cloud-config: {{paths: []}}`",
                         path.display()
-                    )))
+                    );
+                    let warnings = cloud_config::other_region(run.host, path, config).into_iter().collect();
+                    Ok(Done { warnings, ..Done::saying(message) })
                 }
             }
         });

@@ -1,9 +1,10 @@
 //! Keeps cloud.conf up to date, but only where it is still exactly what novanode wrote.
 
 use super::gcfg;
-use crate::config::CloudConfig;
-use crate::host::unless_missing;
+use crate::config::{CloudConfig, Config};
 use crate::host::write::{Content, Writer};
+use crate::host::{Host, unless_missing};
+use crate::text::quoted;
 use anyhow::Result;
 use sha2::{Digest, Sha256};
 use std::path::Path;
@@ -52,4 +53,17 @@ pub fn update(writer: &mut Writer, path: &Path, text: &str, config: &CloudConfig
         Content { text: &sealed(text), mode: config.mode.0, owner: Some(config.owner.resolve(host)?), mask },
     )?;
     Ok(Outcome::Current)
+}
+
+/// A warning about a file that was left alone.
+pub fn other_region(host: &Host, path: &Path, config: &Config) -> Option<String> {
+    let (ours, text) = (config.region.as_deref()?, host.read_text(path).ok()??);
+    let theirs = gcfg::region(&text).filter(|theirs| *theirs != ours)?;
+    let consequence = config.provider_id_region().map_or("", |_| ", so OCCM would reject this node's provider ID");
+    Some(format!(
+        "{} has the region {} and the config has {}{consequence}\nmake them the same; letter case counts",
+        path.display(),
+        quoted(theirs),
+        quoted(ours)
+    ))
 }

@@ -10,7 +10,7 @@ mod sections;
 #[allow(unused_imports, reason = "for doctor")]
 pub use credentials::global_settings;
 pub use credentials::{CredentialSource, Credentials};
-pub use file::{Outcome, update};
+pub use file::{Outcome, other_region, update};
 
 use crate::config::{Config, Source};
 use crate::exit::Exit;
@@ -52,7 +52,7 @@ impl CloudConf {
         Ok(Self { document, credentials, warnings })
     }
 
-    /// Without an identity, the search order is left to the controllers' default.
+    /// Adds what only the node knows.
     pub fn for_node(mut self, config: &Config, identity: &Identity) -> Result<Self> {
         if self.document.get("Metadata", "search-order").is_none() {
             self.document.add("Metadata", None, "search-order", search_order(config, identity))?;
