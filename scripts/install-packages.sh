@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the Debian or Ubuntu packages that a make target needs. None of them starts a service.
-# Usage: install-packages.sh build|check|guest
+# Usage: install-packages.sh build|check|cloud-conf|guest
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 . "$(dirname "$0")/common.sh"
@@ -9,9 +9,10 @@ wanted=(binutils gcc libc6-dev libblkid-dev libclang-dev pkg-config)
 case ${1:-} in
   build) ;;
   check) wanted+=(dosfstools e2fsprogs genisoimage libudev-dev mtools shellcheck) ;;
+  cloud-conf) wanted+=(ca-certificates curl golang-go golang-gopkg-gcfg.v1-dev iproute2 libudev-dev python3-venv) ;;
   guest) wanted+=(ca-certificates curl debian-archive-keyring dosfstools e2fsprogs fdisk genisoimage iproute2 libudev-dev mtools
     mmdebstrap qemu-system-x86) ;;
-  *) fail "usage: $0 build|check|guest" ;;
+  *) fail "usage: $0 build|check|cloud-conf|guest" ;;
 esac
 
 if ! command -v apt-get >/dev/null; then
