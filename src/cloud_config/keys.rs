@@ -182,3 +182,19 @@ pub fn with_lower_case_id(key: &str, value: &str) -> String {
     let is_generated = matches!(value.len(), 32 | 36 | 64) && value.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
     if is_generated && key.to_ascii_lowercase().ends_with("-id") { value.to_ascii_lowercase() } else { value.into() }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::SECTIONS;
+    use crate::config::CloudConfig;
+
+    #[test]
+    fn only_secrets_are_masked_even_when_misspelt() {
+        let keys = SECTIONS.iter().flat_map(|section| section.keys).map(|&(key, _)| key);
+        assert_eq!(
+            keys.filter(|key| CloudConfig::is_secret(key)).collect::<Vec<_>>(),
+            ["password", "token", "trust-id", "trustee-id", "trustee-password", "application-credential-secret"]
+        );
+        assert!(["Pasword", "psasword", "application-credential-secert"].into_iter().all(CloudConfig::is_secret));
+    }
+}

@@ -75,7 +75,9 @@ impl CloudConfig {
     /// Errs toward hiding, so that a misspelt key does not show its secret either.
     pub fn is_secret(key: &str) -> bool {
         let key = key.to_ascii_lowercase();
-        ["pass", "secret", "token", "trust"].iter().any(|word| key.contains(word))
+        let is_near = |word: &str| ["password", "secret"].iter().any(|real| strsim::osa_distance(word, real) <= 2);
+        ["pass", "pwd", "secret", "token", "trust"].iter().any(|word| key.contains(word))
+            || key.split(['-', '_']).any(is_near)
     }
 }
 

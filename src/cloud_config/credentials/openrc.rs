@@ -148,7 +148,7 @@ impl Script {
         }
         let prefix = words.iter().take_while(|word| assignment(word).is_some()).count();
         let [name, arguments @ ..] = &words[prefix..] else {
-            words.iter().for_each(|word| self.assign_all(std::slice::from_ref(word), runs));
+            words.chunks(1).for_each(|word| self.assign_all(word, runs));
             return Ok(());
         };
         let is_option = |word: &&Word| bare(word).is_some_and(|text| text.starts_with('-'));
@@ -174,6 +174,7 @@ impl Script {
             "unset" if has_only(&["-v"]) => return operands.iter().try_for_each(|word| self.unset(word, runs)),
             "exit" | "return" if runs == Runs::Surely => self.has_ended = true,
             "exit" | "return" => self.may_have_ended = true,
+            "printf" if !has_only(&["--"]) => return Err(NOT_UNDERSTOOD),
             "source" | "." | "eval" | "export" | "declare" | "typeset" | "readonly" => return Err(NOT_UNDERSTOOD),
             // Elsewhere, an unknown command is more likely a setting that was typed wrongly.
             name if runs == Runs::Perhaps || HARMLESS.contains(&name) => {}
