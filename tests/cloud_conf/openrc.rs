@@ -98,6 +98,7 @@ fn what_only_a_shell_could_know_is_an_error_with_its_line() {
         ("export OS_PASSWORD= hunter2", "no space around the ="),
         ("$env:OS_PASSWORD=\"hunter2\"", "cannot follow"),
         ("OS_PASSWORD=old; printf -v OS_PASSWORD hunter2", "cannot follow"),
+        ("export OS_PASSWORD=hunter2;;", "cannot follow"),
         ("source ~/hunter2", "cannot follow"),
         ("export OS_PASSWORD=pa&hunter2", "condition"),
         ("[ -f /x ] && export OS_PASSWORD=hunter2", "condition"),

@@ -73,6 +73,9 @@ impl Script {
             let runs = if is_chained { Runs::Perhaps } else { Runs::Surely };
             script.command(&words, runs, end).map_err(|why| (line, why))?;
             match end {
+                End::CaseItem if script.blocks.last().is_none_or(|block| block.closer != "esac") => {
+                    return Err((line, NOT_UNDERSTOOD));
+                }
                 End::OpenParenthesis => script.open(")", Runs::Perhaps),
                 // Otherwise it ends a pattern of `case`.
                 End::CloseParenthesis => drop(script.blocks.pop_if(|block| block.closer == ")")),

@@ -33,6 +33,8 @@ pub enum End {
     Condition,
     /// `|` or `&`, which put the command in a shell of its own.
     Fork,
+    /// `;;`.
+    CaseItem,
     OpenParenthesis,
     CloseParenthesis,
 }
@@ -106,6 +108,7 @@ impl Scanner<'_> {
                 Some(' ' | '\t') => {}
                 Some('#') => while self.next_if(|c| c != '\n').is_some() {},
                 Some(c @ ('&' | '|')) => break if self.eat(c) { End::Condition } else { End::Fork },
+                Some(';') if self.eat(';') => break End::CaseItem,
                 Some('(') => break End::OpenParenthesis,
                 Some(')') => break End::CloseParenthesis,
                 None if self.chars.peek().is_some() => {
