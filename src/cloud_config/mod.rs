@@ -7,8 +7,6 @@ pub mod keys;
 pub mod secret;
 mod sections;
 
-#[allow(unused_imports, reason = "for doctor")]
-pub use credentials::global_settings;
 pub use credentials::{CredentialSource, Credentials};
 pub use file::{Outcome, other_region, update};
 

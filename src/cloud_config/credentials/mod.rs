@@ -36,12 +36,6 @@ pub struct Credentials {
     pub warnings: Vec<String>,
 }
 
-/// The keys and values for `[Global]`, in the source's own region.
-#[allow(dead_code, reason = "for doctor")]
-pub fn global_settings(host: &Host, source: &CredentialSource) -> Result<Vec<(&'static str, String)>> {
-    Ok(Credentials::load(host, source, None)?.settings)
-}
-
 impl Credentials {
     /// A `region` chooses among those of the source, and must be one of them if there are any.
     pub fn load(host: &Host, source: &CredentialSource, region: Option<&str>) -> Result<Self> {
