@@ -47,6 +47,16 @@ impl Document {
         section.settings.iter().rfind(|(other, _)| other.eq_ignore_ascii_case(key)).map(|(_, value)| value.as_str())
     }
 
+    pub fn replace(&mut self, name: &str, key: &str, value: &str) {
+        let settings =
+            self.0.iter_mut().filter(|section| section.is(name, None)).flat_map(|section| &mut section.settings);
+        settings.filter(|(other, _)| other.eq_ignore_ascii_case(key)).for_each(|(_, old)| *old = value.into());
+    }
+
+    pub fn holds_secret(&self) -> bool {
+        self.0.iter().flat_map(|section| &section.settings).any(|(key, _)| CloudConfig::is_secret(key))
+    }
+
     pub fn render(&self) -> String {
         let section = |Section { name, subsection, settings }: &Section| {
             let subsection =
@@ -70,6 +80,23 @@ fn check_name(name: &str) -> Result<()> {
 /// Unquoted, a `#` or `;` would cut the value short. These four are the only escapes that gcfg knows.
 fn quote(value: &str) -> String {
     format!("\"{}\"", value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n").replace('\t', "\\t"))
+}
+
+/// The region in somebody else's file, where it is written plainly enough to be sure of.
+pub fn region(text: &str) -> Option<&str> {
+    let (mut is_global, mut region) = (false, None);
+    for line in text.lines().filter_map(|line| line.split(['#', ';']).next()).map(str::trim) {
+        if line.starts_with('[') {
+            is_global = line.trim_matches(['[', ']', ' ']).eq_ignore_ascii_case("Global");
+        } else if let Some((key, value)) = line.split_once('=')
+            && is_global
+            && key.trim().eq_ignore_ascii_case("region")
+        {
+            let value = value.trim();
+            region = Some(value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(value));
+        }
+    }
+    region.filter(|region| !region.is_empty() && !region.contains(['"', '\\']))
 }
 
 /// Hides the secrets in a document that `render` wrote.
