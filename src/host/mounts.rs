@@ -47,7 +47,7 @@ impl Mounts {
     }
 
     /// By number, or for Btrfs, which makes up numbers of its own, by name.
-    pub fn of_device<'a>(&'a self, number: Option<String>, node: PathBuf) -> impl Iterator<Item = &'a Mount> {
+    pub fn of_device(&self, number: Option<String>, node: PathBuf) -> impl Iterator<Item = &Mount> {
         self.iter().filter(move |mount| {
             Some(&mount.device) == number.as_ref() || mount.device.starts_with("0:") && mount.source == node
         })

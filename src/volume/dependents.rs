@@ -6,8 +6,11 @@ use crate::host::Host;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-/// A service, its usual directory, and the file and key that move it.
-const DATA_DIRS: [(&str, &str, &[(&str, &str)]); 4] = [
+/// A file, and a key in it.
+type Setting = (&'static str, &'static str);
+
+/// A service, its usual directory, and the settings that move it.
+const DATA_DIRS: [(&str, &str, &[Setting]); 4] = [
     ("containerd.service", "/var/lib/containerd", &[("/etc/containerd/config.toml", "root")]),
     (
         "crio.service",

@@ -68,7 +68,10 @@ fn set_access(
 
 /// With a `context=` option the mount has one label throughout, and files cannot be given others.
 pub fn needs_labels(host: &Host, volume: &Volume) -> bool {
-    host.exists("/sys/fs/selinux/enforce") && !super::option_words(volume).any(|word| word.starts_with("context="))
+    // A kernel can have SELinux on a system that has no policy for it.
+    host.exists("/sys/fs/selinux/enforce")
+        && host.exists("/etc/selinux/config")
+        && !super::option_words(volume).any(|word| word.starts_with("context="))
 }
 
 /// Only where the top label is wrong, so that a volume in use is not walked at every boot.

@@ -305,16 +305,16 @@ fn fstab_keeps_its_mounts_and_still_gets_a_gate(guest: &mut Guest) {
     guest.sh("rm /etc/novanode/config.yaml.d/adopted.yaml");
 }
 
-/// The guest has no SELinux, so both its switch and restorecon are stand-ins.
+/// The guest's kernel has SELinux but no policy, so restorecon is a stand-in.
 fn selinux_labels_are_restored(guest: &mut Guest) {
     let (disk, _) = blank(guest, 20);
     let mount = format!("novanode volume mount {} /srv/labelled --format if-blank", disk.id);
-    guest.sh("mount -t tmpfs stand-in /sys/fs; mkdir /sys/fs/selinux; touch /sys/fs/selinux/enforce");
+    guest.sh("test -e /sys/fs/selinux/enforce; mkdir -p /etc/selinux; touch /etc/selinux/config");
     guest.try_sh(&mount).exits(1).says("restorecon is not installed");
     guest.write(
         "/usr/local/sbin/restorecon",
         "#!/bin/sh\necho \"$* $(findmnt -no FSTYPE \"$2\")\" | tee -a /run/relabelled",
     );
-    guest.sh(&format!("chmod +x /usr/local/sbin/restorecon; {mount}; umount /sys/fs"));
+    guest.sh(&format!("chmod +x /usr/local/sbin/restorecon; {mount}; rm /etc/selinux/config"));
     assert_eq!(guest.sh("tail -1 /run/relabelled"), "-R /srv/labelled ext4");
 }

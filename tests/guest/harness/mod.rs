@@ -25,9 +25,9 @@ use std::time::Instant;
 macro_rules! scenarios {
     ($guest:ident: $($scenario:ident $(($($argument:expr),*))?),+ $(,)?) => {
         $(
-            $guest.announce(stringify!($scenario));
-            $scenario(&mut $guest $($(, $argument)*)?);
+            $guest.play(stringify!($scenario), |guest| $scenario(guest $($(, $argument)*)?));
         )+
+        $guest.conclude();
     };
 }
 pub(crate) use scenarios;
@@ -59,6 +59,7 @@ pub struct Guest {
     pub dir: PathBuf,
     name: &'static str,
     created: Instant,
+    failed: Vec<&'static str>,
     running: Option<Running>,
 }
 
@@ -78,6 +79,7 @@ impl Guest {
             dir,
             name,
             created,
+            failed: Vec::new(),
             running: None,
         };
         guest.replace_root_disk();
@@ -130,6 +132,26 @@ impl Guest {
     pub fn announce(&self, what: &str) {
         let line = format!("  {:4}s {}: {}\n", self.created.elapsed().as_secs(), self.name, what.replace('_', " "));
         std::io::stderr().write_all(line.as_bytes()).unwrap();
+    }
+
+    /// With NOVANODE_KEEP_GOING set, the later scenarios still run after a failure, which saves boots while debugging.
+    pub fn play(&mut self, name: &'static str, scenario: impl FnOnce(&mut Self)) {
+        self.announce(name);
+        if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| scenario(self))).is_err() {
+            self.failed.push(name);
+            let journal =
+                self.running.as_mut().map(|running| running.agent.try_run("journalctl -b -o short-monotonic"));
+            if let Some(Ok(journal)) = journal {
+                fs::write(self.dir.join(format!("{name}.log")), journal.stdout).unwrap();
+            }
+            if std::env::var_os("NOVANODE_KEEP_GOING").is_none() {
+                self.conclude();
+            }
+        }
+    }
+
+    pub fn conclude(&self) {
+        assert!(self.failed.is_empty(), "failed: {:?}", self.failed);
     }
 
     /// An ISO config drive, not yet plugged in.
@@ -222,13 +244,6 @@ impl Drop for Guest {
         if !std::thread::panicking() {
             self.running = None;
             return fs::remove_dir_all(&self.dir).unwrap();
-        }
-        if let Some(journal) = self
-            .running
-            .as_mut()
-            .and_then(|running| running.agent.try_run("journalctl -b --no-pager -o short-monotonic").ok())
-        {
-            let _ = fs::write(self.dir.join("journal.log"), journal.stdout);
         }
         eprintln!("the guest's disks and logs are kept in {}", self.dir.display());
     }
