@@ -28,6 +28,7 @@ check: lint quick-test
 
 lint:
 	scripts/install-packages.sh check
+	cargo clippy --version && cargo fmt --version || rustup component add clippy rustfmt
 	cargo fmt --check
 	cargo clippy --locked --all-targets --test cloud_conf --test guest -- -D warnings
 	shellcheck --external-sources $(SHELL_SCRIPTS)

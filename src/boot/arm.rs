@@ -2,7 +2,8 @@
 
 use super::Run;
 use super::report::Step;
-use crate::config::{self, Config, Volumes};
+use crate::config::{self, Config, Selector, Volume, Volumes};
+use crate::exit::Exit;
 use crate::gate::{SERVICE, drop_in};
 use crate::host::Host;
 use crate::host::lock::Lock;
@@ -129,6 +130,25 @@ fn overlay(mut active: Volumes, wanted: &Volumes, warnings: &mut Vec<String>) ->
         }
     }
     active
+}
+
+/// A step for each volume whose declared disk will not be at its declared paths before the next reboot.
+pub fn deferred(declared: &Volumes, active: &Volumes) -> Vec<Step> {
+    let is_met = |wanted: &Volume, mounted: &Volume| {
+        let is_same_disk = match (&wanted.selector, &mounted.selector) {
+            (Selector::Id(one), Selector::Id(two)) => one.matches(two),
+            (one, two) => one == two,
+        };
+        is_same_disk
+            && wanted.partition == mounted.partition
+            && (wanted.mount.is_none() || wanted.mount == mounted.mount)
+            && wanted.binds.iter().all(|(name, bind)| mounted.binds.get(name).is_some_and(|old| old.path == bind.path))
+    };
+    let unmet = declared
+        .iter()
+        .filter(|(_, wanted)| wanted.is_to_be_mounted() && !active.values().any(|mounted| is_met(wanted, mounted)));
+    let why = "it is not mounted as it is now declared, and will be at the next reboot";
+    unmet.map(|(name, _)| Step::new(&format!("volume {name}"), Err(Exit::NotYet.because(why)))).collect()
 }
 
 fn guard_mount_points(writer: &mut Writer, volumes: &Volumes, idle: &[String], done: &mut Done) {

@@ -7,7 +7,7 @@ mod steps;
 
 pub use report::{Status, Step};
 
-use crate::config::Config;
+use crate::config::{Config, Volumes};
 use crate::exit::{Exit, stop};
 use crate::gate::{self, release::release};
 use crate::host::Host;
@@ -35,10 +35,10 @@ pub struct Report {
     pub lacks_identity: bool,
 }
 
-/// The plan in force, and whether it is the config's own or one that stands in for it.
 struct Armed {
     plan: Config,
-    is_stand_in: bool,
+    /// None if the config is broken, and the plan stands in for it.
+    declared: Option<Volumes>,
 }
 
 impl Run<'_> {
@@ -49,7 +49,7 @@ impl Run<'_> {
 
     pub fn all(&self) -> Result<Report> {
         let (first, armed) = self.arm()?;
-        let Some(Armed { plan, is_stand_in }) = armed else {
+        let Some(Armed { plan, declared }) = armed else {
             return Ok(Report { steps: vec![first], lacks_identity: false });
         };
         let running = (!self.dry_run).then(|| Lock::shared(self.host, gate::BOOT_LOCK)).transpose()?;
@@ -59,7 +59,7 @@ impl Run<'_> {
         let ((identity, identity_steps), mut volume_steps) = std::thread::scope(|scope| {
             let volumes = scope.spawn(|| if self.dry_run { Vec::new() } else { self.mount_volumes(&plan, &search) });
             (
-                self.identify(&plan, is_stand_in, &search, &mut tags),
+                self.identify(&plan, declared.is_none(), &search, &mut tags),
                 volumes.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
             )
         });
@@ -67,6 +67,10 @@ impl Run<'_> {
             volume_steps = self.foretell_volumes(&plan, &tags);
         } else {
             tags = Tags::load(self.host);
+        }
+        for deferred in declared.iter().flat_map(|declared| arm::deferred(declared, &plan.volumes)) {
+            volume_steps.retain(|step| step.name != deferred.name || step.exit.is_some());
+            volume_steps.push(deferred);
         }
         let mut steps = vec![first];
         steps.extend(identity_steps);
@@ -105,13 +109,13 @@ impl Run<'_> {
                     step.warnings
                         .push("--config is for this run only; at the next boot, /etc/novanode applies instead".into());
                 }
-                Ok((step, Some(Armed { plan, is_stand_in: false })))
+                Ok((step, Some(Armed { plan, declared: Some(config.volumes) })))
             }
             Err(error) if self.config_file.is_some() => Ok((Step::new("config", Err(error)), None)),
             Err(error) => {
                 let (consequence, plan) = arm::fall_back(self);
                 let step = Step::new("config", Err(Exit::BadInput.because(format!("{error:#}\n{consequence}"))));
-                Ok((step, plan.map(|plan| Armed { plan, is_stand_in: true })))
+                Ok((step, plan.map(|plan| Armed { plan, declared: None })))
             }
         }
     }

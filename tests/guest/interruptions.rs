@@ -107,9 +107,9 @@ fn a_disk_that_dies_at_any_write_is_finished_later(guest: &mut Guest, filesystem
 
 /// Runs `boot` with a `tool` that does its work by `script` and then kills its caller.
 fn kill_in(guest: &mut Guest, tool: &str, script: &str) {
-    guest.write(&format!("/run/killer/{tool}"), &format!("#!/bin/sh\n{script}\nsync\nkill -9 $PPID"));
-    guest.try_sh(&format!("chmod +x /run/killer/{tool}; PATH=/run/killer:$PATH novanode boot")).exits(137);
-    guest.sh("rm -r /run/killer");
+    guest.write(&format!("/opt/killer/{tool}"), &format!("#!/bin/sh\n{script}\nsync\nkill -9 $PPID"));
+    guest.try_sh(&format!("chmod +x /opt/killer/{tool}; PATH=/opt/killer:$PATH novanode boot")).exits(137);
+    guest.sh("rm -r /opt/killer");
 }
 
 fn plug_quietly(guest: &mut Guest, disk: &Disk) -> String {

@@ -56,18 +56,18 @@ fn nothing_is_touched_without_leave_or_tools(guest: &mut Guest) {
 
 /// A mkfs that waits for the test before it starts.
 fn udev_is_locked_out_and_a_reused_name_misleads_nothing(guest: &mut Guest) {
-    guest.write("/run/slow/mkfs.ext4", "#!/bin/sh\ntouch /run/slow/waiting\nuntil [ -e /run/slow/go ]; do sleep 0.2; done\nexec /sbin/mkfs.ext4 \"$@\"");
+    guest.write("/opt/slow/mkfs.ext4", "#!/bin/sh\ntouch /opt/slow/waiting\nuntil [ -e /opt/slow/go ]; do sleep 0.2; done\nexec /sbin/mkfs.ext4 \"$@\"");
     let (disk, device) = blank(guest, 2);
     let mount = format!("novanode volume mount {} /srv/plain --format if-blank", disk.id);
     guest.sh(&format!(
-        "chmod +x /run/slow/mkfs.ext4; (PATH=/run/slow:$PATH {mount} || echo $? >/run/slow/status) >/dev/null 2>&1 &"
+        "chmod +x /opt/slow/mkfs.ext4; (PATH=/opt/slow:$PATH {mount} || echo $? >/opt/slow/status) >/dev/null 2>&1 &"
     ));
-    guest.until("test -e /run/slow/waiting");
+    guest.until("test -e /opt/slow/waiting");
     assert!(!guest.holds(&format!("flock --shared --nonblock {device} true")));
     guest.detach(&disk);
     let (stranger, other) = blank(guest, 3);
-    guest.sh(&format!("[ -e {device} ] || cp -a {other} {device}; touch /run/slow/go"));
-    assert_eq!(guest.until("grep . /run/slow/status"), "1");
+    guest.sh(&format!("[ -e {device} ] || cp -a {other} {device}; touch /opt/slow/go"));
+    assert_eq!(guest.until("grep . /opt/slow/status"), "1");
     assert_eq!((guest.count(&stranger, "wr_operations"), guest.source_of("/srv/plain")), (0, String::new()));
     guest.sh(&format!("[ {device} = {other} ] || rm {device}"));
 

@@ -121,7 +121,7 @@ fn state(guest: &mut Guest) -> (String, [String; 2]) {
 fn edits_and_garbage_stop_and_unmount_nothing(guest: &mut Guest, etcd: &Disk, data: &Disk) {
     let before = state(guest);
     let edits = [
-        (config(etcd, data).replace(&etcd.id, &volume_id(9)), 0, "its change waits for the next reboot"),
+        (config(etcd, data).replace(&etcd.id, &volume_id(9)), 3, "its change waits for the next reboot"),
         ("{}".to_owned(), 0, "stays mounted until the next reboot"),
         (config(etcd, data), 0, "in force"),
         ("volumes: [garbage".to_owned(), 2, "the last applied config stays in force"),

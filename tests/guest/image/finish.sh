@@ -23,6 +23,10 @@ systemctl --quiet enable systemd-networkd.service guest-agent.service
 systemctl --quiet mask apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer e2scrub_all.timer e2scrub_reap.service \
   fstrim.timer getty-static.service getty@tty1.service serial-getty@ttyS0.service lvm2-monitor.service \
   networking.service cloud-init-hotplugd.socket
+mkdir -p /etc/systemd/system-generators
+for generator in sysv gpt-auto cryptsetup veritysetup integritysetup bless-boot hibernate-resume rc-local run system-update getty; do
+  ln -s /dev/null "/etc/systemd/system-generators/systemd-$generator-generator"
+done
 ln -s /dev/null /etc/udev/rules.d/64-md-raid-assembly.rules
 ln -s /dev/null /etc/udev/rules.d/69-lvm.rules
 
