@@ -65,7 +65,8 @@ impl Cluster {
         // A joining node gets these settings, so they must name its paths and not this machine's.
         let file = self.dir.join("kubeadm.yaml");
         let config = fs::read_to_string(&file).unwrap().replace(self.dir.to_str().unwrap(), "/etc/kubernetes");
-        let kubelet = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\nresolvConf: /etc/resolv.conf";
+        let kubelet =
+            "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\nresolvConf: /etc/resolv.conf";
         fs::write(&file, format!("{config}---\n{kubelet}\n")).unwrap();
         self.kubeadm("init phase upload-config all --kubeconfig=super-admin.conf");
         self.kubeadm("init phase bootstrap-token --kubeconfig=super-admin.conf");

@@ -3,7 +3,9 @@
 use super::Guest;
 use crate::support::process::{run, tool};
 use crate::support::{eventually, volume_id};
+use nix::unistd::{Whence, lseek};
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
@@ -86,9 +88,18 @@ impl Disk {
         self.open().write_all_at(bytes, offset).unwrap();
     }
 
-    /// Of every byte.
+    /// Of every block that is not zeros, with its place. Holes are skipped, since reading them is slow.
     pub fn checksum(&self) -> String {
-        run(tool("cksum").stdin(self.open()))
+        let (file, mut digest, mut next) = (self.open(), Sha256::new(), 0);
+        let mut block = [0; 4096];
+        while let Ok(at) = lseek(&file, next, Whence::SeekData) {
+            file.read_exact_at(&mut block, at as u64).unwrap();
+            if block != [0; 4096] {
+                digest.update([&at.to_le_bytes()[..], &block].concat());
+            }
+            next = at + 4096;
+        }
+        format!("{:x?}", digest.finalize())
     }
 
     pub fn short_id(&self) -> &str {
