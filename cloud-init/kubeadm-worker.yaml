@@ -13,6 +13,8 @@ runcmd:
   - set -e
   - curl --fail --silent --show-error --location --retry 5 --output /run/novanode.deb PACKAGE_URL
   - dpkg --install /run/novanode.deb
-  - novanode boot --timeout forever
+  # What boot cannot finish now goes on in the background. The target waits for the identity and every volume.
+  - novanode boot || true
+  - systemctl start novanode-ready.target
   - systemctl enable kubelet
   - kubeadm join API_SERVER --token JOIN_TOKEN --discovery-token-ca-cert-hash CA_HASH

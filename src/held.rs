@@ -1,5 +1,6 @@
 //! The services that novanode has kept down. Only these are ever started by it.
 
+use crate::host::systemd::Systemd;
 use crate::host::write::create_dirs;
 use crate::host::{Host, unless_missing};
 use anyhow::Result;
@@ -10,13 +11,25 @@ const DIR: &str = "/run/novanode/held";
 pub enum Hold {
     /// Its gate failed a start. If it is found stopped and not failed, an operator has stopped it since.
     AtGate,
-    /// We stopped it, when its disk was pulled.
-    Stopped,
+    /// It was stopped because its disk was pulled.
+    Stopped { was_enabled: bool },
 }
+
+const WORDS: [(Hold, &str); 3] = [
+    (Hold::AtGate, ""),
+    (Hold::Stopped { was_enabled: false }, "stopped"),
+    (Hold::Stopped { was_enabled: true }, "stopped while enabled"),
+];
 
 pub fn mark(host: &Host, unit: &str, hold: Hold) -> Result<()> {
     create_dirs(&host.path(DIR))?;
-    Ok(fs_err::write(host.path(DIR).join(unit), if hold == Hold::Stopped { "stopped" } else { "" })?)
+    let word = WORDS.iter().find(|(other, _)| *other == hold).map_or("", |(_, word)| word);
+    Ok(fs_err::write(host.path(DIR).join(unit), word)?)
+}
+
+pub fn mark_stopped(host: &Host, unit: &str) -> Result<()> {
+    let state = Systemd::of(host).map(|systemd| systemd.state(unit)).transpose()?;
+    mark(host, unit, Hold::Stopped { was_enabled: state.is_some_and(|state| state.is_enabled) })
 }
 
 pub fn clear(host: &Host, unit: &str) -> Result<()> {
@@ -24,7 +37,8 @@ pub fn clear(host: &Host, unit: &str) -> Result<()> {
 }
 
 pub fn of(host: &Host, unit: &str) -> Option<Hold> {
-    host.attribute(format!("{DIR}/{unit}")).map(|text| if text.is_empty() { Hold::AtGate } else { Hold::Stopped })
+    let text = host.attribute(format!("{DIR}/{unit}"))?;
+    WORDS.iter().find(|(_, word)| *word == text).map(|(hold, _)| *hold)
 }
 
 pub fn all(host: &Host) -> Result<Vec<String>> {

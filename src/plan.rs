@@ -19,20 +19,48 @@ pub const ACTIVE: PlanFile = PlanFile(StateFile::new("/run/novanode/plan.json"))
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
+    /// The firmware's UUID, so that an image's plan is not taken for that of a server made from it.
+    machine: Option<String>,
+    /// From `--config`.
+    one_off: bool,
     config: serde_json::Value,
+}
+
+fn machine(host: &Host) -> Option<String> {
+    host.attribute("/sys/class/dmi/id/product_uuid").map(|uuid| uuid.to_lowercase())
 }
 
 impl PlanFile {
     pub fn load(&self, host: &Host) -> Result<Option<Config>> {
-        let Some(Stored { config }) = self.0.load(host)? else { return Ok(None) };
+        self.load_if(host, |_| true)
+    }
+
+    /// Only if it was applied on this machine.
+    pub fn load_own(&self, host: &Host) -> Result<Option<Config>> {
+        self.load_if(host, |stored| stored.is_own(host))
+    }
+
+    /// Only if it was applied on this machine, from /etc/novanode.
+    pub fn load_lasting(&self, host: &Host) -> Result<Option<Config>> {
+        self.load_if(host, |stored| stored.is_own(host) && !stored.one_off)
+    }
+
+    fn load_if(&self, host: &Host, counts: impl Fn(&Stored) -> bool) -> Result<Option<Config>> {
+        let Some(Stored { config, .. }) = self.0.load(host)?.filter(counts) else { return Ok(None) };
         let document = yaml::parse(self.0.path, yaml::emit(&config).as_bytes())?;
         Config::from_document(Some(&document)).map(Some).with_context(|| format!("{} is damaged", self.0.path))
     }
 
-    pub fn save(&self, writer: &mut Writer, config: &Config) -> Result<bool> {
+    pub fn save(&self, writer: &mut Writer, config: &Config, one_off: bool) -> Result<bool> {
         let mut config = serde_json::to_value(config)?;
         // It may hold secrets, and cloud.conf is its own record.
         config.as_object_mut().map(|keys| keys.shift_remove("cloud-config"));
-        self.0.save(writer, &Stored { config })
+        self.0.save(writer, &Stored { machine: machine(writer.host), one_off, config })
+    }
+}
+
+impl Stored {
+    fn is_own(&self, host: &Host) -> bool {
+        self.machine.as_ref().zip(machine(host)).is_none_or(|(then, now)| *then == now)
     }
 }

@@ -3,7 +3,7 @@
 use super::Run;
 use super::report::Step;
 use crate::config::{self, Config, Selector, Volume, Volumes};
-use crate::exit::Exit;
+use crate::exit::{Exit, stop};
 use crate::gate::{SERVICE, drop_in};
 use crate::host::Host;
 use crate::host::lock::Lock;
@@ -34,12 +34,26 @@ pub fn arm(run: &Run, config: &Config) -> (Step, Config) {
         let mounted = before.map(|before| still_in_use(host, before.volumes, &idle)).transpose()?.unwrap_or_default();
         active.volumes = overlay(mounted, &config.volumes, &mut done.warnings);
 
+        let lasting = APPLIED.load_lasting(host).ok().flatten();
+        let is_one_off = run.config_file.is_some();
+        for (name, volume) in lasting.iter().flat_map(|lasting| &lasting.volumes) {
+            let is_dropped = volume.is_to_be_mounted()
+                && active.volumes.iter().all(|(other, kept)| other != name && kept.clash(volume).is_none());
+            if is_dropped && is_one_off {
+                config::declare(&mut active.volumes, name, volume.clone())?;
+            } else if is_dropped {
+                done.warnings
+                    .push(format!("volume {name} is no longer declared, so its services now start without it"));
+            }
+        }
+        let kept = lasting.as_ref().filter(|_| is_one_off);
+
         // Each is tried whatever became of the others, so that a full root disk stops as little as it can.
         let results = [
-            drop_in::install(writer, &[config, &active]),
+            drop_in::install(writer, &[config, &active, kept.unwrap_or(config)]),
             APPLIED.load(host).ok().flatten().map_or(Ok(()), |old| kubelet::withdraw(writer, &old, config)),
-            ACTIVE.save(writer, &active).map(drop),
-            APPLIED.save(writer, config).map(drop),
+            ACTIVE.save(writer, &active, is_one_off).map(drop),
+            if kept.is_some() { Ok(()) } else { APPLIED.save(writer, config, is_one_off).map(drop) },
             if run.dry_run { Ok(()) } else { drop_in::reload_if_due(host) },
         ];
         if acts {
@@ -55,12 +69,28 @@ pub fn arm(run: &Run, config: &Config) -> (Step, Config) {
     (step, active)
 }
 
+/// A power cut or an unfilled template leaves a config that parses, and that would let etcd start on an empty directory.
+pub fn refuse_if_cut_short(run: &Run, config: Config) -> Result<Config> {
+    let lasting = APPLIED.load_lasting(run.host).ok().flatten().filter(|_| run.config_file.is_none());
+    let mut volumes = lasting.iter().flat_map(|lasting| &lasting.volumes);
+    if let Some((name, _)) =
+        volumes.find(|(name, volume)| volume.is_to_be_mounted() && !config.volumes.contains_key(*name))
+        && let Some(file) = config::file_left_blank(run.host)
+    {
+        stop!(
+            BadInput,
+            "{file} looks cut short, and volume {name} would be dropped\nif that is meant, write `volumes: {{}}` there"
+        );
+    }
+    Ok(config)
+}
+
 /// With a broken config: puts the last applied plan in force, or holds the kubelet if there is none.
 pub fn fall_back(run: &Run) -> (String, Option<Config>) {
     if let Ok(Some(active)) = ACTIVE.load(run.host) {
         return ("the last applied config stays in force".into(), Some(active));
     }
-    if let Some(applied) = APPLIED.load(run.host).inspect_err(|error| log::warn!("{error:#}")).ok().flatten() {
+    if let Some(applied) = APPLIED.load_own(run.host).inspect_err(|error| log::warn!("{error:#}")).ok().flatten() {
         let (step, active) = arm(run, &applied);
         let trouble = step.exit.map(|_| format!(", but: {}", step.message)).unwrap_or_default();
         return (format!("the last applied config stays in force{trouble}"), Some(active));
@@ -74,7 +104,7 @@ pub fn fall_back(run: &Run) -> (String, Option<Config>) {
     (
         held.map_or_else(
             |error| format!("cannot hold the kubelet: {error:#}"),
-            |()| "no config has been applied before, so the kubelet is held".into(),
+            |()| "no config has been applied on this server before, so the kubelet is held".into(),
         ),
         None,
     )

@@ -45,7 +45,11 @@ pub fn on_event(host: &Host, block: &Block, action: &str, sequence: &str) -> Res
         .is_some_and(|arrival| !ARRIVALS.load_or_warn(host).unwrap_or_default().seen.contains(&arrival));
     let needs_attention = |(name, volume): (&String, &crate::config::Volume)| match Attempt::load(host, name) {
         Some(attempt) => attempt.was_pulled(host) || volume.grow && attempt.was_resized(host),
-        None => volume.partition.is_some() && action == "add" && disk != *block,
+        // A detach can end a tie between two disks, and a partition comes after its disk.
+        None => {
+            volume.is_to_be_mounted()
+                && (action == "remove" || action == "add" && volume.partition.is_some() && disk != *block)
+        }
     };
     match Systemd::of(host) {
         Some(systemd) if is_new || config.volumes.iter().any(needs_attention) => start(&systemd, sequence),
@@ -96,7 +100,8 @@ fn note_arrivals(host: &Host) -> Result<()> {
     ARRIVALS.save(&mut writer, &Arrivals { seen: present, ..arrivals }).map(drop)
 }
 
-fn settle(host: &Host) -> Result<()> {
+/// Mounts what has not been tried since it arrived, grows what was extended, and clears up what was pulled.
+pub fn settle(host: &Host) -> Result<()> {
     let Some(config) = ACTIVE.load(host)? else { return Ok(()) };
     let (search, on_mount) = (Search::new(&config.identity, &Overrides::default()), || release(host));
     let run = declared::Run { wait: Some(Wait::NONE), ..declared::Run::new(host, Caller::Hook, &search, &on_mount) };

@@ -53,18 +53,24 @@ impl Run<'_> {
             return Ok(Report { steps: vec![first], lacks_identity: false });
         };
         let running = (!self.dry_run).then(|| Lock::shared(self.host, gate::BOOT_LOCK)).transpose()?;
-        let search = Search::new(&plan.identity, &self.overrides);
+        let search = Search { shares_pace: !self.dry_run, ..Search::new(&plan.identity, &self.overrides) };
+        // A one-off config leaves the lasting one's volumes gated, but does not wait for them.
+        let is_ours = |name: &&str| {
+            self.config_file.is_none() || declared.as_ref().is_some_and(|declared| declared.contains_key(*name))
+        };
+        let volumes: Vec<&str> = to_be_mounted(&plan).into_iter().filter(is_ours).collect();
         let mut tags = Tags::load(self.host);
         // Side by side, so that a volume named by its ID does not wait for the metadata service.
         let ((identity, identity_steps), mut volume_steps) = std::thread::scope(|scope| {
-            let volumes = scope.spawn(|| if self.dry_run { Vec::new() } else { self.mount_volumes(&plan, &search) });
+            let volumes =
+                scope.spawn(|| if self.dry_run { Vec::new() } else { self.mount_volumes(&plan, &volumes, &search) });
             (
                 self.identify(&plan, declared.is_none(), &search, &mut tags),
                 volumes.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
             )
         });
         if self.dry_run {
-            volume_steps = self.foretell_volumes(&plan, &tags);
+            volume_steps = self.foretell_volumes(&plan, &volumes, &tags);
         } else {
             tags = Tags::load(self.host);
         }
@@ -95,7 +101,7 @@ impl Run<'_> {
     }
 
     fn arm(&self) -> Result<(Step, Option<Armed>)> {
-        match Config::load(self.host, self.config_file) {
+        match Config::load(self.host, self.config_file).and_then(|config| arm::refuse_if_cut_short(self, config)) {
             Ok(config) => {
                 if let Some(unknown) = self.accept_new_volumes.iter().find(|name| !config.volumes.contains_key(*name)) {
                     stop!(
@@ -147,7 +153,7 @@ impl Run<'_> {
         (Some((identity, config)), steps)
     }
 
-    fn mount_volumes(&self, plan: &Config, search: &Search) -> Vec<Step> {
+    fn mount_volumes(&self, plan: &Config, volumes: &[&str], search: &Search) -> Vec<Step> {
         let on_mount = || release(self.host);
         let run = declared::Run {
             accept_new: self.accept_new_volumes,
@@ -163,10 +169,10 @@ impl Run<'_> {
             let step = Step::new(&format!("volume {name}"), result.map_err(later));
             if self.host.is_live() { step } else { step.but_skipped() }
         };
-        run.all(plan, &to_be_mounted(plan)).into_iter().map(step).collect()
+        run.all(plan, volumes).into_iter().map(step).collect()
     }
 
-    fn foretell_volumes(&self, plan: &Config, tags: &Tags) -> Vec<Step> {
+    fn foretell_volumes(&self, plan: &Config, volumes: &[&str], tags: &Tags) -> Vec<Step> {
         let names = Names::with_tags(self.host, Some(plan), tags.clone());
         let step = |name: &str| match declared::foretell(
             self.host,
@@ -180,7 +186,7 @@ impl Run<'_> {
             }
             result => Step::new(&format!("volume {name}"), result),
         };
-        to_be_mounted(plan).into_iter().map(step).collect()
+        volumes.iter().copied().map(step).collect()
     }
 
     /// Leaves to systemd what is still to be done.

@@ -217,6 +217,8 @@ pub enum GateCommand {
     Install,
     /// Fail while this unit must not start
     Check { unit: String },
+    /// Note that this unit has stopped
+    Stopped { unit: String },
     /// Wait for the identity and every declared volume
     Wait,
 }

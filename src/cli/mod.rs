@@ -72,6 +72,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Config(ConfigCommand::Check) => check_config(&context),
         Command::Udev(command) => udev::run(&context, command),
         Command::Gate(GateCommand::Check { unit }) => gate::pass(&context.host, &unit),
+        Command::Gate(GateCommand::Stopped { unit }) => gate::note_stop(&context.host, &unit),
         Command::Gate(GateCommand::Wait) => wait_until_ready(&context.host),
         Command::Completions { shell } => {
             let mut script = Vec::new();

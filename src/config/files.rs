@@ -29,6 +29,19 @@ pub fn merged(host: &Host, named: Option<&Path>) -> Result<Option<Node>> {
     Ok(merged)
 }
 
+/// A file that is empty, or has `volumes:` with nothing after it.
+pub fn file_left_blank(host: &Host) -> Option<String> {
+    let is_blank = |file: &String| {
+        let Some(document) = host.read(file).ok().flatten().and_then(|bytes| yaml::parse(file, &bytes).ok()) else {
+            return false;
+        };
+        let is_bare_key =
+            |entry: &yaml::Entry| entry.key == "volumes" && matches!(entry.node.value, yaml::Value::Empty);
+        document.is_unset() || document.entries().unwrap_or_default().iter().any(is_bare_key)
+    };
+    system_files(host).ok()?.into_iter().find(is_blank)
+}
+
 fn system_files(host: &Host) -> Result<Vec<String>> {
     let mut files = Vec::new();
     for file in MAIN_FILES {

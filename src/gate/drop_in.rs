@@ -43,13 +43,10 @@ pub fn install(writer: &mut Writer, plans: &[&Config]) -> Result<()> {
     }
 }
 
-/// For a broken config with no earlier plan. It may well name a volume, so no kubelet can be let go.
+/// For a broken config with no earlier plan. It may well name a volume, so nothing that runs etcd can be let go.
 pub fn hold_kubelets(writer: &mut Writer) -> Result<()> {
-    keep_exactly(
-        writer,
-        UNTIL_REBOOT,
-        &kubelet::gated_units(Flavor::Auto).map(|unit| (unit.into(), BTreeSet::new())).collect(),
-    )
+    let units = kubelet::gated_units(Flavor::Auto).chain(["etcd.service"]);
+    keep_exactly(writer, UNTIL_REBOOT, &units.map(|unit| (unit.into(), BTreeSet::new())).collect())
 }
 
 pub fn reload_if_due(host: &Host) -> Result<()> {
@@ -89,7 +86,9 @@ fn render(program: &str, unit: &str, mounts: &BTreeSet<String>) -> String {
     let order = if order.is_empty() { order } else { format!("[Unit]\n{order}\n") };
     let environment =
         if unit == kubelet::UNIT { format!("EnvironmentFile=-{}\n", kubelet::ENV_FILE) } else { String::new() };
-    format!("{BANNER}{order}[Service]\n{environment}ExecStartPre=+{program} gate check {unit}\n")
+    let after_stop =
+        if mounts.is_empty() { String::new() } else { format!("ExecStopPost=-+{program} gate stopped {unit}\n") };
+    format!("{BANNER}{order}[Service]\n{environment}ExecStartPre=+{program} gate check {unit}\n{after_stop}")
 }
 
 /// The binary that will be there at the next boot, which need not be the one that is running.

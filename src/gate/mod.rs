@@ -16,7 +16,8 @@ use crate::host::write::Writer;
 use crate::identity::{self, CURRENT};
 use crate::kubelet::{self, HandOff, Inheritance};
 use crate::plan::ACTIVE;
-use crate::volume::{attempt, dependents};
+use crate::volume::attempt::{self, Attempt};
+use crate::volume::dependents;
 use anyhow::Result;
 
 pub const SERVICE: &str = "novanode.service";
@@ -31,6 +32,18 @@ pub fn pass(host: &Host, unit: &str) -> Result<()> {
         .inspect_err(|_| keep_boot_going(host).unwrap_or_else(|error| log::warn!("{error:#}")))?;
     warnings.iter().for_each(|warning| log::warn!("{warning}"));
     held::clear(host, unit)
+}
+
+/// The unit's `ExecStopPost=`. Where fstab made the mount, systemd stops it for a pulled disk before our hook can.
+pub fn note_stop(host: &Host, unit: &str) -> Result<()> {
+    let volumes = ACTIVE.load(host)?.map(|config| config.volumes).unwrap_or_default();
+    let was_pulled = |name: &str| Attempt::load(host, name).is_some_and(|attempt| attempt.was_pulled(host));
+    if held::of(host, unit).is_none()
+        && volumes.iter().any(|(name, volume)| was_pulled(name) && dependents::of(host, volume).contains(unit))
+    {
+        held::mark_stopped(host, unit)?;
+    }
+    Ok(())
 }
 
 /// Returns warnings.

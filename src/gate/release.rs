@@ -43,10 +43,13 @@ fn release_unit(host: &Host, systemd: &Systemd, unit: &str) -> Result<()> {
     }
     let Some(hold) = held::of(host, unit) else { return Ok(()) };
     held::clear(host, unit)?;
-    if state.active == "failed" || state.sub == "auto-restart" {
+    if hold == (Hold::Stopped { was_enabled: true }) && !state.is_enabled {
+        log::info!("leaving {unit} down, since it was disabled while its volume was away");
+        Ok(())
+    } else if state.active == "failed" || state.sub == "auto-restart" {
         log::info!("starting {unit}, which was held back");
         systemd.retry(unit)
-    } else if hold == Hold::Stopped {
+    } else if hold != Hold::AtGate {
         log::info!("starting {unit}, which was stopped when its volume went away");
         systemd.start(unit)
     } else {

@@ -84,12 +84,15 @@ fn parse_line(line: &[u8]) -> Option<Mount> {
     })
 }
 
-/// The mount points that fstab has a line for.
-pub fn fstab_targets(host: &Host) -> Result<Vec<PathBuf>> {
-    let text = host.read_text("/etc/fstab")?.unwrap_or_default();
-    let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
-    let targets = lines.filter_map(|line| line.split_whitespace().nth(1)).filter(|target| target.starts_with('/'));
-    Ok(targets.map(|target| host.resolve(unescape(target.as_bytes()))).collect())
+/// What fstab's line for a mount point names as its source.
+pub fn fstab_source(host: &Host, target: &Path) -> Result<Option<String>> {
+    let source = |line: &str| {
+        let [source, path] =
+            [0, 1].map(|column| line.split_whitespace().nth(column).map(|field| unescape(field.as_bytes())));
+        let is_it = path.is_some_and(|path| path.is_absolute() && host.resolve(path) == target);
+        source.map(|source| source.display().to_string()).filter(|source| is_it && !source.starts_with('#'))
+    };
+    Ok(host.read_text("/etc/fstab")?.unwrap_or_default().lines().find_map(source))
 }
 
 /// Both tables write a space as `\040`.

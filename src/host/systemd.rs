@@ -11,6 +11,9 @@ pub struct UnitState {
     pub active: String,
     pub sub: String,
     pub main_pid: u32,
+    pub is_enabled: bool,
+    /// Whether its main process has ever been started since the machine was.
+    pub has_run: bool,
 }
 
 impl UnitState {
@@ -55,12 +58,19 @@ impl Systemd {
     }
 
     pub fn state(&self, unit: &str) -> Result<UnitState> {
-        let text = self.call(&["show", "--property=ActiveState,SubState,MainPID", "--", unit])?;
+        let text = self.call(&[
+            "show",
+            "--property=ActiveState,SubState,MainPID,UnitFileState,ExecMainStartTimestampMonotonic",
+            "--",
+            unit,
+        ])?;
         let value = |key: &str| text.lines().find_map(|line| line.strip_prefix(key)).unwrap_or_default();
         Ok(UnitState {
             active: value("ActiveState=").into(),
             sub: value("SubState=").into(),
             main_pid: value("MainPID=").parse().unwrap_or(0),
+            is_enabled: value("UnitFileState=") == "enabled",
+            has_run: value("ExecMainStartTimestampMonotonic=") != "0",
         })
     }
 

@@ -4,11 +4,12 @@ use super::pace::Pace;
 use super::service::{self, Endpoint, Failure};
 use super::{DriveUse, Identity, Miss, Search, drive};
 use crate::config::{MetadataUrl, Source};
+use crate::duration::uptime;
 use crate::host::Host;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 const QUICK_RETRY: Duration = Duration::from_millis(200);
 const RESCAN: Duration = Duration::from_millis(500);
@@ -70,7 +71,8 @@ impl Race {
                 let (shared, limit, origin) =
                     (self.shared.clone(), search.request_limit(), format!("metadata service {url}"));
                 origins.push(origin.clone());
-                thread::spawn(move || shared.ask(&url, &origin, limit, retry));
+                let shared_through = search.shares_pace.then(|| host.clone());
+                thread::spawn(move || shared.ask(&url, &origin, limit, retry, shared_through));
             }
         }
         origins
@@ -93,7 +95,7 @@ impl Shared {
         let _ = self.reports.send(Report { source, origin: origin.into(), result });
     }
 
-    fn ask(&self, url: &MetadataUrl, origin: &str, limit: Duration, retry: bool) {
+    fn ask(&self, url: &MetadataUrl, origin: &str, limit: Duration, retry: bool, shared_through: Option<Host>) {
         let report = |result: Result<Identity, Miss>| self.report(Source::MetadataService, origin, result);
         let (mut failures, mut booked) = (0, false);
         while !self.is_over() {
@@ -111,11 +113,19 @@ impl Shared {
                 Err(Failure::Answered(miss)) => {
                     report(Err(miss));
                     failures += 1;
-                    let (mut pace, now) = (self.pace.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
-                    if !std::mem::replace(&mut booked, true) {
-                        pace.record(now);
-                    }
-                    pace.book(now, failures, &mut fastrand::Rng::new()) - now
+                    let (mut pace, now) = (self.pace.lock().unwrap_or_else(PoisonError::into_inner), uptime());
+                    let was_booked = std::mem::replace(&mut booked, true);
+                    let book = |pace: &mut Pace| {
+                        if !was_booked {
+                            pace.record(now);
+                        }
+                        pace.book(now, failures, &mut fastrand::Rng::new())
+                    };
+                    let slot = match &shared_through {
+                        Some(host) => pace.shared(host, now, book),
+                        None => book(&mut pace),
+                    };
+                    Duration::from_secs_f64(slot - now)
                 }
                 Err(Failure::NotConnected(miss)) => {
                     report(Err(miss));

@@ -8,6 +8,7 @@ use crate::duration::{Reminder, Wait};
 use crate::exit::stop;
 use crate::host::Host;
 use crate::text::joined;
+use crate::uuid::Uuid;
 use anyhow::Result;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -26,6 +27,8 @@ pub struct Search {
     pub urls: Vec<MetadataUrl>,
     pub drive: Option<PathBuf>,
     pub timeout: Wait,
+    /// Book requests in /run, beside other processes'.
+    pub shares_pace: bool,
 }
 
 /// What the command line says in place of the config.
@@ -74,6 +77,7 @@ impl Search {
             urls: if overrides.urls.is_empty() { &config.metadata_urls } else { &overrides.urls }.clone(),
             drive: overrides.drive.clone(),
             timeout: overrides.timeout.unwrap_or(config.timeout),
+            shares_pace: false,
         }
     }
 
@@ -84,7 +88,7 @@ impl Search {
     /// One round of requests to the service, for what may have changed since the identity was found.
     pub fn ask_service_once(&self, host: &Host) -> Option<Instance> {
         let sources = self.sources.iter().copied().filter(|&source| source == Source::MetadataService).collect();
-        self.ask(host, sources, &Firmware::read(host), Patience::Once, &mut Answers::default())
+        self.ask(host, sources, Firmware::read(host).proof.as_ref(), Patience::Once, &mut Answers::default())
             .map(|identity| identity.instance)
     }
 
@@ -110,7 +114,9 @@ impl Search {
         }
         let mut answers = Answers::default();
         let patience = if proven.is_some() { Patience::Brief } else { Patience::Full };
-        if let Some(identity) = self.ask(host, remote, &firmware, patience, &mut answers) {
+        // Where the firmware is not Nova's own, its agreeing with the saved identity is proof too.
+        let proof = firmware.proof.clone().or_else(|| saved(host, &firmware).ok().map(|saved| saved.instance.uuid));
+        if let Some(identity) = self.ask(host, remote, proof.as_ref(), patience, &mut answers) {
             return Ok(identity);
         }
         let Some(identity) = proven else {
@@ -134,7 +140,7 @@ impl Search {
         &self,
         host: &Host,
         sources: Vec<Source>,
-        firmware: &Firmware,
+        proof: Option<&Uuid>,
         patience: Patience,
         answers: &mut Answers,
     ) -> Option<Identity> {
@@ -177,7 +183,7 @@ impl Search {
             if let Some(Report { source, origin, result }) =
                 race.next(deadline.remaining().min(head_start).min(LOOK_FOR_INTERFACES))
             {
-                match result.and_then(|identity| uncontradicted(identity, firmware, &origin, answers)) {
+                match result.and_then(|identity| uncontradicted(identity, proof, &origin, answers)) {
                     Ok(identity) => return Some(identity),
                     Err(miss) => answers.record(source, origin, miss),
                 }
@@ -194,8 +200,8 @@ impl Search {
 }
 
 /// A request that is routed through another VM gets that VM's identity.
-fn uncontradicted(identity: Identity, firmware: &Firmware, origin: &str, answers: &Answers) -> Result<Identity, Miss> {
-    let Some(proof) = firmware.proof.as_ref().filter(|proof| **proof != identity.instance.uuid) else {
+fn uncontradicted(identity: Identity, proof: Option<&Uuid>, origin: &str, answers: &Answers) -> Result<Identity, Miss> {
+    let Some(proof) = proof.filter(|proof| **proof != identity.instance.uuid) else {
         return Ok(identity);
     };
     let miss =

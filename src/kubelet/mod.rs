@@ -14,6 +14,7 @@ pub use credentials::Inheritance;
 pub use kubeadm::{ENV_FILE, UNIT};
 
 use crate::config::{Config, Flavor};
+use crate::exit::stop;
 use crate::host::Host;
 use crate::host::unit_file::Service;
 use crate::host::write::Writer;
@@ -84,6 +85,7 @@ impl HandOff {
     pub fn observe(host: &Host, config: &Config, identity: &Identity, unit: &'static str) -> Result<Option<Self>> {
         let wanted = Wanted { config, identity, provider_id: identity.provider_id(config.provider_id_region()) };
         let service = Service::load(host, unit)?;
+        let is_installed = service.is_some();
         let flavor = match config.kubelet.flavor {
             Flavor::Auto => {
                 UNITS.into_iter().find(|(other, _)| *other == unit).map_or(Flavor::None, |(_, flavor)| flavor)
@@ -102,9 +104,17 @@ impl HandOff {
         };
         let mut warnings = proposal.warnings.clone();
         warnings.extend(proposal.theirs.judge(&wanted, unit, proposal.credentials.has_joined)?);
+        if let (Flavor::K3s | Flavor::Rke2, Some(why), false) =
+            (flavor, &proposal.obstacle, proposal.credentials.has_joined)
+        {
+            stop!(Refused, "holding {unit}, which would register without its provider ID: {why}");
+        }
         let message = match (&proposal.obstacle, &proposal.theirs.provider_id) {
             (Some(why), _) => format!("cannot give {unit} its provider ID: {why}"),
             (None, Some(theirs)) => format!("{unit} keeps the provider ID from {}", theirs.origin),
+            (None, None) if !is_installed => format!(
+                "the provider ID is ready for {unit}, which is not installed; a unit of another name reads it too, but has no gate"
+            ),
             (None, None) => format!("{unit} starts with provider ID {}", wanted.provider_id),
         };
         Ok(Some(Self { unit, reached: proposal.obstacle.is_none(), message, warnings, proposal }))

@@ -62,8 +62,14 @@ fn judge(length: u64, places: &[Range<u64>], mut read: impl FnMut(&mut [u8], u64
 fn places(length: u64) -> Vec<Range<u64>> {
     let ends = [(0, HEAD), (length.saturating_sub(TAIL), TAIL)];
     let samples = (1..SAMPLES).map(|n| (length / SAMPLES * n, SAMPLE));
-    let backups =
-        ext_backups(length).chain(xfs_backups(length)).chain([64 * MIB, 256 * GIB, 1 << 50]).map(|at| (at, BLOCK));
+    // Also for a first partition whose table is gone. One under GPT ends a MiB short of the disk.
+    let in_partition =
+        ext_backups(length).chain([MIB, 2 * MIB].into_iter().flat_map(|less| xfs_groups(length.saturating_sub(less))));
+    let backups = ext_backups(length)
+        .chain(xfs_backups(length))
+        .chain(in_partition.map(|at| at + MIB))
+        .chain([64 * MIB, 256 * GIB, 1 << 50])
+        .map(|at| (at, BLOCK));
     let aligned = |(at, count): (u64, u64)| at / BLOCK * BLOCK..at.saturating_add(count).min(length);
     let mut wanted: Vec<Range<u64>> =
         ends.into_iter().chain(samples).chain(backups).filter(|(at, _)| *at < length).map(aligned).collect();
@@ -92,15 +98,24 @@ fn ext_backups(length: u64) -> impl Iterator<Item = u64> {
 /// XFS keeps one at the start of each allocation group. A group's size was fixed at mkfs, when the volume may have
 /// been smaller, and novanode's own mkfs leaves the last MiB out.
 fn xfs_backups(length: u64) -> impl Iterator<Item = u64> {
-    let group = |(disk, groups): (u64, u64)| (disk / BLOCK).div_ceil(groups).min((1 << 28) - 1) * BLOCK;
-    let now = [4, 8, 16, 32]
-        .into_iter()
-        .flat_map(move |groups| [(length, groups), (length.saturating_sub(MIB), groups)])
-        .map(group);
     let whole_gibs = (1..=256).chain((300..=4000).step_by(50)).chain([512, 1024, 2048]).map(|gibs| gibs * GIB);
-    let earlier =
-        whole_gibs.filter(move |&disk| disk < length).flat_map(|disk| [(disk, 4), (disk - MIB, 4)]).map(group);
-    now.flat_map(|group| [group, 2 * group, 3 * group]).chain(earlier)
+    let earlier = whole_gibs
+        .filter(move |&disk| disk < length)
+        .flat_map(|disk| [disk, disk - MIB])
+        .map(|disk| xfs_group_size(disk, 4));
+    xfs_groups(length).chain(xfs_groups(length.saturating_sub(MIB))).chain(earlier)
+}
+
+/// Where the first few start, for each number of groups that mkfs chooses by itself.
+fn xfs_groups(length: u64) -> impl Iterator<Item = u64> {
+    [4, 8, 16, 32]
+        .into_iter()
+        .map(move |groups| xfs_group_size(length, groups))
+        .flat_map(|size| [size, 2 * size, 3 * size])
+}
+
+fn xfs_group_size(length: u64, groups: u64) -> u64 {
+    (length / BLOCK).div_ceil(groups).min((1 << 28) - 1) * BLOCK
 }
 
 #[cfg(test)]

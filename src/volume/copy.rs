@@ -44,8 +44,9 @@ pub fn copy_once(host: &Host, root: &Path, sources: &[&Target]) -> Result<bool> 
         fs::rename(&copying, &copied)?;
         sync(root)?;
     }
-    let has_copy = copied.exists();
-    if has_copy {
+    // A whole copy is put in place wherever it was made, but one made elsewhere is not of these files.
+    let is_ours = copied.exists() && fs::read_to_string(&origin)? == describe(host, sources);
+    if copied.exists() {
         for entry in fs::read_dir(&copied)?.collect::<Result<Vec<_>, _>>()? {
             if root.join(entry.file_name()).symlink_metadata().is_ok() {
                 stop!(
@@ -60,7 +61,7 @@ pub fn copy_once(host: &Host, root: &Path, sources: &[&Target]) -> Result<bool> 
         sync(root)?;
     }
     unless_missing(fs::remove_dir_all(&work))?;
-    Ok(has_copy)
+    Ok(is_ours)
 }
 
 /// The machine and the directories, so that nothing else is ever taken for the rest of this copy.

@@ -3,7 +3,7 @@
 use super::attempt::{Attempt, Outcome, absence};
 use super::device::block_of;
 use super::mount::Job;
-use super::{Done, dependents, grow, protect, unmount};
+use super::{Done, Target, dependents, grow, protect, unmount};
 use crate::config::{Config, Filesystem, FormatPolicy, Selector};
 use crate::disk::events::Events;
 use crate::disk::{Block, Disk};
@@ -170,7 +170,7 @@ impl<'a> Run<'a> {
         {
             if let Some(now) = names.resolve(&volume.selector).ok().filter(|now| !now.matches(&id)) {
                 done.warnings.push(format!(
-                    "{} is now on volume {now}; {id} stays mounted until the next reboot",
+                    "{} is now on volume {now}; {id} stays mounted until the next reboot, which will refuse {now}\nto change over, unmount volume {name} and run `novanode boot --accept-new-volume {name}`",
                     volume.selector
                 ));
             }
@@ -192,16 +192,16 @@ impl<'a> Run<'a> {
 
     fn welcome(&self, config: &Config, name: &str) -> Result<()> {
         let volume = &config.volumes[name];
+        let Some(systemd) = Systemd::of(self.host) else { return Ok(()) };
         // A service can fail on its protected directory before its gate has had a say.
         for unit in dependents::of(self.host, volume).into_iter().filter(|unit| held::of(self.host, unit).is_none()) {
-            if Service::load(self.host, &unit)?.is_some() {
+            let is_installed = Service::load(self.host, &unit)?.is_some();
+            if is_installed && systemd.state(&unit).is_ok_and(|state| state.active == "failed" && !state.has_run) {
                 held::mark(self.host, &unit, Hold::AtGate)?;
             }
         }
         // Its watches are on the directories that this mount has just covered.
-        if let Some(systemd) = Systemd::of(self.host)
-            && volume.paths().any(|path| Path::new("/var/lib/kubelet/plugins").starts_with(path))
-        {
+        if volume.paths().any(|path| Path::new("/var/lib/kubelet/plugins").starts_with(path)) {
             systemd.restart_if_running("novanode-links.path")?;
             systemd.start("novanode-links.service")?;
         }
@@ -242,6 +242,24 @@ fn locate(host: &Host, config: &Config, names: &Names, name: &str) -> Result<Att
     };
     if let Some(other) = config.volumes.keys().find(is_rival) {
         stop!(BadInput, "volumes {name} and {other} both claim the disk {}", attached.id);
+    }
+    // The config's own check cannot see through symlinks.
+    let (volume, ours) = (&config.volumes[name], Target::all(host, &config.volumes[name]));
+    for (other, theirs) in config
+        .volumes
+        .iter()
+        .filter(|(other, theirs)| *other != name && !volume.is_inside(theirs) && !theirs.is_inside(volume))
+    {
+        let overlaps = |target: &Target| {
+            ours.iter().any(|own| own.path.starts_with(&target.path) || target.path.starts_with(&own.path))
+        };
+        if let Some(target) = Target::all(host, theirs).into_iter().find(overlaps) {
+            stop!(
+                BadInput,
+                "volumes {name} and {other} meet at {} through a symlink\nwrite their real paths in the config",
+                target.path.display()
+            );
+        }
     }
     Ok(attached)
 }

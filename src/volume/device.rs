@@ -99,8 +99,9 @@ impl Device {
         format!("/proc/{}/fd/{}", std::process::id(), self.file.as_raw_fd()).into()
     }
 
-    pub fn open_for_writing(&self) -> Result<File> {
-        let opened = OpenOptions::new().read(true).write(true).custom_flags(libc::O_EXCL).open(self.pinned_path());
+    pub fn open_for_writing(&self, exclusively: bool) -> Result<File> {
+        let flags = if exclusively { libc::O_EXCL } else { 0 };
+        let opened = OpenOptions::new().read(true).write(true).custom_flags(flags).open(self.pinned_path());
         opened.with_context(|| format!("cannot open {} for writing", self.node().display()))
     }
 

@@ -1,5 +1,6 @@
 //! The volumes that have been mounted on this node. It can forbid a format or a mount, but never permits one.
 
+use super::Target;
 use crate::config::Tag;
 use crate::disk::VolumeId;
 use crate::exit::stop;
@@ -10,6 +11,7 @@ use crate::identity::CURRENT;
 use crate::uuid::Uuid;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use std::path::{Path, PathBuf};
 
 const FILE: StateFile<Ledger> = StateFile::new("/var/lib/novanode/volumes.json");
 
@@ -18,6 +20,26 @@ pub struct Ledger {
     /// Each held a filesystem.
     volumes: Vec<VolumeId>,
     tags: Vec<TagUse>,
+    #[serde(default)]
+    places: Vec<Place>,
+}
+
+/// Which of a volume's directories was mounted at a path.
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Place {
+    volume: VolumeId,
+    path: PathBuf,
+    directory: PathBuf,
+}
+
+impl Place {
+    fn new(volume: &VolumeId, target: &Target) -> Self {
+        Self { volume: volume.clone(), path: target.path.clone(), directory: target.below(Path::new("/")) }
+    }
+
+    fn is_where(&self, other: &Self) -> bool {
+        self.volume.matches(&other.volume) && self.path == other.path
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -64,6 +86,26 @@ impl Ledger {
         }
     }
 
+    /// A change from `mount` to `binds`, or of a bind's name, would show a service another directory, most likely empty.
+    pub fn refuse_moved_data(host: &Host, name: &str, id: &VolumeId, targets: &[Target]) -> Result<()> {
+        let Ok(ledger) = Self::load(host) else { return Ok(()) };
+        for now in targets.iter().map(|target| Place::new(id, target)) {
+            if let Some(before) =
+                ledger.places.iter().find(|before| before.is_where(&now) && before.directory != now.directory)
+            {
+                stop!(
+                    Refused,
+                    "refusing to mount volume {name}: {} showed the volume's directory {}, and would now show {}\n\
+                   move the files on the volume to match, then run `novanode boot --accept-new-volume {name}`",
+                    now.path.display(),
+                    before.directory.display(),
+                    now.directory.display()
+                );
+            }
+        }
+        Ok(())
+    }
+
     /// A damaged ledger is replaced only on an operator's word, since it may have been all that forbade a format.
     fn change(host: &Host, start_over: bool, change: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         let (_lock, mut writer) = Writer::locked(host, false)?;
@@ -72,8 +114,13 @@ impl Ledger {
         FILE.save(&mut writer, &ledger).map(drop)
     }
 
-    pub fn record(host: &Host, id: &VolumeId, tag: Option<&Tag>) -> Result<()> {
+    pub fn record(host: &Host, id: &VolumeId, tag: Option<&Tag>, targets: &[Target]) -> Result<()> {
         Self::change(host, false, |ledger| {
+            for place in targets.iter().map(|target| Place::new(id, target)) {
+                if !ledger.places.iter().any(|known| known.is_where(&place)) {
+                    ledger.places.push(place);
+                }
+            }
             if !ledger.has_mounted(id) {
                 ledger.volumes.push(id.clone());
             }
@@ -91,6 +138,7 @@ impl Ledger {
     pub fn forget(host: &Host, id: &VolumeId, tag: Option<&Tag>) -> Result<()> {
         Self::change(host, true, |ledger| {
             ledger.volumes.retain(|mounted| !mounted.matches(id));
+            ledger.places.retain(|place| !place.volume.matches(id));
             ledger.tags.retain(|used| Some(&used.tag) != tag);
             Ok(())
         })

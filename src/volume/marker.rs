@@ -40,16 +40,21 @@ impl Marker {
     pub fn write(&self, device: &Device) -> Result<()> {
         let mut block = [MAGIC, &serde_json::to_vec(self)?].concat();
         block.resize(BLOCK, 0);
-        put(device, &[(offset(device.length), &block), (0, &[0; BLOCK])])
+        put(device, true, &[(offset(device.length), &block), (0, &[0; BLOCK])])
     }
 
     pub fn erase(device: &Device) -> Result<()> {
-        put(device, &[(offset(device.length), &[0; BLOCK])])
+        put(device, true, &[(offset(device.length), &[0; BLOCK])])
+    }
+
+    /// Only for a marker that lies beyond the end of the mounted filesystem.
+    pub fn erase_beside_a_mount(device: &Device) -> Result<()> {
+        put(device, false, &[(offset(device.length), &[0; BLOCK])])
     }
 }
 
-fn put(device: &Device, blocks: &[(u64, &[u8])]) -> Result<()> {
-    let file = device.open_for_writing()?;
+fn put(device: &Device, exclusively: bool, blocks: &[(u64, &[u8])]) -> Result<()> {
+    let file = device.open_for_writing(exclusively)?;
     let written = blocks.iter().try_for_each(|(at, block)| file.write_all_at(block, *at));
     written.and_then(|()| file.sync_all()).with_context(|| format!("cannot write to {}", device.node().display()))
 }

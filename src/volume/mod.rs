@@ -7,6 +7,7 @@ pub mod declared;
 pub mod dependents;
 mod device;
 mod format;
+mod fstab;
 pub mod grow;
 mod kernel;
 mod ledger;

@@ -56,13 +56,14 @@ impl Survey {
         Ok(survey)
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.inodes.len() <= 1
+    /// With the directory itself.
+    pub fn count(&self) -> u64 {
+        self.inodes.len() as u64
     }
 
     /// A process that keeps its files open would go on writing to the originals.
     pub fn refuse_if_open(&self, host: &Host, path: &Path) -> Result<()> {
-        match (!self.is_empty())
+        match (self.count() > 0)
             .then(|| openers::find(host, |device, inode| self.inodes.contains(&(device, inode))))
             .flatten()
         {

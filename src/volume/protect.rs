@@ -68,8 +68,9 @@ pub fn protect_if_bare(writer: &mut Writer, volumes: &Volumes, name: &str) -> Re
     for Target { path, .. } in Target::all(host, &volumes[name]) {
         let is_on_absent_volume = unmounted.iter().any(|outer| outer.path != path && path.starts_with(&outer.path));
         let is_bare = || {
-            Survey::take(host, &path, &mounts, false)
-                .is_ok_and(|survey| survey.data.is_none() && survey.refuse_if_open(host, &path).is_ok())
+            Survey::take(host, &path, &mounts, false).is_ok_and(|survey| {
+                survey.data.is_none() && (survey.count() <= 1 || survey.refuse_if_open(host, &path).is_ok())
+            })
         };
         if !is_on_absent_volume && is_bare() {
             said.extend(

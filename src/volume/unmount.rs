@@ -6,10 +6,10 @@ use super::observe::csi_owner;
 use super::{Done, Target, dependents, kernel, openers, protect, staging_dir};
 use crate::config::Volumes;
 use crate::exit::stop;
-use crate::held::{self, Hold};
+use crate::held;
 use crate::host::Host;
 use crate::host::mounts::{Mount, Mounts};
-use crate::host::systemd::Systemd;
+use crate::host::systemd::{Systemd, UnitState};
 use crate::host::write::Writer;
 use crate::names::Attached;
 use crate::text::{joined, printable};
@@ -32,7 +32,7 @@ pub fn release(host: &Host, volumes: &Volumes, name: &str, attached: &Attached) 
     if !ours.is_empty() {
         let needing = volumes
             .get(name)
-            .map(|volume| running(host, dependents::of(host, volume)))
+            .map(|volume| running(host, dependents::of(host, volume), UnitState::is_wanted))
             .transpose()?
             .unwrap_or_default()
             .join(" ");
@@ -97,13 +97,14 @@ pub fn clear_pulled(host: &Host, volumes: &Volumes, name: &str, attempt: &Attemp
     let inner: Vec<&String> = volumes.keys().filter(|other| volumes[*other].is_inside(pulled)).collect();
     let needing =
         inner.iter().map(|other| &volumes[*other]).chain([pulled]).flat_map(|volume| dependents::of(host, volume));
-    let needing = running(host, needing.collect())?;
+    // One that systemd is stopping already must still find the record of the pull when it has stopped.
+    let needing = running(host, needing.collect(), |state| state.is_wanted() || state.active == "deactivating")?;
     log::warn!(
         "volume {name} was detached while it was mounted; stopping: {}",
         if needing.is_empty() { "nothing".into() } else { needing.join(" ") }
     );
     if let Some(systemd) = Systemd::of(host).filter(|_| !needing.is_empty()) {
-        needing.iter().try_for_each(|unit| held::mark(host, unit, Hold::Stopped))?;
+        needing.iter().try_for_each(|unit| held::mark_stopped(host, unit))?;
         systemd.stop_and_wait(&needing)?;
     }
     let mounts = Mounts::read(host)?;
@@ -130,8 +131,8 @@ fn protect_again(host: &Host, volumes: &Volumes, name: &str) {
     protected.map(drop).unwrap_or_else(|error| log::warn!("{error:#}"));
 }
 
-fn running(host: &Host, units: BTreeSet<String>) -> Result<Vec<String>> {
+fn running(host: &Host, units: BTreeSet<String>, counts: fn(&UnitState) -> bool) -> Result<Vec<String>> {
     let Some(systemd) = Systemd::of(host) else { return Ok(Vec::new()) };
     let states = units.into_iter().map(|unit| Ok((systemd.state(&unit)?, unit))).collect::<Result<Vec<_>>>()?;
-    Ok(states.into_iter().filter(|(state, _)| state.is_wanted()).map(|(_, unit)| unit).collect())
+    Ok(states.into_iter().filter(|(state, _)| counts(state)).map(|(_, unit)| unit).collect())
 }

@@ -107,7 +107,8 @@ fn the_file_follows_a_config_that_was_moved() {
 fn a_later_file_that_would_discard_ours_is_named() {
     let node = k3s_server("");
     node.write(&format!("{K3S_CONFIG}.d/zzzz.yaml"), "kubelet-arg: [v=2]");
-    node.boot("").exits(0).says("zzzz.yaml").never_says("starts with");
+    node.boot("").exits(4).says("zzzz.yaml").never_says("starts with");
+    node.gate("k3s.service").exits(4);
 }
 
 #[test]

@@ -146,6 +146,13 @@ fn a_filesystem_that_was_used_in_between_is_never_formatted_again(guest: &mut Gu
     guest.try_sh("novanode boot; cat /srv/volume302/file").exits(0).says("it wins").says("by hand");
     retire(guest, &[disk]);
 
+    let disk = prepare(guest, 306, "ext4");
+    let device = plug_quietly(guest, &disk);
+    kill_in(guest, "mkfs.ext4", "/sbin/mkfs.ext4 \"$@\"");
+    guest.sh(&format!("mount {device} /srv/volume306; novanode boot"));
+    assert_eq!(stage(&disk), "finished", "the marker outlived a mount by hand");
+    retire(guest, &[disk]);
+
     // Our half-made filesystem on a clone is not ours to finish.
     let disk = prepare(guest, 304, "ext4");
     plug_quietly(guest, &disk);

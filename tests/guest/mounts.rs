@@ -71,6 +71,19 @@ fn udev_is_locked_out_and_a_reused_name_misleads_nothing(guest: &mut Guest) {
     assert_eq!((guest.count(&stranger, "wr_operations"), guest.source_of("/srv/plain")), (0, String::new()));
     guest.sh(&format!("[ {device} = {other} ] || rm {device}"));
 
+    // A service that starts on the bare directory during the format.
+    guest.write(
+        "/opt/slow/mkfs.ext4",
+        "#!/bin/sh\nmkdir -p /srv/raced\necho db >/srv/raced/db\nexec /sbin/mkfs.ext4 \"$@\"",
+    );
+    let (raced, _) = blank(guest, 21);
+    guest
+        .try_sh(&format!("PATH=/opt/slow:$PATH novanode volume mount {} /srv/raced --format if-blank", raced.id))
+        .exits(4)
+        .says("it would hide files such as db");
+    assert_eq!(guest.sh("cat /srv/raced/db"), "db");
+    guest.detach(&raced);
+
     // A node that leads to another disk than sysfs says, as between reading a serial and opening the device.
     let (disk, device) = blank(guest, 4);
     guest.sh(&format!("mv {device} /dev/kept; cp -a {other} {device}"));
@@ -240,11 +253,17 @@ fn existing_files_are_never_hidden_silently(guest: &mut Guest) {
     }
     assert_eq!(guest.count(&disk, "wr_operations"), 0);
     guest.sh("systemctl stop reader");
+    with(guest, "copy, options: [no-such-option]").exits(1).says("cannot mount volume old");
     with(guest, "copy").exits(0).says("the originals are now in /srv/old.before-novanode");
     assert_eq!(guest.source_of("/srv/old"), guest.device_of(&disk));
     for dir in ["/srv/old", "/srv/old.before-novanode"] {
         assert_eq!(guest.sh(&format!("cd {dir}; {INVENTORY}")), original);
     }
+
+    guest.sh("novanode volume unmount old");
+    declare(guest, "old", &format!("id: {}, binds: {{sub: /srv/old}}", disk.id));
+    guest.try_sh("novanode boot").exits(4).says("showed the volume's directory /, and would now show /sub");
+    guest.try_sh("novanode boot --accept-new-volume old").exits(0).says("so that starts empty");
 
     let (disk, _) = blank(guest, 15);
     guest.sh("mkdir /srv/hidden; echo data >/srv/hidden/file");
@@ -295,11 +314,18 @@ fn fstab_keeps_its_mounts_and_still_gets_a_gate(guest: &mut Guest) {
     declare(guest, "adopted", &format!("id: {}, mount: /srv/adopted, required-by: [user]", right.id));
     guest.try_sh("novanode boot").exits(4).says(&format!("{wrong_device} is mounted at /srv/adopted"));
     assert!(!guest.holds("systemctl start user"));
-    guest.sh("umount /srv/adopted; sed -i s/LABEL=wrong/LABEL=right/ /etc/fstab; systemctl daemon-reload; cp /etc/fstab /run/fstab");
+    guest.try_sh("umount /srv/adopted; novanode boot").exits(4).says("/etc/fstab mounts LABEL=wrong");
+    assert_eq!(guest.source_of("/srv/adopted"), "");
+    guest.sh("sed -i s/LABEL=wrong/LABEL=right/ /etc/fstab; systemctl daemon-reload; cp /etc/fstab /run/fstab");
     guest.detach(&wrong);
     guest.sh("novanode boot; findmnt -no OPTIONS /srv/adopted | grep nodev; cmp /etc/fstab /run/fstab");
     assert_eq!(guest.source_of("/srv/adopted"), right_device);
     guest.until("systemctl is-active user");
+    guest.detach(&right);
+    guest.until("! systemctl is-active user && ! mountpoint /srv/adopted");
+    guest.attach(&right);
+    guest.until("systemctl is-active user && mountpoint /srv/adopted");
+    guest.quiesce();
     guest.sh("systemctl stop srv-adopted.mount");
     assert!(!guest.is_active("user"));
     guest.sh("rm /etc/novanode/config.yaml.d/adopted.yaml");

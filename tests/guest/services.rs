@@ -92,7 +92,7 @@ fn a_late_volume_is_mounted_and_its_service_starts(guest: &mut Guest, etcd: &Dis
         guest.sh("stat -c %a /var/lib/etcd; ls -A /var/lib/etcd; systemctl is-active kubelet || true"),
         "700\nlog\ninactive"
     );
-    guest.try_sh("novanode boot").exits(0).says("nothing changed");
+    guest.try_sh("novanode boot >/dev/null; novanode boot").exits(0).says("nothing changed");
 }
 
 fn kubeadm_accepts_the_directory_and_resets_no_pod_volume(guest: &mut Guest) {

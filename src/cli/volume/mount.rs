@@ -70,7 +70,10 @@ fn as_declared(context: &Context, options: &Mount, subject: &Subject) -> Result<
         accept_new: &[],
         on_mount: &|| release(host),
     };
-    run.all(&plan, &[name]).into_iter().try_for_each(|(_, result)| report(&result?))
+    run.all(&plan, &[name]).into_iter().try_for_each(|(_, result)| report(&result?))?;
+    // Those inside it were waiting for it.
+    let has_inner = plan.volumes.values().any(|inner| inner.is_inside(&plan.volumes[name]));
+    if has_inner && host.is_live() { crate::boot::hook::settle(host) } else { Ok(()) }
 }
 
 /// At a directory from the command line.

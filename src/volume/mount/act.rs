@@ -2,14 +2,14 @@
 
 use super::Job;
 use super::plan::{Plan, Vacancy};
-use crate::config::{ExistingData, Filesystem};
+use crate::config::ExistingData;
 use crate::disk::events;
 use crate::exit::stop;
 use crate::host::mounts::Mounts;
 use crate::host::write::Writer;
 use crate::names::links;
 use crate::volume::decide::Action;
-use crate::volume::device::Device;
+
 use crate::volume::marker::Marker;
 use crate::volume::mount_point::{Survey, vacate};
 use crate::volume::{Done, Observation, Target, format, kernel, prepare, protect, staging_dir};
@@ -31,18 +31,20 @@ impl Job<'_> {
         }
         device.unlock()?;
         let is_new = !matches!(plan.action, Action::Mount(_));
-        let copied = is_new && self.finish_new(device, filesystem, &plan.to_copy())?;
         let verb = if is_new { format!("made {filesystem} on and mounted") } else { "mounted".into() };
         let mut done = Done { changed: true, ..Done::saying(format!("{verb} {place}")) };
         if facts.read_only {
             done.warnings.push(format!("volume {} is attached read-only", self.name));
         }
-        self.record(&mut done);
-        let exposed = self.expose(device, filesystem, &plan.vacancies, copied, &mut done);
-        if exposed.is_err() && !plan.is_partly_mounted {
-            self.undo(&plan.vacancies, &device.number);
+        let finished = if is_new { self.finish_new(plan, &mut done) } else { Ok(()) };
+        if let Err(error) = finished.and_then(|()| self.expose(plan, &mut done)) {
+            // They may say where files went.
+            done.warnings.iter().for_each(|warning| log::warn!("{warning}"));
+            if !plan.is_partly_mounted {
+                self.undo(&plan.vacancies, &device.number);
+            }
+            return Err(error);
         }
-        exposed?;
         self.release_staging(false)?;
         // Before systemd 251, udev drops an event that comes while the disk is locked.
         if !links::is_linked(self.host, &self.attached.id) {
@@ -52,52 +54,62 @@ impl Job<'_> {
     }
 
     /// Prepares a filesystem that still has our marker, and then gives up the right to format it again.
-    fn finish_new(&self, device: &Device, filesystem: Filesystem, to_copy: &[&Vacancy]) -> Result<bool> {
-        let staging = staging_dir(self.host, self.name);
+    fn finish_new(&self, plan: &Plan, done: &mut Done) -> Result<()> {
+        let (device, staging, to_copy) = (&plan.observation.device, staging_dir(self.host, self.name), plan.to_copy());
         let sources: Vec<&Target> = to_copy.iter().map(|vacancy| &vacancy.target).collect();
-        kernel::mount(device, filesystem, &[], &staging)?;
+        // With its own options, so that a bad one stops the job before there is a copy to go stale.
+        let options = [&self.volume.options[..], &["rw".into()]].concat();
+        kernel::mount(device, plan.action.filesystem(), &options, &staging)
+            .with_context(|| format!("cannot mount {}", self.subject()))?;
         let prepared = prepare::new_filesystem(self.host, &staging, self.volume, &sources);
         kernel::unmount(&staging)?;
-        let copied = prepared.with_context(|| format!("cannot finish {}", self.subject()))?;
+        if prepared.with_context(|| format!("cannot finish {}", self.subject()))? {
+            // At once, since from here on the volume wins over anything that is written to the originals.
+            to_copy.iter().try_for_each(|vacancy| self.clear_the_way(&vacancy.target.path, true, done))?;
+        }
         if device.is_claimed() {
             stop!(Failed, "cannot finish {}: it is still mounted in another namespace; run this again", self.subject());
         }
-        Marker::erase(device)?;
-        Ok(copied)
+        Marker::erase(device)
     }
 
-    fn expose(
-        &self,
-        device: &Device,
-        filesystem: Filesystem,
-        vacancies: &[Vacancy],
-        copied: bool,
-        done: &mut Done,
-    ) -> Result<()> {
-        let staging = staging_dir(self.host, self.name);
-        if vacancies.iter().any(|vacancy| !vacancy.in_fstab) {
+    fn expose(&self, plan: &Plan, done: &mut Done) -> Result<()> {
+        let (device, staging) = (&plan.observation.device, staging_dir(self.host, self.name));
+        let is_used = matches!(plan.action, Action::Mount(_));
+        self.record(done);
+        if plan.vacancies.iter().any(|vacancy| vacancy.fstab.is_none()) {
             if !device.is_mounted_at(&staging) {
-                kernel::mount(device, filesystem, &self.volume.options, &staging)
+                kernel::mount(device, plan.action.filesystem(), &self.volume.options, &staging)
                     .with_context(|| format!("cannot mount {}", self.subject()))?;
             }
             kernel::set_propagation(&staging, MsFlags::MS_PRIVATE)?;
             self.refuse_unfinished_copy(&staging)?;
-            for vacancy in vacancies {
-                prepare::subdirectory(self.host, &staging, &vacancy.target)
+            for Vacancy { target, .. } in &plan.vacancies {
+                if is_used && !target.below(&staging).exists() {
+                    done.warnings.push(format!(
+                        "{} had no directory for {}, so that starts empty",
+                        self.subject(),
+                        target.path.display()
+                    ));
+                }
+                prepare::subdirectory(self.host, &staging, target)
                     .with_context(|| format!("cannot mount {}", self.subject()))?;
             }
         }
-        for Vacancy { target, survey, in_fstab } in vacancies {
+        for Vacancy { target, survey, fstab } in &plan.vacancies {
             let path = &target.path;
             if !device.is_mounted_at(path) {
-                self.clear_the_way(path, survey, copied, done)?;
-                if *in_fstab {
+                // Again, since a service may have started there during a format or a check.
+                self.survey(path, &Mounts::read(self.host)?, survey.data.is_some())?;
+                self.clear_the_way(path, false, done)?;
+                if fstab.is_some() {
                     kernel::mount_by_fstab(self.host, path)?
                 } else {
                     kernel::bind(&target.below(&staging), path)?
                 }
             }
             if !target.is_mounted(&Mounts::read(self.host)?, &device.number) {
+                kernel::unmount(path).unwrap_or_else(|error| log::warn!("{error:#}"));
                 stop!(
                     Refused,
                     "the line for {} in /etc/fstab does not mount {}\ncorrect or remove that line",
@@ -113,10 +125,11 @@ impl Job<'_> {
         Ok(())
     }
 
-    fn clear_the_way(&self, path: &Path, survey: &Survey, copied: bool, done: &mut Done) -> Result<()> {
-        if let Some(aside) = vacate(path)?.filter(|_| survey.data.is_some()) {
+    fn clear_the_way(&self, path: &Path, copied: bool, done: &mut Done) -> Result<()> {
+        if let Some(aside) = vacate(path)? {
             let what = match self.volume.existing_data {
                 _ if copied => "were copied to the volume",
+                _ if Survey::take(self.host, &aside, &Mounts::read(self.host)?, false)?.data.is_none() => "were empty",
                 ExistingData::Copy => "were not copied, since the volume already has a filesystem, and it wins",
                 _ => "are not on the volume",
             };
@@ -137,8 +150,11 @@ impl Job<'_> {
     fn undo(&self, vacancies: &[Vacancy], number: &str) {
         let Ok(mounts) = Mounts::read(self.host) else { return };
         let staging = staging_dir(self.host, self.name);
-        let ours =
-            vacancies.iter().filter(|vacancy| !vacancy.in_fstab).map(|vacancy| &vacancy.target.path).chain([&staging]);
+        let ours = vacancies
+            .iter()
+            .filter(|vacancy| vacancy.fstab.is_none())
+            .map(|vacancy| &vacancy.target.path)
+            .chain([&staging]);
         for path in ours.filter(|path| mounts.at(path).is_some_and(|mount| mount.device == number)) {
             kernel::unmount(path).unwrap_or_else(|error| log::warn!("{error:#}"));
         }

@@ -5,8 +5,9 @@ mod plan;
 
 use super::copy::UNFINISHED;
 use super::decide::Refusal;
-use super::device::block_of;
+use super::device::{Device, block_of};
 use super::ledger::Ledger;
+use super::marker::{self, Marker};
 use super::observe::csi_owner;
 use super::{Done, Target, kernel, staging_dir};
 use crate::config::{Filesystem, Selector, Tag, Volume};
@@ -14,6 +15,7 @@ use crate::exit::{Exit, stop};
 use crate::host::Host;
 use crate::host::mounts::{Mount, Mounts};
 use crate::names::Attached;
+use crate::probe::Superblock;
 use crate::text::{joined, printable};
 use anyhow::Result;
 use std::path::Path;
@@ -50,6 +52,8 @@ impl Job<'_> {
             let mut done = Done::saying(format!("{place} is mounted"));
             if self.acts() {
                 self.record(&mut done);
+                let erased = mounted.map(|filesystem| self.erase_stale_marker(filesystem));
+                done.warnings.extend(erased.and_then(Result::err).map(|error| format!("{error:#}")));
                 self.release_staging(false)?;
             }
             return Ok(done);
@@ -83,18 +87,39 @@ impl Job<'_> {
     }
 
     fn consult_ledger(&self) -> Result<()> {
-        match self.tag() {
-            _ if self.accept_new && self.acts() => Ledger::forget(self.host, &self.attached.id, self.tag()),
-            Some(tag) if !self.accept_new && self.is_declared => {
-                Ledger::refuse_moved_tag(self.host, self.name, tag, &self.attached.id)
-            }
-            _ => Ok(()),
+        let id = &self.attached.id;
+        if self.accept_new {
+            return if self.acts() { Ledger::forget(self.host, id, self.tag()) } else { Ok(()) };
         }
+        if let Some(tag) = self.tag().filter(|_| self.is_declared) {
+            Ledger::refuse_moved_tag(self.host, self.name, tag, id)?;
+        }
+        Ledger::refuse_moved_data(self.host, self.name, id, &self.declared_targets())
+    }
+
+    fn declared_targets(&self) -> Vec<Target<'_>> {
+        if self.is_declared { Target::all(self.host, self.volume) } else { Vec::new() }
+    }
+
+    /// Someone mounted it after our run was killed, so it is in use now, and the marker must not outlive that.
+    fn erase_stale_marker(&self, filesystem: Filesystem) -> Result<()> {
+        let device = Device::open(self.host, self.attached, self.volume.partition)?;
+        if Marker::read(&device, &self.attached.id).is_some()
+            && Superblock::read(&device.file, filesystem)?.size <= marker::offset(device.length)
+        {
+            Marker::erase_beside_a_mount(&device)?;
+        }
+        Ok(())
     }
 
     /// A root disk that is full must not keep a volume from being mounted.
     fn record(&self, done: &mut Done) {
-        if let Err(error) = Ledger::record(self.host, &self.attached.id, self.tag().filter(|_| self.is_declared)) {
+        if let Err(error) = Ledger::record(
+            self.host,
+            &self.attached.id,
+            self.tag().filter(|_| self.is_declared),
+            &self.declared_targets(),
+        ) {
             done.warnings.push(format!("cannot record that volume {} holds a filesystem: {error:#}", self.name));
         }
     }

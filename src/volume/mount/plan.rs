@@ -4,12 +4,13 @@ use super::Job;
 use crate::config::{ExistingData, Filesystem};
 use crate::exit::stop;
 use crate::host::command;
-use crate::host::mounts::{Mounts, fstab_targets};
+use crate::host::mounts::{Mounts, fstab_source};
 use crate::text::{printable, size};
 use crate::volume::decide::{Action, decide};
 use crate::volume::mount_point::Survey;
-use crate::volume::{Done, Observation, Target, format, option_words, prepare, staging_dir};
+use crate::volume::{Done, Observation, Target, format, fstab, option_words, prepare, staging_dir};
 use anyhow::{Context, Result};
+use std::path::Path;
 
 pub struct Plan<'a> {
     /// Holds the disk's lock, unless this is a dry run.
@@ -25,7 +26,8 @@ pub struct Plan<'a> {
 pub struct Vacancy<'a> {
     pub target: Target<'a>,
     pub survey: Survey,
-    pub in_fstab: bool,
+    /// The source in its line in fstab, if it has one.
+    pub fstab: Option<String>,
 }
 
 impl Plan<'_> {
@@ -38,8 +40,12 @@ impl Job<'_> {
     /// `mounted` is the filesystem's type, if it is already at some of its other paths.
     pub(super) fn plan<'t>(&self, absent: Vec<Target<'t>>, mounted: Option<Filesystem>) -> Result<Plan<'t>> {
         let mounts = Mounts::read(self.host)?;
-        let vacancies = self.survey(absent, &mounts)?;
-        let by_fstab_alone = vacancies.iter().all(|vacancy| vacancy.in_fstab);
+        let vacancy = |target: Target<'t>| {
+            let survey = self.survey(&target.path, &mounts, self.volume.existing_data != ExistingData::Refuse)?;
+            Ok(Vacancy { fstab: fstab_source(self.host, &target.path)?, target, survey })
+        };
+        let vacancies: Vec<Vacancy> = absent.into_iter().map(vacancy).collect::<Result<_>>()?;
+        let by_fstab_alone = vacancies.iter().all(|vacancy| vacancy.fstab.is_some());
         let mut observation = Observation::take(self.host, self.attached, self.volume.partition, self.acts())?;
         let facts = &mut observation.facts;
         // Its user may be a killed run of ours, which a dry run does not clear away, or systemd's fsck for fstab.
@@ -68,33 +74,48 @@ impl Job<'_> {
         self.check_ahead(&plan).map(|()| plan)
     }
 
-    fn survey<'t>(&self, targets: Vec<Target<'t>>, mounts: &Mounts) -> Result<Vec<Vacancy<'t>>> {
-        let (fstab, refuses) = (fstab_targets(self.host)?, self.volume.existing_data == ExistingData::Refuse);
-        let survey = |target: Target<'t>| {
-            let survey = Survey::take(self.host, &target.path, mounts, !refuses)?;
-            if let Some(file) = survey.data.as_ref().filter(|_| refuses) {
-                stop!(
-                    Refused,
-                    "refusing to mount {} on {}: it would hide files such as {}\nmove them away, or set `existing-data: copy` or `hide` in the config",
-                    self.subject(),
-                    target.path.display(),
-                    printable(&file.to_string_lossy())
-                );
-            }
-            survey.refuse_if_open(self.host, &target.path)?;
-            Ok(Vacancy { in_fstab: fstab.contains(&target.path), target, survey })
-        };
-        targets.into_iter().map(survey).collect()
+    /// Refuses files that may not be moved, and any that are open.
+    pub(super) fn survey(&self, path: &Path, mounts: &Mounts, may_hold_data: bool) -> Result<Survey> {
+        let survey = Survey::take(self.host, path, mounts, may_hold_data)?;
+        if let Some(file) = survey.data.as_ref().filter(|_| !may_hold_data) {
+            stop!(
+                Refused,
+                "refusing to mount {} on {}: it would hide files such as {}\n\
+                 move them away, or set `existing-data: copy` or `hide` in the config",
+                self.subject(),
+                path.display(),
+                printable(&file.to_string_lossy())
+            );
+        }
+        survey.refuse_if_open(self.host, path).map(|()| survey)
     }
 
     /// Whatever could stop the job halfway and can be known now.
     fn check_ahead(&self, plan: &Plan) -> Result<()> {
         let (Plan { observation, action, wants_check, .. }, to_copy) = (plan, plan.to_copy());
+        for Vacancy { target, fstab, .. } in &plan.vacancies {
+            if let Some(source) = fstab
+                .as_ref()
+                .filter(|source| !fstab::may_lead_to(self.host, source, observation, *action, self.volume))
+            {
+                stop!(
+                    Refused,
+                    "refusing to use {}: /etc/fstab mounts {} at {}\ncorrect or remove that line",
+                    self.subject(),
+                    printable(source),
+                    target.path.display()
+                );
+            }
+        }
+        let files: u64 = to_copy.iter().map(|vacancy| vacancy.survey.count()).sum();
+        // mkfs.ext4 makes an inode for each 16 KiB.
+        let lacks_inodes =
+            action.filesystem() == Filesystem::Ext4 && files > observation.facts.length / (16 << 10) / 10 * 9;
         let bytes: u64 = to_copy.iter().map(|vacancy| vacancy.survey.bytes).sum();
-        if bytes > observation.facts.length / 10 * 9 {
+        if lacks_inodes || bytes > observation.facts.length / 10 * 9 {
             stop!(
                 Refused,
-                "refusing to format {}: the {} to copy would not fit\nextend the volume",
+                "refusing to format {}: the {files} files of {} to copy would not fit\nextend the volume",
                 self.subject(),
                 size(bytes)
             );

@@ -114,21 +114,19 @@ impl Disk {
     pub(super) fn backend(&self) -> Value {
         let read_only = matches!(self.fault, Some(Fault::ReadOnly)) || matches!(self.bus, Bus::Cdrom | Bus::ScsiCdrom);
         let file = json!({"driver": "file", "filename": self.file, "locking": "off", "cache": {"no-flush": true}});
-        let failing = |errors: Value, states: Value| json!({"driver": "blkdebug", "image": file, "inject-error": errors, "set-state": states});
+        let failing = |errors: Value| json!({"driver": "blkdebug", "image": file, "inject-error": errors});
         let file = match self.fault {
             Some(Fault::UnreadableAt(offset)) => {
-                failing(json!([{"event": "read_aio", "iotype": "read", "sector": offset / 512}]), json!([]))
+                failing(json!([{"event": "read_aio", "iotype": "read", "sector": offset / 512}]))
             }
-            Some(Fault::Unreadable) => failing(json!([{"event": "read_aio", "iotype": "read"}]), json!([])),
-            Some(Fault::DiesAfterWrites(count)) => failing(
-                json!(
-                    ["write", "write-zeroes", "discard"]
-                        .map(|kind| json!({"event": "write_aio", "iotype": kind, "state": count + 1}))
-                ),
-                (1..=count)
+            Some(Fault::Unreadable) => failing(json!([{"event": "read_aio", "iotype": "read"}])),
+            Some(Fault::DiesAfterWrites(count)) => {
+                let mut file = failing(json!([{"event": "write_aio", "state": count + 1}]));
+                file["set-state"] = (1..=count)
                     .map(|state| json!({"event": "write_aio", "state": state, "new_state": state + 1}))
-                    .collect(),
-            ),
+                    .collect();
+                file
+            }
             _ => file,
         };
         json!({"driver": "raw", "node-name": self.name, "read-only": read_only, "file": file})

@@ -32,8 +32,9 @@ macro_rules! scenarios {
 }
 pub(crate) use scenarios;
 
-/// Emulated, each of these costs seconds, and ACPI's interrupt routing does so for every PCI device.
-const FOR_SPEED: &str = "acpi=noirq mitigations=off no_timer_check nokaslr init_on_alloc=0 apparmor=0 audit=0 \
+/// With random addresses QEMU translates each program anew at every start, and ACPI's interrupt routing takes
+/// seconds for each PCI device.
+const FOR_SPEED: &str = "norandmaps acpi=noirq mitigations=off no_timer_check nokaslr init_on_alloc=0 apparmor=0 audit=0 \
     systemd.mask=modprobe@drm.service systemd.mask=modprobe@efi_pstore.service systemd.mask=modprobe@fuse.service \
     systemd.mask=systemd-logind.service systemd.mask=systemd-timesyncd.service";
 
