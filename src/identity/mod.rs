@@ -7,6 +7,7 @@ mod pace;
 mod race;
 mod search;
 mod service;
+pub mod survey;
 
 pub use document::{Instance, TaggedDisk};
 pub use search::{Overrides, Search};

@@ -11,6 +11,7 @@ mod rancher;
 mod theirs;
 
 pub use credentials::Inheritance;
+pub use flags::Flags;
 pub use kubeadm::{ENV_FILE, UNIT};
 
 use crate::config::{Config, Flavor};

@@ -1,5 +1,7 @@
 //! Grows a mounted filesystem to its device.
 
+pub mod room;
+
 use super::Done;
 use super::device::Device;
 use super::observe::csi_owner;

@@ -1,0 +1,26 @@
+//! How far a mounted filesystem falls short of its device. It only reads.
+
+use super::{Device, SLACK, current_size};
+use crate::host::Host;
+use crate::host::mounts::Mount;
+use crate::names::Attached;
+use anyhow::Result;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Room {
+    pub filesystem: u64,
+    pub device: u64,
+}
+
+impl Room {
+    /// None for a filesystem that novanode cannot measure.
+    pub fn measure(host: &Host, volume: &Attached, partition: Option<u32>, mount: &Mount) -> Result<Option<Self>> {
+        let Ok(kind) = mount.filesystem.parse() else { return Ok(None) };
+        let device = Device::open(host, volume, partition)?;
+        Ok(Some(Self { filesystem: current_size(host, &device, kind, &mount.target)?, device: device.length }))
+    }
+
+    pub fn is_worth_growing(self) -> bool {
+        self.filesystem.saturating_add(SLACK) < self.device
+    }
+}
