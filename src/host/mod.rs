@@ -5,8 +5,10 @@ pub mod env_file;
 pub mod lock;
 pub mod mounts;
 pub mod owner;
+pub mod resolver;
 pub mod state;
 pub mod systemd;
+pub mod tls;
 pub mod unit_file;
 pub mod write;
 
