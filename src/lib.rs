@@ -7,6 +7,7 @@ mod cli;
 mod cloud_config;
 mod config;
 mod disk;
+mod doctor;
 mod duration;
 mod exit;
 mod gate;

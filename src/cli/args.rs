@@ -53,6 +53,8 @@ pub enum Command {
     /// Find, mount and grow Cinder volumes
     #[command(subcommand)]
     Volume(VolumeCommand),
+    /// Say why a volume is not reaching its pod, and which side is wrong; changes nothing
+    Doctor(super::doctor::Options),
     /// Work with the config
     #[command(subcommand)]
     Config(ConfigCommand),

@@ -3,6 +3,7 @@
 mod args;
 mod boot;
 mod cloud_config;
+mod doctor;
 mod identity;
 mod output;
 mod udev;
@@ -66,6 +67,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Boot(options) => return boot::boot(&context, &options),
         Command::Gate(GateCommand::Install) => return boot::install_gates(&context),
         Command::Volume(command) => return volume::run(&context, command),
+        Command::Doctor(options) => return doctor::run(&context, options),
         Command::ProviderId(sources) => identity::provider_id(&context, &sources),
         Command::Identity { json, sources } => identity::show(&context, &sources, json),
         Command::CloudConfig(options) => cloud_config::print(&context, &options),

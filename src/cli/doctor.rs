@@ -1,0 +1,97 @@
+//! `doctor`.
+
+use super::args::Sources;
+use super::{Context, output};
+use crate::config::Config;
+use crate::doctor::{self, Finding, Report, Request, Severity};
+use crate::duration::Wait;
+use crate::identity::Search;
+use crate::plan::ACTIVE;
+use crate::text::joined;
+use anyhow::Result;
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Only this volume: a name from the config, a volume ID, tag:NAME or a PersistentVolume's name
+    volume: Option<String>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Ask the cluster with this kubeconfig, not the kubelet's
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// Do not ask the cluster
+    #[arg(long, conflicts_with_all = ["kubeconfig", "watch"])]
+    no_cluster: bool,
+    /// Also ask Nova and Cinder, with the credentials in cloud.conf, else in OS_*
+    #[arg(long)]
+    cloud: bool,
+    /// Ask them with this cloud from clouds.yaml; implies --cloud
+    #[arg(long, value_name = "NAME")]
+    os_cloud: Option<String>,
+    /// First follow the Node's status this long, to catch a volume that comes and goes
+    #[arg(long, value_name = "DURATION")]
+    watch: Option<Wait>,
+    #[command(flatten)]
+    sources: Sources,
+}
+
+pub fn run(context: &Context, options: Options) -> Result<ExitCode> {
+    let plan = ACTIVE.load(&context.host).ok().flatten().filter(|_| context.config_file.is_none());
+    let (config, config_error) = match (context.config(), plan) {
+        // What is mounted follows the plan in force, whatever has been edited since.
+        (Ok(config), Some(plan)) => (Config { volumes: plan.volumes, ..config }, None),
+        (Ok(config), None) => (config, None),
+        (Err(error), _) if context.config_file.is_some() => return Err(error),
+        (Err(error), plan) => (plan.map_or_else(|| Config::from_document(None), Ok)?, Some(format!("{error:#}"))),
+    };
+    let request = Request {
+        search: Search::new(&config.identity, &options.sources.overrides()),
+        config,
+        config_error,
+        subject: options.volume,
+        with_cluster: !options.no_cluster,
+        kubeconfig: options.kubeconfig,
+        watch: options.watch,
+        with_cloud: options.cloud || options.os_cloud.is_some(),
+        os_cloud: options.os_cloud,
+    };
+    let report = doctor::examine(&context.host, &request)?;
+    if options.json { output::print_json(&report) } else { output::print(&for_a_person(&report, wants_colour())) }?;
+    Ok(if report.count(Severity::Error) > 0 { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn wants_colour() -> bool {
+    let variable = |name: &str| std::env::var_os(name).unwrap_or_default();
+    std::io::stdout().is_terminal() && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb"
+}
+
+fn for_a_person(report: &Report, colour: bool) -> String {
+    let mut parts = vec![output::table(report.overview.clone())];
+    if !report.table.is_empty() {
+        let header = ["VOLUME", "NAME", "NODE", "KUBERNETES", "OPENSTACK"].map(String::from);
+        parts.push(output::table([header].into_iter().chain(report.table.clone())));
+    }
+    parts.extend(report.findings.iter().map(|finding| describe(finding, colour)));
+    let count = |severity| match report.count(severity) {
+        1 => format!("1 {severity}"),
+        count => format!("{count} {severity}s"),
+    };
+    parts.push(format!("{}, {} in what was checked\n", count(Severity::Error), count(Severity::Warning)));
+    parts.join("\n")
+}
+
+fn describe(Finding { id, severity, side, message, evidence, fix, .. }: &Finding, colour: bool) -> String {
+    let code = match severity {
+        Severity::Error => 31,
+        Severity::Warning => 33,
+        Severity::Info => 36,
+    };
+    let label = if colour { format!("\x1b[1;{code}m{severity}\x1b[0m") } else { severity.to_string() };
+    let side = if *severity == Severity::Info { String::new() } else { format!(" (side: {side})") };
+    let evidence = joined(evidence.iter().map(|line| format!("  - {line}\n")), "");
+    format!("{label} {id}{side}\n  {message}\n{evidence}  fix: {}\n", output::indented(fix, 7))
+}

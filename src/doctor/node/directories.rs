@@ -1,0 +1,76 @@
+//! The directories where a volume should be mounted, and what is really there.
+
+use super::disks::LocalDisk;
+use super::{Declared, or_gap};
+use crate::config::Config;
+use crate::disk::VolumeId;
+use crate::host::mounts::Mounts;
+use crate::host::{Host, unless_missing};
+use crate::names::csi::Record;
+use crate::volume::Target;
+use std::path::{Path, PathBuf};
+
+/// What the kubelet calls the directory where a volume is staged, and the one where a pod gets it.
+const STAGING: &str = "globalmount";
+const PUBLISHED: &str = "mount";
+
+pub struct Place {
+    pub path: PathBuf,
+    pub volume: Option<VolumeId>,
+    /// The config's name for the volume. None for one of CSI's.
+    pub declared_as: Option<String>,
+}
+
+pub struct Directory {
+    pub place: Place,
+    pub content: Content,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Content {
+    Absent,
+    Empty,
+    /// It is no mount point, and holds this among others.
+    Files(String),
+    /// A bind of a staging directory that had nothing mounted on it.
+    BindOfPlainDirectory,
+    /// With the disk, unless that is hidden behind device-mapper or the like.
+    Mounted(Option<PathBuf>),
+    Unreadable,
+}
+
+pub fn of_csi(host: &Host, records: &[Record]) -> impl Iterator<Item = Place> {
+    let is_raw_block = |record: &Record| record.dir.iter().any(|part| part == "volumeDevices");
+    records.iter().filter(move |record| !is_raw_block(record)).map(|record| {
+        let is_of_pod = record.dir.parent().is_some_and(|dir| dir.ends_with("kubernetes.io~csi"));
+        let path = host.resolve(record.dir.join(if is_of_pod { PUBLISHED } else { STAGING }));
+        Place { path, volume: Some(record.id.clone().into()), declared_as: None }
+    })
+}
+
+pub fn of_config(host: &Host, config: &Config, declared: &[Declared]) -> impl Iterator<Item = Place> {
+    declared.iter().flat_map(|Declared { name, id, .. }| {
+        let place = |target: Target| Place { path: target.path, volume: id.clone(), declared_as: Some(name.clone()) };
+        Target::all(host, &config.volumes[name]).into_iter().map(place)
+    })
+}
+
+impl Place {
+    pub fn observe(self, host: &Host, mounts: &Mounts, disks: &[LocalDisk], gaps: &mut Vec<String>) -> Directory {
+        let content = match mounts.at(&self.path) {
+            Some(mount) if mount.root.ends_with(STAGING) => Content::BindOfPlainDirectory,
+            Some(mount) => {
+                Content::Mounted(disks.iter().find(|disk| disk.mounts.contains(mount)).map(|disk| disk.device.clone()))
+            }
+            None => or_gap(plain_content(&host.path(&self.path)), gaps).unwrap_or(Content::Unreadable),
+        };
+        Directory { place: self, content }
+    }
+}
+
+/// One entry is enough, and there may be millions.
+fn plain_content(path: &Path) -> std::io::Result<Content> {
+    let Some(mut entries) = unless_missing(fs_err::read_dir(path))? else { return Ok(Content::Absent) };
+    let first = entries.next().transpose()?;
+    Ok(first.map_or(Content::Empty, |entry| Content::Files(entry.file_name().to_string_lossy().into_owned())))
+}

@@ -1,0 +1,35 @@
+//! Which of novanode's rules, units and gates are in place.
+
+use super::or_gap;
+use crate::host::Host;
+use crate::host::unit_file::{DROP_IN, Service};
+use crate::plan::ACTIVE;
+use crate::{gate, held, kubelet};
+
+pub struct Installation {
+    pub has_rules: bool,
+    pub has_service: bool,
+    /// `boot` has put a config in force.
+    pub is_armed: bool,
+    /// Installed, and meant to wait for novanode, but without its drop-in.
+    pub ungated: Vec<&'static str>,
+    pub held: Vec<String>,
+}
+
+impl Installation {
+    pub fn observe(host: &Host, gaps: &mut Vec<String>) -> Self {
+        let plan = or_gap(ACTIVE.load(host), gaps).flatten();
+        let mut service = |unit: &str| or_gap(Service::load(host, unit), gaps).flatten();
+        let has_gate = |service: Service| service.drop_ins.iter().any(|path| path.ends_with(DROP_IN));
+        let rules_in = |dir: &&str| host.exists(format!("{dir}/udev/rules.d/62-novanode.rules"));
+        Self {
+            has_rules: ["/etc", "/run", "/usr/lib", "/lib"].iter().any(rules_in),
+            has_service: service(gate::SERVICE).is_some(),
+            is_armed: plan.is_some(),
+            ungated: (plan.iter().flat_map(|plan| kubelet::gated_units(plan.kubelet.flavor)))
+                .filter(|unit| service(unit).is_some_and(|service| !has_gate(service)))
+                .collect(),
+            held: or_gap(held::all(host), gaps).unwrap_or_default(),
+        }
+    }
+}
