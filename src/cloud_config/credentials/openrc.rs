@@ -73,6 +73,9 @@ impl Script {
             let runs = if is_chained { Runs::Perhaps } else { Runs::Surely };
             script.command(&words, runs, end).map_err(|why| (line, why))?;
             match end {
+                End::CaseItem if script.blocks.last().is_none_or(|block| block.closer != "esac") => {
+                    return Err((line, NOT_UNDERSTOOD));
+                }
                 End::OpenParenthesis => script.open(")", Runs::Perhaps),
                 // Otherwise it ends a pattern of `case`.
                 End::CloseParenthesis => drop(script.blocks.pop_if(|block| block.closer == ")")),
@@ -148,7 +151,7 @@ impl Script {
         }
         let prefix = words.iter().take_while(|word| assignment(word).is_some()).count();
         let [name, arguments @ ..] = &words[prefix..] else {
-            words.iter().for_each(|word| self.assign_all(std::slice::from_ref(word), runs));
+            words.chunks(1).for_each(|word| self.assign_all(word, runs));
             return Ok(());
         };
         let is_option = |word: &&Word| bare(word).is_some_and(|text| text.starts_with('-'));
@@ -174,6 +177,7 @@ impl Script {
             "unset" if has_only(&["-v"]) => return operands.iter().try_for_each(|word| self.unset(word, runs)),
             "exit" | "return" if runs == Runs::Surely => self.has_ended = true,
             "exit" | "return" => self.may_have_ended = true,
+            "printf" if !has_only(&["--"]) => return Err(NOT_UNDERSTOOD),
             "source" | "." | "eval" | "export" | "declare" | "typeset" | "readonly" => return Err(NOT_UNDERSTOOD),
             // Elsewhere, an unknown command is more likely a setting that was typed wrongly.
             name if runs == Runs::Perhaps || HARMLESS.contains(&name) => {}
