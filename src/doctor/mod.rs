@@ -72,8 +72,14 @@ pub fn examine(host: &Host, request: &Request) -> Result<Report> {
     let mut volumes = accounts::join(&views, known);
     let mut findings = checks::all(request, &views, &volumes);
     if let Some(subject) = &request.subject {
-        volumes = vec![accounts::select(volumes, subject)?];
-        findings.retain(|finding| finding.volume.as_ref().is_none_or(|id| id.matches(&volumes[0].id)));
+        // A declared volume has no ID while its tag leads nowhere, and its findings then name none.
+        let is_declared = request.config.volumes.contains_key(subject);
+        volumes = match accounts::select(volumes, subject) {
+            Err(_) if is_declared => Vec::new(),
+            selected => vec![selected?],
+        };
+        findings
+            .retain(|finding| finding.volume.as_ref().is_none_or(|id| volumes.iter().any(|own| own.id.matches(id))));
     }
     Ok(Report::new(&views, &volumes, findings))
 }

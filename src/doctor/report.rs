@@ -136,8 +136,10 @@ fn cloud_conf_json(conf: &CloudConf) -> Value {
     let known =
         conf.parsed.settings.iter().filter(|s| keys::look_up(&s.section, s.subsection.as_deref(), &s.key).is_ok());
     let settings = known.map(|setting| {
-        let show =
-            |value: &String| if CloudConfig::is_secret(&setting.key) { MASK.into() } else { without_user(value) };
+        // Two lines that ran together put a secret in the value of another key.
+        let is_secret =
+            |value: &str| CloudConfig::is_secret(&setting.key) || value.contains('=') && CloudConfig::is_secret(value);
+        let show = |value: &String| if is_secret(value) { MASK.into() } else { without_user(value) };
         let value = setting.value.as_ref().map(show);
         json!({"section": setting.section, "subsection": setting.subsection, "key": setting.key, "value": value})
     });

@@ -8,6 +8,7 @@ use crate::doctor::cluster::watch::FLAPPING;
 use crate::doctor::finding::{Finding, Kind, Side};
 use crate::doctor::node::directories::{Content, Directory};
 use crate::text::{joined, quoted};
+use crate::uuid::Uuid;
 
 const MAY_BE_UNDER_WAY: &str = "if the pod is less than a minute old, this may still be under way: look again first";
 const ATTACHER_LOG: &str = "read the csi-attacher and cinder-csi-plugin logs of the Cinder CSI controller";
@@ -139,7 +140,9 @@ fn elsewhere(volume: &Accounts) -> Option<Finding> {
         return None;
     }
     let message = format!("{title} is {} attached to another server", if is_also_here { "also" } else { "still" });
-    let detach = format!("openstack server remove volume {} {}", quoted(other), volume.id);
+    // People will paste this, so it holds no outside text but an ID.
+    let server = Uuid::parse(other).map_or("SERVER".into(), |id| id.to_string());
+    let detach = format!("openstack server remove volume {server} {}", volume.id);
     let first = "make sure that it is not mounted there, since two writers destroy a filesystem; then:";
     let finding = Kind::VolumeAttachedElsewhere.found(message, &[first, &detach]);
     Some(if is_also_here || volume.cluster.is_none() { finding } else { finding.blaming(Side::Kubernetes) })

@@ -3,9 +3,11 @@
 use super::{Connection, listed};
 use crate::disk::{Disk, VolumeId};
 use crate::doctor::api::{REPLY_LIMIT, segment};
+use crate::doctor::in_background;
+use crate::doctor::node::STORAGE_LIMIT;
 use crate::duration::Wait;
 use crate::host::Host;
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{BufRead, BufReader, Read};
@@ -74,6 +76,10 @@ fn next_event(events: &mut impl BufRead) -> Result<Option<Value>> {
 }
 
 fn arrivals(host: &Host) -> Result<Vec<(VolumeId, u64)>> {
-    let arrival = |Disk { block, serial }| Some((serial.id.or(serial.wwn.map(Into::into))?, block.arrival(host)?));
-    Ok(Disk::all(host)?.into_iter().filter_map(arrival).collect())
+    let host = host.clone();
+    let read = move || {
+        let arrival = |Disk { block, serial }| Some((serial.id.or(serial.wwn.map(Into::into))?, block.arrival(&host)?));
+        Ok(Disk::all(&host)?.into_iter().filter_map(arrival).collect())
+    };
+    in_background(STORAGE_LIMIT, read)().context("a disk gave no answer")?
 }

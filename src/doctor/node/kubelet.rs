@@ -121,8 +121,8 @@ fn configured(host: &Host) -> Result<Option<Flags>> {
 fn minor_version(host: &Host, flags: &Flags) -> Result<u32> {
     let program = flags.0.iter().map(Path::new).find(|word| word.is_absolute() && word.ends_with("kubelet"));
     let program = host.path(program.context("its unit starts it through another program")?);
-    let mut command = std::process::Command::new(program);
-    command.arg("--version").env_clear().current_dir("/").stdin(std::process::Stdio::null());
+    let mut command = command::new(&program.to_string_lossy())?;
+    command.arg("--version").env_clear().current_dir("/");
     if nix::unistd::geteuid().is_root() {
         command.uid(NOBODY).gid(NOBODY);
     }

@@ -28,7 +28,7 @@ use kubelet::Kubelet;
 
 const IDENTITY_LIMIT: Wait = Wait::seconds(3);
 /// A disk that is stuck blocks whoever asks it for its serial, and that is just when people run this.
-const STORAGE_LIMIT: Wait = Wait::seconds(4);
+pub const STORAGE_LIMIT: Wait = Wait::seconds(4);
 
 /// What needs no answer from a disk.
 pub struct Setup {
