@@ -1,7 +1,7 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: build packages demo test check lint quick-test cloud-conf-test guest-test
+.PHONY: build packages demo test check lint quick-test cloud-conf-test doctor-test guest-test
 
 # With an explicit target, the flag reaches the program and not the build scripts.
 TARGET := $(shell uname -m)-unknown-linux-gnu
@@ -22,14 +22,14 @@ packages: build
 demo: build
 	demo/run.sh dist/novanode
 
-test: check demo cloud-conf-test guest-test
+test: check demo cloud-conf-test doctor-test guest-test
 
 check: lint quick-test
 
 lint:
 	scripts/install-packages.sh check
 	cargo fmt --check
-	cargo clippy --locked --all-targets --test cloud_conf --test guest -- -D warnings
+	cargo clippy --locked --all-targets --test cloud_conf --test doctor --test guest -- -D warnings
 	shellcheck --external-sources $(SHELL_SCRIPTS)
 
 quick-test:
@@ -38,6 +38,9 @@ quick-test:
 
 cloud-conf-test:
 	tests/cloud_conf/run.sh
+
+doctor-test:
+	tests/doctor/run.sh
 
 # GUEST=name runs only the tests whose names hold that text.
 guest-test: packages

@@ -1,0 +1,101 @@
+//! Reaching the API server.
+
+use crate::kubernetes::{self, embedded};
+use crate::scene::Scene;
+use crate::scratch_root::units::KUBECONFIG;
+use crate::support::http::{Reply, Server};
+use crate::support::process::Finished;
+use serde_json::{Value, json};
+
+fn kubeconfig(cluster: Value, user: Value) -> String {
+    let context = json!({"name": "c", "context": {"cluster": "c", "user": "u"}});
+    let (clusters, users) = (json!([{"name": "c", "cluster": cluster}]), json!([{"name": "u", "user": user}]));
+    json!({"current-context": "c", "contexts": [context], "clusters": clusters, "users": users}).to_string()
+}
+
+#[track_caller]
+fn saw_the_pod(found: Finished) {
+    assert_eq!(found.is_healthy().json()["volumes"][0]["cluster"]["pods"].as_array().map(Vec::len), Some(1));
+}
+
+#[test]
+fn the_tests_kubeconfig_has_only_a_nodes_rights() {
+    let scene = Scene::healthy();
+    let as_node = kubernetes::client(&scene.root.read(KUBECONFIG));
+    for path in ["/api/v1/persistentvolumes", "/apis/storage.k8s.io/v1/volumeattachments", "/api/v1/secrets"] {
+        assert_eq!(as_node.get(kubernetes::url(path)).send().unwrap().status(), 403, "{path}");
+    }
+}
+
+#[test]
+fn each_installers_kubeconfig_is_found_with_the_files_that_it_names() {
+    let scene = Scene::healthy();
+    let original = scene.root.read(KUBECONFIG);
+    let [authority, certificate, key] =
+        ["certificate-authority", "client-certificate", "client-key"].map(|key| embedded(&original, key));
+    let both = "/var/lib/kubelet/pki/kubelet-client-current.pem";
+    scene.root.write(both, [&certificate[..], &key].concat()).write("/srv/ca.crt", authority);
+    let cluster = json!({"server": kubernetes::url(""), "certificate-authority": "/srv/ca.crt"});
+    scene.root.write(KUBECONFIG, kubeconfig(cluster.clone(), json!({"client-certificate": both, "client-key": both})));
+    saw_the_pod(scene.doctor(""));
+
+    scene.root.remove(KUBECONFIG).remove("/proc/812").remove("/usr/lib/systemd/system/kubelet.service");
+    for program in ["k3s", "rke2"] {
+        let dir = format!("/var/lib/rancher/{program}/agent");
+        let user = json!({"client-certificate": format!("{dir}/client.crt"), "client-key": "client.key"});
+        scene.root.write(&format!("{dir}/client.crt"), &certificate).write(&format!("{dir}/client.key"), &key);
+        scene.root.write(&format!("{dir}/kubelet.kubeconfig"), kubeconfig(cluster.clone(), user));
+        saw_the_pod(scene.doctor("--cloud").notes(&["partly-checked"]).says("the kubelet's arguments"));
+        scene.root.remove(&dir);
+    }
+}
+
+#[test]
+fn an_administrators_kubeconfig_is_used_for_this_node() {
+    let scene = Scene::healthy();
+    let option = format!("--kubeconfig {}", scene.world.kubernetes.cluster.dir.join("super-admin.conf").display());
+    saw_the_pod(scene.doctor(&option));
+    scene.root.remove(KUBECONFIG).write("/proc/sys/kernel/hostname", scene.name.to_uppercase());
+    saw_the_pod(scene.doctor(&option));
+    scene.root.write("/proc/sys/kernel/hostname", "renamed");
+    scene.doctor(&option).reports(&["node-not-registered"]).says("there is no Node called renamed");
+}
+
+#[test]
+fn a_cluster_that_cannot_be_had_is_not_checked_and_the_other_views_still_are() {
+    let scene = Scene::healthy();
+    scene.doctor("--no-cluster --cloud").is_healthy().notes(&["cluster-not-checked"]);
+    scene.root.write("/proc/sys/kernel/hostname", &scene.name);
+    scene.root.write("/srv/ca.crt", embedded(&scene.root.read(KUBECONFIG), "certificate-authority"));
+    let (real, token) = (kubernetes::url(""), json!({"token": "hunter2"}));
+    let echo = Server::on_loopback(|request| {
+        Reply::new(500, json!({"message": request.head.split_once("Bearer").unwrap().1}))
+    });
+    let (portal, other) =
+        (Server::on_loopback(|_| Reply::new(200, "<html>")), Server::on_loopback(|_| Reply::new(200, "{}")));
+    for (text, reason) in [
+        (kubeconfig(json!({"server": "https://me:hunter2@127.0.0.1:9"}), token.clone()), "Connection refused"),
+        (kubeconfig(json!({"server": real, "certificate-authority": "/srv/ca.crt"}), token.clone()), "HTTP 401"),
+        (
+            kubeconfig(json!({"server": real, "insecure-skip-tls-verify": true}), token.clone()),
+            "invalid peer certificate",
+        ),
+        (kubeconfig(json!({"server": real}), json!({"exec": {"command": "login"}})), "runs no credential plugin"),
+        (kubeconfig(json!({"server": echo.url()}), token.clone()), "********"),
+        (kubeconfig(json!({"server": portal.url()}), token.clone()), "not JSON"),
+        (kubeconfig(json!({"server": other.url()}), token.clone()), "not a Node"),
+        ("token: \"hunter2".into(), "not YAML"),
+        (" ".repeat(2 << 20), "larger than 1 MiB"),
+    ] {
+        scene.root.write(KUBECONFIG, text);
+        let found = scene.doctor("--cloud --watch 1s").reports(&["cluster-unavailable"]).says(reason).json();
+        assert_eq!(["node", "cluster", "cloud"].map(|view| &found["views"][view]["checked"]), [true, false, true]);
+        assert!(found["volumes"][0]["cluster"].is_null());
+    }
+}
+
+#[test]
+fn a_claim_that_cannot_be_followed_is_not_checked() {
+    let scene = Scene::with(|objects| (objects.claim, objects.volume) = (Value::Null, Value::Null));
+    scene.doctor("--cloud").is_healthy().notes(&["partly-checked"]).says("persistentvolumeclaims");
+}

@@ -1,0 +1,29 @@
+//! `doctor` under `--root`, against a real kube-apiserver and a real Keystone. Nova and Cinder are mocks.
+//!
+//! A test starts from a node that doctor has just called healthy, breaks one thing, and names every finding.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+#[allow(dead_code, reason = "shared with the tests of the other commands")]
+#[path = "../cli"]
+mod scratch_root {
+    pub mod disks;
+    pub mod node;
+    pub mod units;
+}
+
+mod keystone;
+mod kubernetes;
+mod nova_cinder;
+mod scene;
+mod world;
+
+mod attachments;
+mod cloud_conf;
+mod cloud_view;
+mod cluster_view;
+mod disks;
+mod node_object;
+mod node_view;
+mod output;
