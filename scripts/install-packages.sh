@@ -8,7 +8,7 @@ set -euo pipefail
 wanted=(binutils gcc libc6-dev libblkid-dev libclang-dev pkg-config)
 case ${1:-} in
   build) ;;
-  check) wanted+=(dosfstools e2fsprogs genisoimage libudev-dev mtools shellcheck) ;;
+  check) wanted+=(dosfstools e2fsprogs fdisk genisoimage libudev-dev mtools shellcheck) ;;
   cloud-conf) wanted+=(ca-certificates curl golang-go golang-gopkg-gcfg.v1-dev iproute2 libudev-dev python3-venv) ;;
   guest) wanted+=(ca-certificates curl debian-archive-keyring dosfstools e2fsprogs fdisk genisoimage iproute2 libudev-dev mtools
     mmdebstrap qemu-system-x86) ;;

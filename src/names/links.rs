@@ -76,8 +76,7 @@ pub fn refresh(writer: &mut Writer, mut names: Names, typed: Option<&VolumeId>) 
     let attached = names.attached(host)?;
     names.ids.forget_oldest(|id| attached.iter().any(|volume| volume.id.short() == VolumeId::short_of(id)));
     let stored = if names.ids == KnownIds::load(host) { Ok(false) } else { names.ids.save(writer) };
-    let has_rules = ["/etc", "/usr/lib", "/lib", "/run"].iter().any(|dir| host.exists(Path::new(dir).join(RULES)));
-    if !host.is_live() || !has_rules || !host.exists("/run/udev/control") {
+    if !host.is_live() || !has_rules(host) || !host.exists("/run/udev/control") {
         return stored.map(|_| Vec::new());
     }
     let outdated = outdated(host, &names, &attached);
@@ -94,6 +93,10 @@ pub fn await_udev(host: &Host, volumes: &[Attached]) {
     while !volumes.is_empty() && !deadline.has_passed() && !outdated(host, &names, volumes).is_empty() {
         std::thread::sleep(std::time::Duration::from_millis(10));
     }
+}
+
+pub fn has_rules(host: &Host) -> bool {
+    ["/etc", "/usr/lib", "/lib", "/run"].iter().any(|dir| host.exists(Path::new(dir).join(RULES)))
 }
 
 pub fn is_linked(host: &Host, id: &VolumeId) -> bool {

@@ -19,6 +19,7 @@ mod kubeadm;
 mod links;
 mod metadata_service;
 mod other_installers;
+mod plan;
 mod tags;
 mod volume_decisions;
 mod volume_lookup;

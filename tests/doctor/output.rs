@@ -20,7 +20,7 @@ fn the_example_in_the_docs_is_real_output() {
     }
     // A longer number makes a column wider.
     let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
-    assert!(words(include_str!("../../docs/doctor.md")).contains(&words(&printed)), "{printed}");
+    assert!(words(include_str!("../../README.md")).contains(&words(&printed)), "{printed}");
 }
 
 #[test]

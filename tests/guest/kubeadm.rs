@@ -83,8 +83,10 @@ fn from_a_config_drive() {
     guest.disks.push(guest.config_drive(INSTANCE, &[], Some(&cloud.user_data)));
     scenarios!(guest:
         user_data_registers_the_node(&cloud, "config-drive", "configDrive,metadataService"),
+        doctor_finds_only_the_missing_cloud_controller(&cloud),
         volumes_in_any_order_get_their_links(1),
         all_of_it_holds_after_a_reboot(&cloud, "config-drive"),
+        doctors_udev_rule_gives_csi_a_name_for_nvme,
         our_units_come_and_go_without_touching_the_kubelet,
         it_survives_kubeadm_upgrade_reset_and_join(&cloud),
         a_wrong_id_of_the_users_holds_kubeadm_init,
@@ -153,6 +155,33 @@ fn all_of_it_holds_after_a_reboot(guest: &mut Guest, cloud: &Cloud, source: &str
     assert_linked(guest, &volumes, true);
     guest.until("systemctl is-active novanode.service && systemctl is-active novanode-ready.target");
     assert!(!guest.sh("journalctl --boot _PID=1").contains("ordering cycle"));
+}
+
+/// Those of warnings and errors.
+fn findings(guest: &mut Guest) -> Vec<Value> {
+    let report = guest.try_sh("novanode doctor --json").json();
+    assert_eq!([&report["views"]["node"]["checked"], &report["views"]["cluster"]["checked"]], [true; 2], "{report}");
+    report["findings"].as_array().unwrap().iter().filter(|finding| finding["severity"] != "info").cloned().collect()
+}
+
+fn doctor_finds_only_the_missing_cloud_controller(guest: &mut Guest, cloud: &Cloud) {
+    let found = findings(guest);
+    assert!(found.iter().all(|finding| finding["id"] == "node-uninitialized"), "{found:?}");
+    cloud.cluster.kubectl(&["taint", "node", "node-1", "node.cloudprovider.kubernetes.io/uninitialized-"]).exits(0);
+    assert_eq!(findings(guest), Vec::<Value>::new());
+}
+
+fn doctors_udev_rule_gives_csi_a_name_for_nvme(guest: &mut Guest) {
+    let disk = guest.disks.iter().find(|disk| disk.bus == Bus::Nvme).unwrap().clone();
+    crate::links::stage_by_csi(guest, &disk);
+    let missing_link =
+        |guest: &mut Guest| findings(guest).into_iter().find(|finding| finding["id"] == "csi-link-missing");
+    let finding = missing_link(guest).unwrap();
+    let rule = finding["fix"].as_str().unwrap().lines().find(|line| line.contains("SYMLINK")).unwrap();
+    guest.write("/etc/udev/rules.d/99-csi.rules", rule);
+    guest.sh("udevadm control --reload; udevadm trigger --settle --subsystem-match=block");
+    assert_eq!(missing_link(guest), None);
+    assert_eq!(guest.sh(&format!("readlink -e /dev/disk/by-id/virtio-{}", disk.short_id())), guest.device_of(&disk));
 }
 
 fn our_units_come_and_go_without_touching_the_kubelet(guest: &mut Guest) {

@@ -21,9 +21,9 @@ impl Installation {
         let plan = or_gap(ACTIVE.load(host), gaps).flatten();
         let mut service = |unit: &str| or_gap(Service::load(host, unit), gaps).flatten();
         let has_gate = |service: Service| service.drop_ins.iter().any(|path| path.ends_with(DROP_IN));
-        let rules_in = |dir: &&str| host.exists(format!("{dir}/udev/rules.d/62-novanode.rules"));
+
         Self {
-            has_rules: ["/etc", "/run", "/usr/lib", "/lib"].iter().any(rules_in),
+            has_rules: crate::names::links::has_rules(host),
             has_service: service(gate::SERVICE).is_some(),
             is_armed: plan.is_some(),
             ungated: (plan.iter().flat_map(|plan| kubelet::gated_units(plan.kubelet.flavor)))
