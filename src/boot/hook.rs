@@ -105,19 +105,15 @@ pub fn settle(host: &Host) -> Result<()> {
     let Some(config) = ACTIVE.load(host)? else { return Ok(()) };
     let (search, on_mount) = (Search::new(&config.identity, &Overrides::default()), || release(host));
     let run = declared::Run { wait: Some(Wait::NONE), ..declared::Run::new(host, Caller::Hook, &search, &on_mount) };
-    let known_before: Vec<_> = to_be_mounted(&config).into_iter().map(|name| Attempt::load(host, name)).collect();
-    for ((name, result), before) in run.all(&config, &to_be_mounted(&config)).into_iter().zip(known_before) {
+    for (name, result) in run.all(&config, &to_be_mounted(&config)) {
         match result {
-            Ok(done) if done.changed => {
-                log::info!("volume {name}: {}", done.message);
+            Ok(done) => {
+                if done.changed {
+                    log::info!("volume {name}: {}", done.message);
+                }
                 done.warnings.iter().for_each(|warning| log::warn!("{warning}"));
             }
-            Ok(done) => done.warnings.iter().for_each(|warning| log::warn!("{warning}")),
-            Err(error)
-                if Exit::of(&error) == Exit::NotYet || before.is_some() && before == Attempt::load(host, &name) =>
-            {
-                log::debug!("{error:#}")
-            }
+            Err(error) if Exit::of(&error) == Exit::NotYet => log::debug!("{error:#}"),
             Err(error) => log::error!("{error:#}"),
         }
     }

@@ -7,10 +7,20 @@ use nix::sys::signal::Signal;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output, Stdio};
+use std::process::{Child, Command, Output, Stdio};
+use std::sync::Mutex;
 
 /// Searched after PATH, which udev does not set and cron sets without sbin.
 const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// Between its fork and its exec, a child holds every descriptor of every thread, and so keeps their disks and
+/// mounts busy. Children start one at a time, so that none meets another in that state.
+static SPAWNING: Mutex<()> = Mutex::new(());
+
+/// Returns once no child holds a descriptor that we have closed.
+pub fn await_spawns() {
+    drop(SPAWNING.lock());
+}
 
 pub fn find(program: &str) -> Result<PathBuf> {
     let search = format!("{}:{SYSTEM_PATH}", std::env::var("PATH").unwrap_or_default());
@@ -31,7 +41,11 @@ pub fn new(program: &str) -> Result<Command> {
 
 pub fn output(command: &mut Command) -> Result<Output> {
     log::debug!("running {}", describe(command));
-    command.output().with_context(|| format!("cannot run {}", describe(command)))
+    let child = {
+        let _alone = SPAWNING.lock();
+        command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()
+    };
+    child.and_then(Child::wait_with_output).with_context(|| format!("cannot run {}", describe(command)))
 }
 
 /// Its stdout. A failure carries what it said.

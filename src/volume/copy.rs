@@ -60,8 +60,13 @@ pub fn copy_once(host: &Host, root: &Path, sources: &[&Target]) -> Result<bool> 
         copy_tree(&copied, root)?;
         sync(root)?;
     }
-    unless_missing(fs::remove_dir_all(&work))?;
     Ok(is_ours)
+}
+
+/// Lets the filesystem be used. Not before the originals are out of the way, or they could be taken for newer.
+pub fn conclude(root: &Path) -> Result<()> {
+    unless_missing(fs::remove_dir_all(root.join(UNFINISHED)))?;
+    sync(root)
 }
 
 /// The machine and the directories, so that nothing else is ever taken for the rest of this copy.
@@ -78,6 +83,6 @@ fn copy_tree(from: &Path, to: &Path) -> Result<()> {
     .map(drop)
 }
 
-pub fn sync(root: &Path) -> Result<()> {
+fn sync(root: &Path) -> Result<()> {
     Ok(nix::unistd::syncfs(fs::File::open(root)?)?)
 }

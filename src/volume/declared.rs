@@ -122,10 +122,9 @@ impl<'a> Run<'a> {
         if let Some(earlier) = &earlier {
             match absence(host, name, volume, &Mounts::read(host)?) {
                 None => return self.keep(&config, &names, name, earlier),
-                Some(why)
-                    if self.caller == Caller::Hook
-                        || self.caller == Caller::Service && !matches!(earlier.outcome, Outcome::Failed(_)) =>
-                {
+                // Whoever tried has reported it.
+                Some(why) if self.caller == Caller::Hook => stop!(NotYet, "{why}"),
+                Some(why) if self.caller == Caller::Service && !matches!(earlier.outcome, Outcome::Failed(_)) => {
                     stop!(Refused, "{why}")
                 }
                 Some(_) => {}

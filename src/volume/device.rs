@@ -100,6 +100,7 @@ impl Device {
     }
 
     pub fn open_for_writing(&self, exclusively: bool) -> Result<File> {
+        crate::host::command::await_spawns();
         let flags = if exclusively { libc::O_EXCL } else { 0 };
         let opened = OpenOptions::new().read(true).write(true).custom_flags(flags).open(self.pinned_path());
         opened.with_context(|| format!("cannot open {} for writing", self.node().display()))

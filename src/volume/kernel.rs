@@ -2,12 +2,15 @@
 
 use super::device::Device;
 use crate::config::Filesystem;
+use crate::duration::Wait;
 use crate::host::systemd::Systemd;
 use crate::host::write::create_dirs;
 use crate::host::{Host, command};
 use anyhow::{Context, Result, bail};
+use nix::errno::Errno;
 use nix::mount::{MntFlags, MsFlags};
 use std::path::Path;
+use std::time::Duration;
 
 /// A unit with `ProtectHome=` or the like would mount for itself alone, and report success.
 pub fn require_host_namespace() -> Result<()> {
@@ -58,9 +61,15 @@ pub fn mount_by_fstab(host: &Host, target: &Path) -> Result<()> {
     }
 }
 
+/// Anything that looks at a new mount keeps it busy for a moment.
 pub fn unmount(target: &Path) -> Result<()> {
-    nix::mount::umount2(target, MntFlags::UMOUNT_NOFOLLOW)
-        .with_context(|| format!("cannot unmount {}", target.display()))
+    let deadline = Wait::seconds(5).start();
+    loop {
+        match nix::mount::umount2(target, MntFlags::UMOUNT_NOFOLLOW) {
+            Err(Errno::EBUSY) if !deadline.has_passed() => std::thread::sleep(Duration::from_millis(20)),
+            result => return result.with_context(|| format!("cannot unmount {}", target.display())),
+        }
+    }
 }
 
 /// With whatever is mounted below it, and however busy it is.

@@ -25,7 +25,7 @@ pub fn new_filesystem(host: &Host, root: &Path, volume: &Volume, to_copy: &[&Tar
     {
         set_access(host, &target.below(root), target.mode, target.owner, None)?;
     }
-    copy::sync(root)?;
+
     Ok(copied)
 }
 

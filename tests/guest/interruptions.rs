@@ -125,14 +125,14 @@ fn a_killed_copy_is_finished_here_and_refused_anywhere_else(guest: &mut Guest, o
     assert!(stage(&disk) == "in the copy" && guest.source_of("/srv/volume300").is_empty());
 
     let clone = disk.clone_as(guest, 301);
+    guest.sh("mv /srv/volume300 /srv/away");
+    guest.try_sh("novanode boot").exits(4).says("interrupted copy");
     plug_quietly(guest, &clone);
     guest
         .try_sh(&format!("novanode volume mount {} /srv/clone --format if-blank", clone.id))
         .exits(4)
         .says("interrupted copy");
     guest.detach(&clone);
-    guest.sh("mv /srv/volume300 /srv/away");
-    guest.try_sh("novanode boot").exits(4).says("interrupted copy");
     guest.sh("chattr -i /srv/volume300; mv -T /srv/away /srv/volume300; novanode boot");
     assert_whole(guest, &disk, original);
     retire(guest, &[disk]);

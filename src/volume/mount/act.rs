@@ -12,7 +12,7 @@ use crate::volume::decide::Action;
 
 use crate::volume::marker::Marker;
 use crate::volume::mount_point::{Survey, vacate};
-use crate::volume::{Done, Observation, Target, format, kernel, prepare, protect, staging_dir};
+use crate::volume::{Done, Observation, Target, copy, format, kernel, prepare, protect, staging_dir};
 use anyhow::{Context, Result};
 use nix::mount::MsFlags;
 use std::path::Path;
@@ -61,12 +61,15 @@ impl Job<'_> {
         let options = [&self.volume.options[..], &["rw".into()]].concat();
         kernel::mount(device, plan.action.filesystem(), &options, &staging)
             .with_context(|| format!("cannot mount {}", self.subject()))?;
-        let prepared = prepare::new_filesystem(self.host, &staging, self.volume, &sources);
+        let prepared = prepare::new_filesystem(self.host, &staging, self.volume, &sources).and_then(|copied| {
+            to_copy
+                .iter()
+                .filter(|_| copied)
+                .try_for_each(|vacancy| self.clear_the_way(&vacancy.target.path, true, done))?;
+            copy::conclude(&staging)
+        });
         kernel::unmount(&staging)?;
-        if prepared.with_context(|| format!("cannot finish {}", self.subject()))? {
-            // At once, since from here on the volume wins over anything that is written to the originals.
-            to_copy.iter().try_for_each(|vacancy| self.clear_the_way(&vacancy.target.path, true, done))?;
-        }
+        prepared.with_context(|| format!("cannot finish {}", self.subject()))?;
         if device.is_claimed() {
             stop!(Failed, "cannot finish {}: it is still mounted in another namespace; run this again", self.subject());
         }

@@ -163,7 +163,16 @@ impl Guest {
     /// Returns at once, as Nova's attach does.
     pub fn attach(&mut self, disk: &Disk) {
         self.running().qmp.call("blockdev-add", disk.backend());
-        self.running().qmp.call("device_add", disk.device());
+        let mut device = disk.device();
+        // Slots go round, since the guest may still eject from one that it has just emptied.
+        let plugged = (0..32).any(|_| {
+            if matches!(disk.bus, Bus::Virtio | Bus::Nvme) {
+                self.last_slot = (self.last_slot + 1) % 32;
+                device["addr"] = format!("{:#x}", self.last_slot).into();
+            }
+            self.running().qmp.try_call("device_add", &device).is_ok()
+        });
+        assert!(plugged, "QEMU refused {device}");
         self.disks.push(disk.clone());
     }
 

@@ -60,6 +60,7 @@ pub struct Guest {
     pub dir: PathBuf,
     name: &'static str,
     created: Instant,
+    last_slot: u8,
     failed: Vec<&'static str>,
     running: Option<Running>,
 }
@@ -81,6 +82,7 @@ impl Guest {
             name,
             created,
             failed: Vec::new(),
+            last_slot: 0,
             running: None,
         };
         guest.replace_root_disk();
