@@ -59,8 +59,9 @@ pub fn run(context: &Context, options: Options) -> Result<ExitCode> {
         with_cloud: options.cloud || options.os_cloud.is_some(),
         os_cloud: options.os_cloud,
     };
-    let report = doctor::examine(&context.host, &request)?;
+    let (report, outcome) = doctor::examine(&context.host, &request);
     if options.json { output::print_json(&report) } else { output::print(&for_a_person(&report, wants_colour())) }?;
+    outcome?;
     Ok(if report.count(Severity::Error) > 0 { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 

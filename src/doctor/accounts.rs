@@ -3,6 +3,7 @@
 use super::cloud::{CinderVolume, CloudVolume};
 use super::cluster::Cluster;
 use super::cluster::volumes::ClusterVolume;
+use super::node::directories::{Content, Directory};
 use super::node::disks::LocalDisk;
 use super::node::{Declared, Storage};
 use super::{View, Views};
@@ -103,9 +104,13 @@ impl Accounts<'_> {
         self.cluster.is_some_and(|volume| volume.is_listed)
     }
 
-    /// None while the node's disks are not checked.
+    pub fn directories(&self) -> impl Iterator<Item = &Directory> {
+        self.views.storage.iter().flat_map(|storage| storage.directories_of(&self.id))
+    }
+
+    /// None while the node's disks are not checked, or the one that may be it gives no serial.
     pub fn has_disk(&self) -> Option<bool> {
-        self.views.storage.is_ok().then_some(!self.disks.is_empty())
+        self.views.storage.as_ref().ok()?.unidentified(&self.id).is_none().then_some(!self.disks.is_empty())
     }
 
     /// Whether Nova or Cinder has it on this server. None while OpenStack is not checked.
@@ -116,7 +121,12 @@ impl Accounts<'_> {
 
     /// A line or more from each view.
     pub fn evidence(&self) -> Vec<String> {
-        let mut lines = vec![format!("node: {}", self.node_says()), format!("kubernetes: {}", self.cluster_says())];
+        let mut lines = vec![format!("node: {}", self.node_says())];
+        // A mount outlives its disk.
+        let mounted =
+            self.directories().filter(|dir| self.disks.is_empty() && matches!(dir.content, Content::Mounted(_)));
+        lines.extend(mounted.map(|dir| format!("node: {} is still mounted", dir.place.path.display())));
+        lines.push(format!("kubernetes: {}", self.cluster_says()));
         if let Some(attachment) = self.cluster.and_then(|volume| volume.attachment.as_ref()) {
             let state = if attachment.is_attached { "attached" } else { "not attached" };
             let deleted = if attachment.is_being_deleted { ", and is being deleted" } else { "" };

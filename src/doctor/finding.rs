@@ -65,6 +65,7 @@ kinds! {
     DiskMissing = "disk-missing", Error, OpenStack;
     VolumeNotAttached = "volume-not-attached", Error, Kubernetes;
     VolumeNotStaged = "volume-not-staged", Error, Node;
+    VolumeNotPublished = "volume-not-published", Error, Node;
     VolumeNotMounted = "volume-not-mounted", Error, Node;
     NodeUnavailable = "node-unavailable", Error, Node;
     ClusterUnavailable = "cluster-unavailable", Warning, Unknown;

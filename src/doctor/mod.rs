@@ -51,7 +51,8 @@ struct Views {
     cloud: View<Cloud>,
 }
 
-pub fn examine(host: &Host, request: &Request) -> Result<Report> {
+/// With an error if no view knows the volume that was named. The report may well say why.
+pub fn examine(host: &Host, request: &Request) -> (Report, Result<()>) {
     let connect = |kubelet: &Kubelet| match request.with_cluster {
         true => Connection::open(host, kubelet, request.kubeconfig.as_deref()),
         false => Err(cluster::skipped("--no-cluster was given", "leave that out")),
@@ -71,17 +72,19 @@ pub fn examine(host: &Host, request: &Request) -> Result<Report> {
     let views = Views { setup, storage, cluster, watched, cloud };
     let mut volumes = accounts::join(&views, known);
     let mut findings = checks::all(request, &views, &volumes);
+    let mut outcome = Ok(());
     if let Some(subject) = &request.subject {
         // A declared volume has no ID while its tag leads nowhere, and its findings then name none.
         let is_declared = request.config.volumes.contains_key(subject);
-        volumes = match accounts::select(volumes, subject) {
-            Err(_) if is_declared => Vec::new(),
-            selected => vec![selected?],
+        (volumes, outcome) = match accounts::select(volumes, subject) {
+            Ok(selected) => (vec![selected], Ok(())),
+            Err(_) if is_declared => (Vec::new(), Ok(())),
+            Err(unknown) => (Vec::new(), Err(unknown)),
         };
         findings
             .retain(|finding| finding.volume.as_ref().is_none_or(|id| volumes.iter().any(|own| own.id.matches(id))));
     }
-    Ok(Report::new(&views, &volumes, findings))
+    (Report::new(&views, &volumes, findings), outcome)
 }
 
 /// Starts `work`. What it returns waits for the result, until `limit` from now.

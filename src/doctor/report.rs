@@ -139,7 +139,8 @@ fn cloud_conf_json(conf: &CloudConf) -> Value {
         // Two lines that ran together put a secret in the value of another key.
         let is_secret =
             |value: &str| CloudConfig::is_secret(&setting.key) || value.contains('=') && CloudConfig::is_secret(value);
-        let show = |value: &String| if is_secret(value) { MASK.into() } else { without_user(value) };
+        // A URL that is cut within its password has lost the `@` that marks it.
+        let show = |value: &String| if setting.is_cut || is_secret(value) { MASK.into() } else { without_user(value) };
         let value = setting.value.as_ref().map(show);
         json!({"section": setting.section, "subsection": setting.subsection, "key": setting.key, "value": value})
     });

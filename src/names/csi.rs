@@ -4,7 +4,8 @@ use crate::disk::VolumeId;
 use crate::host::Host;
 use crate::uuid::Uuid;
 use serde::Deserialize;
-use std::path::PathBuf;
+use serde_json::Value;
+use std::path::{Path, PathBuf};
 
 const DRIVER: &str = "cinder.csi.openstack.org";
 /// The kubelet's default directory, then k0s's and MicroK8s's.
@@ -36,21 +37,44 @@ struct VolData {
 
 /// What cannot be read is passed over: the kubelet may be writing or removing it.
 pub fn records(host: &Host) -> Vec<Record> {
+    survey(host, &[], &mut Vec::new())
+}
+
+/// Also looks under `root_dirs`, and adds a line to `gaps` for whatever it passes over.
+pub fn survey(host: &Host, root_dirs: &[PathBuf], gaps: &mut Vec<String>) -> Vec<Record> {
+    let mut kubelet_dirs = Vec::from(KUBELET_DIRS.map(PathBuf::from));
+    for dir in root_dirs {
+        if !kubelet_dirs.iter().any(|known| host.resolve(known) == host.resolve(dir)) {
+            kubelet_dirs.push(dir.clone());
+        }
+    }
     let mut records = Vec::new();
-    for kubelet_dir in KUBELET_DIRS.into_iter().filter(|dir| host.exists(dir)) {
-        for dir in RECORD_DIRS.into_iter().flat_map(|pattern| expand(host, kubelet_dir, pattern)) {
-            let Ok(Some(bytes)) = host.read(dir.join("vol_data.json")) else { continue };
-            let Some(data) = serde_json::from_slice::<VolData>(&bytes).ok().filter(|data| data.driver_name == DRIVER)
-            else {
-                continue;
-            };
-            let old_style_name =
-                dir.file_name().filter(|_| dir.parent().is_some_and(|parent| parent.ends_with("csi/pv")));
-            let persistent_volume = data.name.or_else(|| Some(old_style_name?.to_string_lossy().into_owned()));
-            records.push(Record { id: data.volume_handle, persistent_volume, dir });
+    for kubelet_dir in kubelet_dirs.iter().filter(|dir| host.exists(dir)) {
+        for pattern in RECORD_DIRS {
+            for dir in expand(host, kubelet_dir, pattern, gaps) {
+                match read(host, &dir) {
+                    Ok(record) => records.extend(record),
+                    Err(why) => gaps.push(format!("the CSI record in {}: {why}", dir.display())),
+                }
+            }
         }
     }
     records
+}
+
+/// None if there is no record, or it is another driver's.
+fn read(host: &Host, dir: &Path) -> Result<Option<Record>, String> {
+    let Some(bytes) = host.read(dir.join("vol_data.json")).map_err(|error| error.to_string())? else { return Ok(None) };
+    // Another driver's handle need not be a UUID.
+    let is_foreign = |any: Value| any["driverName"].as_str().is_some_and(|name| name != DRIVER);
+    let data = match serde_json::from_slice::<VolData>(&bytes) {
+        Ok(data) if data.driver_name == DRIVER => data,
+        _ if serde_json::from_slice(&bytes).is_ok_and(is_foreign) => return Ok(None),
+        _ => return Err("it does not parse, or names no volume ID".into()),
+    };
+    let old_style_name = dir.file_name().filter(|_| dir.parent().is_some_and(|parent| parent.ends_with("csi/pv")));
+    let persistent_volume = data.name.or_else(|| Some(old_style_name?.to_string_lossy().into_owned()));
+    Ok(Some(Record { id: data.volume_handle, persistent_volume, dir: dir.into() }))
 }
 
 /// A volume's record, by preference one that names its PersistentVolume.
@@ -61,10 +85,11 @@ pub fn find<'a>(records: &'a [Record], id: &VolumeId) -> Option<&'a Record> {
         .max_by_key(|record| record.persistent_volume.is_some())
 }
 
-fn expand(host: &Host, start: &str, pattern: &str) -> Vec<PathBuf> {
-    let children = |dir: PathBuf, part: &str| {
-        let names = if part == "*" { host.list(&dir).unwrap_or_default() } else { vec![part.to_owned()] };
-        names.into_iter().map(move |name| dir.join(name))
+fn expand(host: &Host, start: &Path, pattern: &str, gaps: &mut Vec<String>) -> Vec<PathBuf> {
+    let mut children = |dir: PathBuf, part: &str| {
+        let names = if part == "*" { host.list(&dir) } else { Ok(vec![part.to_owned()]) };
+        let names = names.map_err(|error| gaps.push(format!("the CSI records in {}: {error}", dir.display())));
+        names.unwrap_or_default().into_iter().map(move |name| dir.join(name))
     };
     pattern
         .split('/')

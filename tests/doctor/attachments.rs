@@ -1,11 +1,24 @@
 //! The three accounts of a volume disagree.
 
-use crate::scene::{GIB, PUBLISHED, STAGING, Scene, VDB, ZONE_LABEL};
+use crate::scene::{DRIVER, GIB, PUBLISHED, STAGING, Scene, VDB, ZONE_LABEL};
 use crate::scratch_root::node::Running;
 use crate::support::OTHER_INSTANCE;
+use crate::support::process::Finished;
 use serde_json::{Value, json};
 
 const NOT_OURS: &str = "novanode cannot mend it";
+const UNMOUNT: &str = "stop the pod and see that it is unmounted";
+
+impl Finished {
+    /// In the fix of its worst finding.
+    #[track_caller]
+    fn advises_in_order(self, steps: &[&str]) -> Self {
+        let fix = self.json()["findings"][0]["fix"].as_str().unwrap().to_owned();
+        let places: Option<Vec<usize>> = steps.iter().map(|step| fix.find(step)).collect();
+        assert!(places.is_some_and(|places| places.is_sorted()), "{fix}");
+        self
+    }
+}
 
 #[test]
 fn the_disk_is_here_and_the_nodes_status_does_not_list_it() {
@@ -114,7 +127,12 @@ fn an_old_cinder_volume_has_no_driver() {
 fn a_raw_block_volume_is_staged_without_a_mount() {
     let scene = Scene::with(|objects| objects.volume["spec"]["volumeMode"] = "Block".into());
     scene.unstage().doctor("").reports(&["volume-not-staged"]);
-    scene.root.csi_record("plugins/kubernetes.io/csi/volumeDevices/pvc-7/data", crate::scene::DRIVER, &scene.volume);
+    scene.root.csi_record("plugins/kubernetes.io/csi/volumeDevices/pvc-7/data", DRIVER, &scene.volume);
+    scene.doctor("").reports(&["volume-not-staged"]).says("mapped to no pod");
+    let bind = |name: &str| format!("/var/lib/kubelet/plugins/kubernetes.io/csi/volumeDevices/publish/{name}/51d0");
+    scene.mount(&[("0:5", "/vdb", &bind("pvc-7"))]).doctor("").is_healthy();
+    scene.mount(&[("0:5", "/vdc", &bind("pvc-70"))]).doctor("").reports(&["volume-not-staged"]);
+    scene.world.kubernetes.set_status(&scene.objects.pod, json!({"phase": "Running"}));
     scene.doctor("").is_healthy();
 }
 
@@ -146,7 +164,10 @@ fn the_volumes_zone_is_not_the_nodes() {
     for (label, evidence) in [(json!("zone-b"), r#"the Node has \"zone-b\""#), (Value::Null, "no such label")] {
         let patch = json!({"metadata": {"labels": {ZONE_LABEL: label}}});
         scene.world.kubernetes.patch(&crate::kubernetes::url_of(&scene.objects.node), patch);
-        scene.doctor("").reports(&["volume-zone-mismatch"]).says(evidence);
+        let name = scene.objects.volume["metadata"]["name"].as_str().unwrap();
+        let retain = format!(r#"kubectl patch pv {name} -p '{{"spec":{{"persistentVolumeReclaimPolicy":"Retain"}}}}'"#);
+        let steps = ["data are deleted", &retain, "make the PersistentVolume again", "keep its volumeHandle"];
+        scene.doctor("").reports(&["volume-zone-mismatch"]).says(evidence).advises_in_order(&steps);
     }
 }
 
@@ -162,7 +183,8 @@ fn the_volume_is_still_attached_to_another_server() {
 fn the_volume_is_also_attached_to_another_server() {
     let scene = Scene::healthy();
     scene.cinder_says("in-use", &[&scene.instance, OTHER_INSTANCE], json!({"multiattach": true}));
-    scene.doctor("--cloud").reports(&["volume-attached-elsewhere"]).says("is also attached");
+    let found = scene.doctor("--cloud").reports(&["volume-attached-elsewhere"]).says("is also attached");
+    found.advises_in_order(&[UNMOUNT, "server remove volume"]);
     scene.root.write("/proc/self/mountinfo", scene.root.read("/proc/self/mountinfo").replace("ext4 none", "gfs2 none"));
     scene.doctor("--cloud").is_healthy().notes(&["volume-multiattached"]);
 }
@@ -172,4 +194,92 @@ fn nova_and_cinder_disagree_with_each_other_or_with_the_kernel() {
     let scene = Scene::healthy();
     scene.nova_attaches(None).doctor("--cloud").reports(&["attachment-disputed"]).says("Nova does not have it here");
     scene.detach_in_cloud().doctor("--cloud").reports(&["attachment-disputed"]).blames("openstack");
+}
+
+#[test]
+fn cinder_does_not_know_a_volume_whose_disk_is_here() {
+    let scene = Scene::healthy();
+    scene.world.cloud.answer(format!("volumes/{}", scene.volume), 404, json!({}));
+    scene.doctor("--cloud").reports(&["attachment-disputed"]).says("has no such volume").says("another project");
+}
+
+#[test]
+fn the_disk_is_gone_and_its_mounts_are_not() {
+    let scene = Scene::healthy();
+    let detach = [UNMOUNT, "server remove volume"];
+    scene
+        .pull_disk()
+        .doctor("--cloud")
+        .reports(&["disk-missing"])
+        .advises_in_order(&detach)
+        .never_says("still mounted");
+    scene.root.csi_stages(&scene.volume);
+    let mounted = format!("{STAGING} is still mounted");
+    let found = scene.mount(&[(VDB, "/", STAGING)]).doctor("--cloud");
+    found.reports(&["disk-missing"]).says(&mounted).advises_in_order(&detach);
+    let found = scene.detach_in_cloud().doctor("--cloud");
+    found.reports(&["attachment-stale"]).says(&mounted).advises_in_order(&[UNMOUNT, "delete volumeattachment"]);
+}
+
+#[test]
+fn a_mounted_disk_that_gives_no_serial_is_not_missing() {
+    let (scene, serial) = (Scene::healthy(), "/sys/class/block/vdb/serial");
+    let is_a_gap = || {
+        let found = scene.doctor("--cloud").is_healthy().notes(&["partly-checked"]).says("which volume /dev/vdb is");
+        assert!(found.json()["volumes"][0]["node"].is_null());
+    };
+    scene.root.write(serial, "");
+    is_a_gap();
+    // An empty serial, away from the volume's directories, is just another disk's.
+    scene.mount(&[(VDB, "/", "/srv")]).doctor("--cloud").reports(&[
+        "link-wrong-disk",
+        "link-wrong-disk",
+        "disk-missing",
+    ]);
+    std::fs::remove_file(scene.root.path(serial)).unwrap();
+    std::fs::create_dir(scene.root.path(serial)).unwrap();
+    is_a_gap();
+    scene.mount(&[(VDB, "/", STAGING), (VDB, "/", PUBLISHED)]);
+    is_a_gap();
+}
+
+#[test]
+fn a_staged_volume_never_reaches_its_pod() {
+    let scene = Scene::healthy();
+    scene.mount(&[(VDB, "/", STAGING)]).doctor("--cloud").reports(&["volume-not-published"]).says(PUBLISHED);
+    scene.root.remove("/var/lib/kubelet/pods");
+    scene.doctor("--cloud").reports(&["volume-not-published"]).says("no directory for it in any pod");
+    scene.world.kubernetes.set_status(&scene.objects.pod, json!({"phase": "Running"}));
+    scene.doctor("--cloud").is_healthy();
+}
+
+#[test]
+fn records_are_read_under_the_kubelets_own_root_dir() {
+    let scene = Scene::healthy();
+    let with_root_dir = |dir: &str| {
+        scene.run_kubelet(&[crate::scratch_root::units::EXTERNAL, &format!("--root-dir={dir}")]).doctor("--no-cluster")
+    };
+    scene.root.write(&format!("{PUBLISHED}/PG_VERSION"), "17\n");
+    scene.mount(&[]);
+    // Once, though the directory is both named and a default.
+    with_root_dir("/var/lib/kubelet/").reports(&["data-on-root-disk"]);
+    std::fs::rename(scene.root.path("/var/lib/kubelet"), scene.root.path("/data")).unwrap();
+    let published = PUBLISHED.replace("/var/lib/kubelet", "/data");
+    with_root_dir("/data").reports(&["data-on-root-disk"]).says(&published);
+    scene.mount(&[(VDB, "/", &published)]);
+    with_root_dir("/data").is_healthy();
+}
+
+#[test]
+fn each_damaged_record_is_a_gap_and_another_drivers_is_none() {
+    let scene = Scene::healthy();
+    scene.root.csi_record("pods/51d0/volumes/kubernetes.io~csi/share", "nfs.csi.k8s.io", "server#share");
+    scene.doctor("--cloud").is_healthy().has_no_note();
+    let [staged, published] = [STAGING, PUBLISHED].map(|dir| dir.rsplit_once('/').unwrap().0);
+    scene.root.write(&format!("{staged}/vol_data.json"), "");
+    let unreadable = scene.root.path(&format!("{published}/vol_data.json"));
+    std::fs::remove_file(&unreadable).unwrap();
+    std::fs::create_dir(&unreadable).unwrap();
+    let found = scene.doctor("--cloud").is_healthy().notes(&["partly-checked"]);
+    found.says(&format!("record in {staged}: it does not parse")).says(&format!("record in {published}: "));
 }

@@ -25,6 +25,9 @@ fn each_mistake_is_told_from_its_correct_twin() {
         ("[Global]\npassword=hunter2 ; note", "[Global]\npassword=hunter2;x", "cloud-conf-value-cut", "double quotes"),
         ("[Global]\nuse-clouds=no", "[Global]\nuse-clouds=maybe", "cloud-conf-invalid", "needs true or false"),
         ("[Global]\npassword=a\\\nhunter2=", "[Global]\npassword=a\nhunter2=", "cloud-conf-key-ignored", "line 3"),
+        ("[Global]\npassword=a\\\nhunter2=xy", "[Global]\npassword=a\nhunter2=xy", "cloud-conf-key-ignored", "line 3"),
+        ("[Global]\nusername=a", "[Global]\nusrename=a", "cloud-conf-key-ignored", "usrename"),
+        ("[Global]\nregion=a", "[Global]\nregion-name=a", "cloud-conf-key-ignored", "region-name"),
         ("[Global]\nusername=a password=hunter2", "[Global]\npassword hunter2", "cloud-conf-invalid", "expected `=`"),
         ("[LoadBalancer]\nuse-octavia=true", "[Global]\nhunter2_x=y", "cloud-conf-invalid", "line 2"),
     ] {
@@ -43,6 +46,16 @@ fn the_printed_command_removes_the_byte_order_mark_from_a_file_of_the_csi_chart(
     let command = found["findings"][0]["fix"].as_str().unwrap().replace(path, &scene.root.typed(path));
     finish(Command::new("sh").args(["-c", &command])).exits(0);
     scene.doctor("").is_healthy();
+}
+
+#[test]
+fn a_url_that_is_cut_within_its_password_is_not_shown() {
+    let scene = Scene::healthy();
+    scene.root.write(CLOUD_CONF, "[Global]\nauth-url=\"http://u:hunter2#x@127.0.0.1:1/v3\"\n");
+    scene.doctor("").is_healthy().says("http://127.0.0.1:1/v3");
+    scene.root.write(CLOUD_CONF, "[Global]\nauth-url=http://u:hunter2#x@127.0.0.1:1/v3\nuser-id=u\npassword=p4ss\n");
+    scene.doctor("").reports(&["cloud-conf-value-cut"]).never_says("hunter2");
+    scene.doctor("--cloud").reports(&["cloud-conf-value-cut", "cloud-unavailable"]).never_says("hunter2");
 }
 
 #[test]
@@ -107,7 +120,9 @@ fn random_files_are_read_as_gos_parser_reads_them() {
             let last = settings.iter().rfind(|setting| setting["subsection"].is_null());
             let theirs = go.json()["Global"][""]["Username"].as_str().unwrap_or_default().to_owned();
             let shown = theirs.replace('\n', "\\n").replace('\t', "\\t");
-            assert_eq!(last.map_or("", |setting| setting["value"].as_str().unwrap()), shown, "{text:?}");
+            let value = last.map_or("", |setting| setting["value"].as_str().unwrap());
+            let is_masked = value == "********" && ours.stdout.contains("cloud-conf-value-cut");
+            assert!(value == shown || is_masked, "{text:?}: {value:?} is not {shown:?}");
             accepted += 1;
         }
     }

@@ -97,6 +97,13 @@ fn credentials_also_come_from_clouds_yaml_or_the_environment() {
 }
 
 #[test]
+fn the_credentials_in_a_cloud_conf_that_does_not_parse_are_not_tried() {
+    let scene = Scene::healthy();
+    let found = scene.edit_cloud_conf("auth-url", "auth_url").doctor("--cloud").reports(&["cloud-conf-invalid"]);
+    found.says("does not parse, so its credentials were not tried").never_says("there are no credentials");
+}
+
+#[test]
 fn without_credentials_the_openstack_commands_are_printed() {
     let scene = Scene::healthy();
     scene.root.remove(CLOUD_CONF);

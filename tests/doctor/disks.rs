@@ -45,7 +45,12 @@ fn another_disk_is_mounted_in_the_volumes_place() {
 fn two_disks_share_a_serial() {
     let scene = Scene::healthy();
     scene.root.scsi("sda", &scene.volume, &scene.volume);
-    scene.doctor("").reports(&["serial-duplicated"]).says("/dev/sda is volume").says("/dev/vdb is volume");
+    scene
+        .doctor("")
+        .reports(&["serial-duplicated"])
+        .says("/dev/sda is volume")
+        .says("/dev/vdb is volume")
+        .says("stop the pod");
 }
 
 #[test]
@@ -65,7 +70,8 @@ fn the_volume_was_extended_and_then_the_device_but_not_the_filesystem() {
     scene
         .cinder_says("in-use", &[&scene.instance], json!({"size": 2}))
         .doctor("--cloud")
-        .reports(&["device-not-grown"]);
+        .reports(&["device-not-grown"])
+        .says("stop the pod");
     scene.root.write("/sys/class/block/vdb/size", (2 * GIB / 512).to_string());
     let found = scene.doctor("--cloud").reports(&["filesystem-not-grown"]);
     found.says("the filesystem has 1 GiB and the device 2 GiB").says("PersistentVolumeClaim");

@@ -76,6 +76,17 @@ fn one_volume_can_be_named_in_any_of_its_ways() {
 }
 
 #[test]
+fn the_report_is_printed_though_no_view_knows_the_named_volume() {
+    let scene = Scene::healthy();
+    let name = scene.objects.volume["metadata"]["name"].as_str().unwrap();
+    scene.doctor(name).is_healthy();
+    scene.unstage().root.write(crate::scratch_root::units::KUBECONFIG, "{}");
+    let report = scene.doctor(name).exits(3).says("no view that was checked knows").json();
+    assert_eq!((&report["findings"][0]["id"], &report["volumes"]), (&json!("cluster-unavailable"), &json!([])));
+    scene.root.nova(&scene.command_line(name)).exits(3).says("warning cluster-unavailable");
+}
+
+#[test]
 fn every_documented_finding_has_a_test() {
     let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/doctor")).unwrap();
     let tests: String = files.filter_map(|file| std::fs::read_to_string(file.unwrap().path()).ok()).collect();

@@ -1,17 +1,18 @@
 //! Where the three accounts of one volume part ways.
 
-use super::NOT_OURS;
+use super::{NOT_OURS, UNMOUNT_FIRST};
 use crate::doctor::accounts::Accounts;
 use crate::doctor::cluster::DRIVER;
 use crate::doctor::cluster::volumes::ZoneDemand;
 use crate::doctor::cluster::watch::FLAPPING;
 use crate::doctor::finding::{Finding, Kind, Side};
-use crate::doctor::node::directories::{Content, Directory};
+use crate::doctor::node::directories::{Content, Directory, is_of_pod};
 use crate::text::{joined, quoted};
 use crate::uuid::Uuid;
 
 const MAY_BE_UNDER_WAY: &str = "if the pod is less than a minute old, this may still be under way: look again first";
 const ATTACHER_LOG: &str = "read the csi-attacher and cinder-csi-plugin logs of the Cinder CSI controller";
+const PLUGIN_LOG: &str = "read the log of this node's Cinder CSI pod, and the pod's events";
 const ASK_THE_CLOUD: &str = "run again with --cloud to learn which side is wrong";
 
 pub fn check(volume: &Accounts) -> Vec<Finding> {
@@ -33,10 +34,14 @@ pub fn check(volume: &Accounts) -> Vec<Finding> {
 fn with_disk(volume: &Accounts) -> Option<Finding> {
     let wanted = volume.cluster.filter(|wanted| !wanted.pods.is_empty())?;
     let has_driver = volume.views.cluster.as_ref().is_ok_and(|cluster| cluster.csi_node_id.is_some());
+    let is_mapped = volume.views.storage.iter().flat_map(|storage| &storage.mapped).any(|id| id.matches(&volume.id));
     let is_staged = volume.disks.iter().any(|disk| disk.is_in_use())
-        || wanted.is_raw_block && (volume.record.is_some() || wanted.has_running_pod);
+        || wanted.is_raw_block && (is_mapped || wanted.has_running_pod);
     if !is_staged && (wanted.is_listed || !has_driver) {
         return Some(not_staged(volume, has_driver));
+    }
+    if wanted.is_listed && !wanted.has_running_pod && !wanted.is_raw_block {
+        return not_published(volume);
     }
     if wanted.is_listed || volume.is_attached_in_cloud() == Some(false) {
         return None;
@@ -51,14 +56,14 @@ fn with_disk(volume: &Accounts) -> Option<Finding> {
 
 fn not_staged(volume: &Accounts, has_driver: bool) -> Finding {
     let message = format!("{} is attached and was never staged, so its pod has no directory for it", volume.title());
-    let mut directories = volume.views.storage.iter().flat_map(|storage| &storage.directories);
-    let is_there = |dir: &&Directory| dir.place.volume.as_ref() == Some(&volume.id) && dir.content != Content::Absent;
-    let directory = directories.find(is_there).map(|dir| format!("nothing is mounted at {}", dir.place.path.display()));
-    let mut evidence =
-        vec![format!("node: {}", directory.unwrap_or("the kubelet has no staging directory for it".into()))];
+    let directory = match volume.directories().find(|dir| dir.content != Content::Absent) {
+        Some(dir) => format!("nothing is mounted at {}", dir.place.path.display()),
+        None if volume.cluster.is_some_and(|wanted| wanted.is_raw_block) => "its device is mapped to no pod".into(),
+        None => "the kubelet has no staging directory for it".into(),
+    };
+    let mut evidence = vec![format!("node: {directory}")];
     let finding = if has_driver {
-        let fix = "read the log of this node's Cinder CSI pod, and the pod's events";
-        Kind::VolumeNotStaged.found(message, &[MAY_BE_UNDER_WAY, fix])
+        Kind::VolumeNotStaged.found(message, &[MAY_BE_UNDER_WAY, PLUGIN_LOG])
     } else {
         evidence.push(format!("kubernetes: {DRIVER} is not registered on this node"));
         let fix = "install Cinder CSI, and see that its node plugin runs here";
@@ -70,12 +75,29 @@ fn not_staged(volume: &Accounts, has_driver: bool) -> Finding {
     finding.because(evidence)
 }
 
+fn not_published(volume: &Accounts) -> Option<Finding> {
+    let of_pods: Vec<&Directory> = volume.directories().filter(|dir| is_of_pod(&dir.place.path)).collect();
+    // The mount table still tells where a record is damaged.
+    let is_bound = volume.disks.iter().flat_map(|disk| &disk.mounts).any(|mount| is_of_pod(&mount.target));
+    if is_bound || of_pods.iter().any(|dir| !matches!(dir.content, Content::Absent | Content::Empty)) {
+        return None;
+    }
+    let evidence = match of_pods.first() {
+        Some(dir) => format!("node: nothing is mounted at {}", dir.place.path.display()),
+        None => "node: the kubelet has no directory for it in any pod".into(),
+    };
+    let message = format!("{} is staged, but not mounted into its pod, which is not running", volume.title());
+    Some(Kind::VolumeNotPublished.found(message, &[MAY_BE_UNDER_WAY, PLUGIN_LOG]).because([evidence]))
+}
+
 fn without_disk(volume: &Accounts) -> Option<Finding> {
     let (title, id, in_cloud) = (volume.title(), &volume.id, volume.is_attached_in_cloud());
     let is_settled = volume.cinder().is_none_or(|cinder| cinder.status == "in-use");
     if let Some(cloud) = volume.views.cloud.as_ref().ok().filter(|_| in_cloud == Some(true) && is_settled) {
         let steps = [
-            "look in `dmesg` for a failed hot-plug, and at any disk without a serial; else detach it and attach it again:",
+            "look in `dmesg` for a failed hot-plug, and at any disk without a serial; if that does not explain it:",
+            UNMOUNT_FIRST,
+            "then detach it and attach it again:",
             &format!("openstack server remove volume {0} {id} && openstack server add volume {0} {id}", cloud.server),
         ];
         return Some(
@@ -95,11 +117,12 @@ fn without_disk(volume: &Accounts) -> Option<Finding> {
         if in_cloud.is_none() {
             return Some(Kind::AttachmentStale.found(message, &[ASK_THE_CLOUD]).blaming(Side::Unknown));
         }
-        let fix = match attachment {
-            Some(attachment) => format!("have it attached anew: kubectl delete volumeattachment {}", attachment.name),
-            None => "restart kube-controller-manager, which writes the Node's status".into(),
+        let Some(attachment) = attachment else {
+            let restart = "restart kube-controller-manager, which writes the Node's status";
+            return Some(Kind::AttachmentStale.found(message, &[NOT_OURS, restart]));
         };
-        return Some(Kind::AttachmentStale.found(message, &[NOT_OURS, &fix]));
+        let delete = format!("then have it attached anew: kubectl delete volumeattachment {}", attachment.name);
+        return Some(Kind::AttachmentStale.found(message, &[NOT_OURS, UNMOUNT_FIRST, &delete]));
     }
     let message = format!("a pod here wants {title}, and no view shows it attached");
     Some(match volume.cinder().filter(|cinder| !["available", "in-use"].contains(&cinder.status.as_str())) {
@@ -119,10 +142,14 @@ fn disputed(volume: &Accounts) -> Option<Finding> {
     let has_unknown_disk = volume.has_disk() == Some(true) && !volume.is_attached_in_cloud()?;
     let nova_and_cinder_differ =
         volume.cinder().zip(volume.cloud).is_some_and(|(cinder, nova)| cinder.is_here != nova.is_on_server);
-    (has_unknown_disk || nova_and_cinder_differ).then(|| {
+    // With no disk, `disk-missing` says more.
+    let only_nova_knows = volume.has_disk() != Some(false)
+        && volume.cloud.is_some_and(|asked| asked.is_on_server && asked.cinder.is_none());
+    (has_unknown_disk || nova_and_cinder_differ || only_nova_knows).then(|| {
         let message = format!("OpenStack's records of {} do not match each other, or the disk", volume.title());
         let fix = "if this lasts, the cloud's operator has to mend the attachment; until then, attach it nowhere else";
-        Kind::AttachmentDisputed.found(message, &[fix])
+        let project = only_nova_knows.then_some("see whether the volume is in another project than these credentials");
+        Kind::AttachmentDisputed.found(message, &Vec::from_iter(project.into_iter().chain([fix])))
     })
 }
 
@@ -143,7 +170,8 @@ fn elsewhere(volume: &Accounts) -> Option<Finding> {
     // People will paste this, so it holds no outside text but an ID.
     let server = Uuid::parse(other).map_or("SERVER".into(), |id| id.to_string());
     let detach = format!("openstack server remove volume {server} {}", volume.id);
-    let first = "make sure that it is not mounted there, since two writers destroy a filesystem; then:";
+    let first =
+        "on that server, stop the pod and see that it is unmounted, since two writers destroy a filesystem; then:";
     let finding = Kind::VolumeAttachedElsewhere.found(message, &[first, &detach]);
     Some(if is_also_here || volume.cluster.is_none() { finding } else { finding.blaming(Side::Kubernetes) })
 }
@@ -173,9 +201,15 @@ fn zone(volume: &Accounts) -> Option<Finding> {
             joined(one_of.iter().map(|zone| quoted(zone)), " or ")
         )
     });
+    // People will paste this, so it holds nothing that a shell would act on.
+    let is_plain = |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c));
+    let name = volume.persistent_volume().filter(is_plain).unwrap_or("NAME");
     let steps = [
         "run the pod in the volume's zone",
-        "if only the names differ between Cinder and Nova, set ignore-volume-az in [BlockStorage] and make the PersistentVolume again",
+        "if only the names differ between Cinder and Nova, the PersistentVolume has to be replaced",
+        "first run this, or the volume and its data are deleted with the PersistentVolume or its claim:",
+        &format!(r#"kubectl patch pv {name} -p '{{"spec":{{"persistentVolumeReclaimPolicy":"Retain"}}}}'"#),
+        "then set ignore-volume-az in [BlockStorage], and make the PersistentVolume again without its zone; keep its volumeHandle",
     ];
     Some(
         Kind::VolumeZoneMismatch

@@ -5,9 +5,12 @@ use crate::config::CloudConfig;
 use crate::doctor::finding::{Finding, Kind};
 use crate::doctor::node::cloud_conf::CloudConf;
 use crate::doctor::node::gcfg::{BAD_NAME, Fault, Setting};
+use crate::text::quoted;
 
 /// The built-in provider's, which old installers still write. Dropping them does no harm.
 const RETIRED_KEYS: [&str; 4] = ["use-octavia", "bs-version", "trust-device-path", "node-security-group"];
+/// What clouds.yaml and openrc files call some of the keys.
+const ALIASES: [&str; 6] = ["region-name", "endpoint-type", "interface", "cacert", "insecure", "auth-type"];
 /// A file of the wrong kind has a fault in every line.
 const MOST_LINES: usize = 10;
 
@@ -83,9 +86,16 @@ fn ignored(setting: &Setting) -> Option<String> {
     if setting.key.contains(['_', '.']) || setting.section.is_empty() || RETIRED_KEYS.contains(&setting.key.as_str()) {
         return None;
     }
-    // The tail of a secret that was wrapped reads as a key with no value, or with base64's padding for one.
-    let has_value = setting.value.as_ref().is_some_and(|value| !value.trim_matches('=').is_empty());
-    Some(if has_value { why } else { "a word with no value, which may be the rest of the line before".into() })
+    // The tail of a secret that was wrapped reads as a key.
+    let is_safe = !why.contains(&quoted(&setting.key)) || is_familiar(&setting.key);
+    Some(if is_safe { why } else { "an unknown key, which may be the rest of the line before".into() })
+}
+
+/// A known key or an alias, give or take a typing error.
+fn is_familiar(key: &str) -> bool {
+    let key = key.replace("project", "tenant");
+    let mut known = keys::SECTIONS.iter().flat_map(|section| section.keys).map(|&(key, _)| key).chain(ALIASES);
+    known.any(|known| strsim::osa_distance(&key, known) <= if known.len() < 8 { 1 } else { 2 })
 }
 
 fn secret(setting: &Setting) -> Option<String> {

@@ -1,5 +1,6 @@
 //! Disks as the kernel shows them: serials, links, device names and sizes.
 
+use super::UNMOUNT_FIRST;
 use crate::doctor::accounts::Accounts;
 use crate::doctor::finding::{Finding, Kind, Side};
 use crate::doctor::node::Storage;
@@ -21,6 +22,7 @@ pub fn check_all(storage: &Storage) -> Vec<Finding> {
 fn misleading_link(link: &Link, storage: &Storage) -> Option<Finding> {
     let evidence = match storage.disks.iter().find(|disk| disk.nodes.contains(&link.target)) {
         Some(disk) if disk.is(&link.claim) => return None,
+        Some(disk) if storage.unidentified(&link.claim).is_some_and(|own| own.device == disk.device) => return None,
         Some(disk) => disk.describe(),
         None if link.is_dangling => {
             format!("there is no {}, and the next disk may get that name", link.target.display())
@@ -58,7 +60,11 @@ pub fn check_volume(volume: &Accounts) -> Vec<Finding> {
             let message = format!("several disks claim to be {}", volume.title());
             let fix =
                 "use none of them until it is detached and attached again; if one stays, a hard reboot removes it";
-            vec![Kind::SerialDuplicated.found(message, &[fix]).because(volume.disks.iter().map(|disk| disk.describe()))]
+            vec![
+                Kind::SerialDuplicated
+                    .found(message, &[UNMOUNT_FIRST, fix])
+                    .because(volume.disks.iter().map(|disk| disk.describe())),
+            ]
         }
     }
 }
@@ -126,10 +132,10 @@ fn growth(volume: &Accounts, disk: &LocalDisk) -> Option<Finding> {
     let in_cinder = volume.cinder().map_or(0, |cinder| cinder.gibibytes.saturating_mul(1 << 30));
     // Encryption on the compute host takes its header out of the volume.
     if in_cinder >= disk.size.saturating_add(1 << 29) {
-        let fix =
-            format!("`novanode volume grow {}` rescans it; if that changes nothing, detach and attach it", volume.id);
+        let rescan = format!("`novanode volume grow {}` rescans it; if that changes nothing:", volume.id);
+        let steps = [&rescan, UNMOUNT_FIRST, "then detach and attach it"];
         let finding =
-            Kind::DeviceNotGrown.found(format!("{} was extended, and its disk was not", volume.title()), &[&fix]);
+            Kind::DeviceNotGrown.found(format!("{} was extended, and its disk was not", volume.title()), &steps);
         return Some(finding.because([format!("Cinder says {}, and the kernel {}", size(in_cinder), size(disk.size))]));
     }
     let room =

@@ -15,6 +15,8 @@ use super::{Request, Views};
 
 /// Said wherever the fault is a controller's.
 const NOT_OURS: &str = "the fault is in the cluster's controllers, and novanode cannot mend it";
+/// Said before every detach, which under a mount loses what is not yet written.
+const UNMOUNT_FIRST: &str = "stop the pod and see that it is unmounted; the same goes for a service that uses it";
 
 /// Worst first.
 pub fn all(request: &Request, views: &Views, volumes: &[Accounts]) -> Vec<Finding> {
@@ -49,7 +51,9 @@ fn unchecked(views: &Views) -> Vec<Finding> {
         findings.push(finding.because([format!("{error:#}")]));
     }
     let mut gaps = views.setup.gaps.clone();
-    gaps.extend(views.storage.iter().flat_map(|storage| storage.gaps.clone()));
+    gaps.extend(
+        views.storage.iter().flat_map(|storage| storage.gaps.iter().cloned().chain(storage.unidentified_gaps())),
+    );
     gaps.extend(views.cluster.iter().flat_map(|cluster| cluster.gaps.clone()));
     if !gaps.is_empty() {
         let fix = "take nothing above as a verdict on these";

@@ -41,6 +41,10 @@ impl Login {
 
     fn of_cloud_conf(host: &Host, conf: &CloudConf) -> Result<Option<Self>> {
         let (parsed, origin) = (&conf.parsed, conf.path.display().to_string());
+        // An error would quote the URL, and what is left of it may end in a password.
+        if parsed.settings.iter().rfind(|set| set.is_global() && set.key == "auth-url").is_some_and(|url| url.is_cut) {
+            bail!("the auth-url of {origin} is cut short, so its credentials were not tried");
+        }
         let mut login = Self { origin: origin.clone(), settings: BTreeMap::new(), files: host.clone() };
         if parsed.global("use-clouds").and_then(keys::boolean) == Some(true) {
             let path = parsed.global("clouds-file").unwrap_or("/etc/openstack/clouds.yaml").into();

@@ -46,7 +46,11 @@ pub struct CinderVolume {
 /// `volumes` are those that the other views know of.
 pub fn observe(host: &Host, os_cloud: Option<&str>, setup: &Setup, volumes: &BTreeSet<VolumeId>) -> View<Cloud> {
     let Some(login) = Login::find(host, os_cloud, &setup.cloud_confs).map_err(unavailable)? else {
-        return Err(skipped("there are no credentials in cloud.conf or OS_*, and no --os-cloud", setup, volumes));
+        let why = match setup.cloud_confs.iter().find(|conf| !conf.parsed.is_accepted()) {
+            Some(conf) => format!("{} does not parse, so its credentials were not tried", conf.path.display()),
+            None => "there are no credentials in cloud.conf or OS_*, and no --os-cloud".into(),
+        };
+        return Err(skipped(&why, setup, volumes));
     };
     let session = keystone::sign_in(host, &login)?;
     let Some(server) = setup.instance.as_ref().map(|instance| instance.uuid.clone()) else {

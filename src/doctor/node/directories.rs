@@ -42,10 +42,26 @@ pub enum Content {
 pub fn of_csi(host: &Host, records: &[Record]) -> impl Iterator<Item = Place> {
     let is_raw_block = |record: &Record| record.dir.iter().any(|part| part == "volumeDevices");
     records.iter().filter(move |record| !is_raw_block(record)).map(|record| {
-        let is_of_pod = record.dir.parent().is_some_and(|dir| dir.ends_with("kubernetes.io~csi"));
-        let path = host.resolve(record.dir.join(if is_of_pod { PUBLISHED } else { STAGING }));
+        let published = record.dir.join(PUBLISHED);
+        let path = host.resolve(if is_of_pod(&published) { published } else { record.dir.join(STAGING) });
         Place { path, volume: Some(record.id.clone().into()), declared_as: None }
     })
+}
+
+/// Whether this is where CSI publishes a volume to a pod.
+pub fn is_of_pod(path: &Path) -> bool {
+    path.ancestors().nth(2).is_some_and(|dir| dir.ends_with("kubernetes.io~csi"))
+}
+
+/// The kubelet writes `volumeDevices/NAME/data` before it tries, so only a bind at `volumeDevices/publish/NAME/POD` tells.
+pub fn mapped(host: &Host, records: &[Record], mounts: &Mounts) -> Vec<VolumeId> {
+    let id_if_mapped = |record: &Record| {
+        let own = record.dir.parent()?;
+        let all = own.parent().filter(|dir| dir.ends_with("volumeDevices"))?;
+        let published = host.resolve(all.join("publish").join(own.file_name()?));
+        mounts.iter().any(|mount| mount.target.starts_with(&published)).then(|| record.id.clone().into())
+    };
+    records.iter().filter_map(id_if_mapped).collect()
 }
 
 pub fn of_config(host: &Host, config: &Config, declared: &[Declared]) -> impl Iterator<Item = Place> {

@@ -16,10 +16,13 @@ const BY_TAG: &str = "/dev/disk/openstack/by-tag";
 /// How udev's stock rules start the name of a QEMU disk, before its serial.
 const SERIAL_PREFIXES: [&str; 5] =
     ["virtio-", "scsi-0QEMU_QEMU_HARDDISK_", "scsi-SQEMU_QEMU_HARDDISK_", "ata-QEMU_HARDDISK_", "nvme-QEMU_NVMe_Ctrl_"];
+const SERIAL_FILES: [&str; 4] = ["serial", "device/serial", "device/vpd_pg80", "device/vpd_pg83"];
 
 pub struct LocalDisk {
     pub device: PathBuf,
     pub serial: Serial,
+    /// Asking for it failed, as opposed to giving an empty one.
+    pub is_serial_unreadable: bool,
     /// None if it is not a volume.
     pub id: Option<VolumeId>,
     pub size: u64,
@@ -81,6 +84,8 @@ pub fn read_all(host: &Host, names: &Names, table: &Mounts, gaps: &mut Vec<Strin
             nodes: blocks.iter().map(Block::node).collect(),
             mounts: blocks.iter().flat_map(|block| block.mounts(host, table)).cloned().collect(),
             is_held: blocks.iter().any(is_held),
+            is_serial_unreadable: disk.serial.text.is_empty()
+                && SERIAL_FILES.iter().any(|file| host.read(disk.block.sys().join(file)).is_err()),
             serial: disk.serial,
             id,
             room,

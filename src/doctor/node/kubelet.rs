@@ -81,6 +81,12 @@ impl Kubelet {
         self.flags()?.get(name)
     }
 
+    /// Of the process and of the unit, which differ until a restart.
+    pub fn root_dirs(&self) -> Vec<PathBuf> {
+        let named = [&self.running, &self.configured].into_iter().flatten().filter_map(|flags| flags.get("root-dir"));
+        named.map(PathBuf::from).collect()
+    }
+
     /// The unit's flags that some release has dropped, each with that release.
     pub fn outdated_flags(&self) -> Vec<(&'static str, u32)> {
         let Some(flags) = &self.configured else { return Vec::new() };

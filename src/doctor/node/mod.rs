@@ -21,10 +21,12 @@ use crate::names::{Names, csi};
 use crate::volume::attempt;
 use anyhow::Result;
 use cloud_conf::CloudConf;
-use directories::Directory;
+use directories::{Content, Directory};
 use disks::{Link, LocalDisk};
 use installation::Installation;
 use kubelet::Kubelet;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 const IDENTITY_LIMIT: Wait = Wait::seconds(3);
 /// A disk that is stuck blocks whoever asks it for its serial, and that is just when people run this.
@@ -45,6 +47,8 @@ pub struct Storage {
     pub disks: Vec<LocalDisk>,
     pub links: Vec<Link>,
     pub records: Vec<csi::Record>,
+    /// The raw block volumes that a pod has been given.
+    pub mapped: Vec<VolumeId>,
     pub declared: Vec<Declared>,
     pub tags: Tags,
     pub directories: Vec<Directory>,
@@ -63,8 +67,6 @@ pub struct Declared {
 }
 
 pub fn observe(host: &Host, request: &Request) -> (Setup, View<Storage>) {
-    let (own_host, config) = (host.clone(), request.config.clone());
-    let storage = in_background(STORAGE_LIMIT, move || Storage::observe(&own_host, &config));
     let (own_host, search) = (host.clone(), request.search.clone());
     let statements = in_background(STORAGE_LIMIT, move || survey::take(&own_host, &search, IDENTITY_LIMIT));
 
@@ -73,6 +75,8 @@ pub fn observe(host: &Host, request: &Request) -> (Setup, View<Storage>) {
         gaps.push("what only root may read, such as the kubelet's CSI records; run it with sudo".into());
     }
     let kubelet = Kubelet::observe(host, &mut gaps);
+    let (own_host, config, root_dirs) = (host.clone(), request.config.clone(), kubelet.root_dirs());
+    let storage = in_background(STORAGE_LIMIT, move || Storage::observe(&own_host, &config, &root_dirs));
     let cloud_confs = cloud_conf::read_all(host, &request.config, &kubelet, &mut gaps);
     let installation = Installation::observe(host, &mut gaps);
     let statements = statements().unwrap_or_default();
@@ -89,7 +93,7 @@ pub fn observe(host: &Host, request: &Request) -> (Setup, View<Storage>) {
 }
 
 impl Storage {
-    fn observe(host: &Host, config: &Config) -> Result<Self> {
+    fn observe(host: &Host, config: &Config, root_dirs: &[PathBuf]) -> Result<Self> {
         let (names, mounts, mut gaps) = (Names::gather(host, Some(config)), Mounts::read(host)?, Vec::new());
         let declared: Vec<Declared> = (config.volumes.iter())
             .map(|(name, volume)| Declared {
@@ -100,10 +104,43 @@ impl Storage {
                 absence: attempt::absence(host, name, volume, &mounts),
             })
             .collect();
-        let (disks, records) = (disks::read_all(host, &names, &mounts, &mut gaps)?, csi::records(host));
+        let disks = disks::read_all(host, &names, &mounts, &mut gaps)?;
+        let records = csi::survey(host, root_dirs, &mut gaps);
         let places = directories::of_csi(host, &records).chain(directories::of_config(host, config, &declared));
         let directories = places.map(|place| place.observe(host, &mounts, &disks, &mut gaps)).collect();
-        Ok(Self { links: disks::links(host, &names)?, tags: names.tags, disks, records, declared, directories, gaps })
+        let (links, mapped) = (disks::links(host, &names)?, directories::mapped(host, &records, &mounts));
+        Ok(Self { links, tags: names.tags, disks, records, mapped, declared, directories, gaps })
+    }
+
+    pub fn directories_of(&self, id: &VolumeId) -> impl Iterator<Item = &Directory> {
+        self.directories.iter().filter(|dir| dir.place.volume.as_ref().is_some_and(|own| own.matches(id)))
+    }
+
+    /// A disk in use that gives no serial just now, and may well be this volume, which no other disk is.
+    pub fn unidentified(&self, id: &VolumeId) -> Option<&LocalDisk> {
+        // virtio shows a failed request as an empty serial, so a mount in the volume's place is the only sign.
+        let is_in_its_place = |disk: &LocalDisk| {
+            !disk.mounts.iter().any(|mount| mount.target == Path::new("/"))
+                && self.directories_of(id).any(|dir| dir.content == Content::Mounted(Some(disk.device.clone())))
+        };
+        let is_linked = |disk: &LocalDisk| {
+            self.links.iter().any(|link| link.claim.matches(id) && disk.nodes.contains(&link.target))
+        };
+        let mut silent =
+            self.disks.iter().filter(|disk| disk.serial.text.is_empty() && disk.id.is_none() && disk.is_in_use());
+        let found = silent.find(|disk| is_in_its_place(disk) || disk.is_serial_unreadable && is_linked(disk));
+        found.filter(|_| !self.disks.iter().any(|disk| disk.is(id)))
+    }
+
+    /// A gap for each of those.
+    pub fn unidentified_gaps(&self) -> impl Iterator<Item = String> {
+        let places = self.directories.iter().filter_map(|dir| dir.place.volume.as_ref());
+        let claims = places.chain(self.links.iter().map(|link| &link.claim));
+        let devices: BTreeSet<&PathBuf> = claims.filter_map(|id| Some(&self.unidentified(id)?.device)).collect();
+        let gap = |device: &PathBuf| {
+            format!("which volume {} is: it is in use, and its serial could not be read", device.display())
+        };
+        devices.into_iter().map(gap)
     }
 }
 
