@@ -12,6 +12,9 @@ echo KUBELET_EXTRA_ARGS= >/etc/default/kubelet
 # Debian's own containerd config points at CNI paths that nothing here installs.
 printf 'version = 2\n' >/etc/containerd/config.toml
 
+# The address is static. cloud-init would wait a minute for DHCP before it asks the metadata service.
+rm -f /usr/sbin/dhclient /sbin/dhclient
+
 mkdir -p /host
 cat >/etc/fstab <<FSTAB
 LABEL=root / ext4 defaults 0 0
