@@ -82,7 +82,7 @@ fn a_disk_that_dies_at_any_write_is_finished_later(guest: &mut Guest, filesystem
     retire(guest, &[whole]);
 
     // Short of the last few, which come after the mount.
-    let moments = [1, 3, writes / 8, writes / 4, writes * 3 / 8, writes / 2, writes * 5 / 8, writes * 3 / 4];
+    let moments = [1, 3, 8, 13, 17, 20, 22, 24].map(|part| writes * part / 28);
     let disks: Vec<Disk> = (1..=8).map(|number| prepare(guest, first + number, filesystem)).collect();
     guest.try_sh("novanode boot").exits(3);
     for (disk, moment) in disks.iter().zip(moments) {
