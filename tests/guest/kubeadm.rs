@@ -158,24 +158,31 @@ fn all_of_it_holds_after_a_reboot(guest: &mut Guest, cloud: &Cloud, source: &str
 }
 
 /// Those of warnings and errors.
-fn findings(guest: &mut Guest) -> Vec<Value> {
-    let report = guest.try_sh("novanode doctor --json").json();
-    assert_eq!([&report["views"]["node"]["checked"], &report["views"]["cluster"]["checked"]], [true; 2], "{report}");
+fn findings(guest: &mut Guest, options: &str) -> Vec<Value> {
+    let report = guest.try_sh(&format!("novanode doctor --json {options}")).json();
+    assert_eq!(
+        [&report["views"]["node"]["checked"], &report["views"]["cluster"]["checked"]],
+        [true, options.is_empty()],
+        "{report}"
+    );
     report["findings"].as_array().unwrap().iter().filter(|finding| finding["severity"] != "info").cloned().collect()
 }
 
 fn doctor_finds_only_the_missing_cloud_controller(guest: &mut Guest, cloud: &Cloud) {
-    let found = findings(guest);
-    assert!(found.iter().all(|finding| finding["id"] == "node-uninitialized"), "{found:?}");
+    let ids: Vec<Value> = findings(guest, "").iter().map(|finding| finding["id"].clone()).collect();
+    assert_eq!(ids, ["node-uninitialized"]);
+    // What the cloud controller would do.
+    cloud.cluster.kubectl(&["label", "node", "node-1", "node.kubernetes.io/instance-type=small"]).exits(0);
     cloud.cluster.kubectl(&["taint", "node", "node-1", "node.cloudprovider.kubernetes.io/uninitialized-"]).exits(0);
-    assert_eq!(findings(guest), Vec::<Value>::new());
+    assert_eq!(findings(guest, ""), Vec::<Value>::new());
 }
 
 fn doctors_udev_rule_gives_csi_a_name_for_nvme(guest: &mut Guest) {
     let disk = guest.disks.iter().find(|disk| disk.bus == Bus::Nvme).unwrap().clone();
-    crate::links::stage_by_csi(guest, &disk);
-    let missing_link =
-        |guest: &mut Guest| findings(guest).into_iter().find(|finding| finding["id"] == "csi-link-missing");
+
+    let missing_link = |guest: &mut Guest| {
+        findings(guest, "--no-cluster").into_iter().find(|finding| finding["id"] == "csi-link-missing")
+    };
     let finding = missing_link(guest).unwrap();
     let rule = finding["fix"].as_str().unwrap().lines().find(|line| line.contains("SYMLINK")).unwrap();
     guest.write("/etc/udev/rules.d/99-csi.rules", rule);

@@ -12,4 +12,4 @@ cargo build --locked --example udev-reader
 NOVANODE_UDEV_READER=$(realpath "${CARGO_TARGET_DIR:-target}/debug/examples/udev-reader")
 export KUBERNETES_BIN NOVANODE_OLD_KUBELET NOVANODE_GUEST_IMAGE NOVANODE_DEB NOVANODE_UDEV_READER
 
-CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER=$PWD/scripts/as-root.sh cargo test --locked --test guest -- "$@"
+CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER=$PWD/scripts/as-root.sh cargo test --locked --test guest -- --nocapture "$@"
