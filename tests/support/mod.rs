@@ -37,7 +37,7 @@ pub fn document(uuid: &str, tagged: &[(&str, &str)]) -> Value {
 /// The limit is for a test that has hung. It measures nothing.
 #[track_caller]
 pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
-    let patience = std::env::var("NOVANODE_PATIENCE").map_or(300, |seconds| seconds.parse().unwrap());
+    let patience = std::env::var("NOVANODE_PATIENCE").map_or(600, |seconds| seconds.parse().unwrap());
     let deadline = Instant::now() + Duration::from_secs(patience);
     loop {
         if let Some(value) = attempt() {

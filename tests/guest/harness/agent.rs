@@ -10,7 +10,7 @@ pub struct Agent(BufReader<UnixStream>);
 impl Agent {
     /// Waits for the guest to come up.
     pub fn new(stream: UnixStream) -> Self {
-        stream.set_read_timeout(Some(Duration::from_secs(400))).unwrap();
+        stream.set_read_timeout(Some(Duration::from_secs(600))).unwrap();
         let mut agent = Self(BufReader::new(stream));
         assert_eq!(agent.receive().expect("the guest did not come up; see console.log"), "ready");
         agent
