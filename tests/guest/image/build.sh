@@ -9,7 +9,7 @@ here=$(dirname "$(realpath "$0")")
 kubernetes=$1
 packages=(
   systemd systemd-sysv udev dbus kmod procps iproute2 linux-image-amd64 cloud-init openssh-server
-  containerd iptables conntrack ethtool curl jq
+  containerd iptables conntrack ethtool curl jq rpm
   e2fsprogs xfsprogs btrfs-progs dosfstools ntfs-3g f2fs-tools squashfs-tools fdisk lvm2 cryptsetup-bin mdadm attr acl
 )
 
