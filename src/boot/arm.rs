@@ -11,10 +11,10 @@ use crate::host::mounts::Mounts;
 use crate::host::systemd::Systemd;
 use crate::host::unit_file::Service;
 use crate::host::write::Writer;
-use crate::kubelet;
 use crate::plan::{ACTIVE, APPLIED};
 use crate::volume::attempt::Attempt;
 use crate::volume::{self, Done, protect};
+use crate::{kubelet, leftovers};
 use anyhow::Result;
 
 const NAME: &str = "config";
@@ -50,7 +50,8 @@ pub fn arm(run: &Run, config: &Config) -> (Step, Config) {
 
         // Each is tried whatever became of the others, so that a full root disk stops as little as it can.
         let results = [
-            drop_in::install(writer, &[config, &active, kept.unwrap_or(config)]),
+            drop_in::install(writer, &[config, &active, kept.unwrap_or(config)])
+                .and_then(|()| if is_one_off { Ok(()) } else { take_over(writer, config, &mut done) }),
             APPLIED.load(host).ok().flatten().map_or(Ok(()), |old| kubelet::withdraw(writer, &old, config)),
             ACTIVE.save(writer, &active, is_one_off).map(drop),
             if kept.is_some() { Ok(()) } else { APPLIED.save(writer, config, is_one_off).map(drop) },
@@ -67,6 +68,20 @@ pub fn arm(run: &Run, config: &Config) -> (Step, Config) {
         results.into_iter().collect::<Result<()>>().map(|()| done)
     });
     (step, active)
+}
+
+/// From the plain units that a removal left. Those of a volume that is no longer declared go on guarding its data.
+fn take_over(writer: &mut Writer, config: &Config, done: &mut Done) -> Result<()> {
+    let is_ours = |name: &str| config.volumes.get(name).is_some_and(Volume::is_to_be_mounted);
+    if leftovers::volumes(writer.host)?.iter().any(|name| is_ours(name))
+        && drop_in::installed_program(writer.host)?.is_some()
+    {
+        drop_in::owe_a_reload(writer)?;
+        for name in leftovers::remove(writer, is_ours)? {
+            done.add(&format!("took volume {name} over from its plain units"));
+        }
+    }
+    Ok(())
 }
 
 /// A power cut or an unfilled template leaves a config that parses, and that would let etcd start on an empty directory.

@@ -61,11 +61,22 @@ pub enum Command {
     /// What udev's rules call
     #[command(subcommand)]
     Udev(UdevCommand),
+    /// Place the units and udev rules in /etc, where there is no package
+    Install,
+    /// Remove them again, and leave a plain mount unit for each declared volume
+    Uninstall {
+        /// Also remove those units, the mount points' write protection and the state
+        #[arg(long)]
+        purge: bool,
+    },
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
     /// What novanode's own units call. Internal.
     #[command(subcommand, hide = true)]
     Gate(GateCommand),
+    /// What the packages' scripts call. Internal.
+    #[command(subcommand, hide = true)]
+    Package(PackageCommand),
 }
 
 #[derive(Args, Default)]
@@ -223,4 +234,12 @@ pub enum GateCommand {
     Stopped { unit: String },
     /// Wait for the identity and every declared volume
     Wait,
+}
+
+#[derive(Subcommand)]
+pub enum PackageCommand {
+    /// After an install or an upgrade
+    Installed,
+    /// Before a removal
+    Removing,
 }

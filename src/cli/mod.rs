@@ -5,6 +5,7 @@ mod boot;
 mod cloud_config;
 mod doctor;
 mod identity;
+mod install;
 mod output;
 mod udev;
 mod volume;
@@ -14,9 +15,10 @@ use crate::duration::Reminder;
 use crate::exit::{Exit, stop};
 use crate::gate;
 use crate::host::Host;
+use crate::install::Form;
 use crate::plan::ACTIVE;
 use anyhow::Result;
-use args::{Cli, Command, ConfigCommand, GateCommand};
+use args::{Cli, Command, ConfigCommand, GateCommand, PackageCommand};
 use clap::{CommandFactory, Parser};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -76,6 +78,10 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Gate(GateCommand::Check { unit }) => gate::pass(&context.host, &unit),
         Command::Gate(GateCommand::Stopped { unit }) => gate::note_stop(&context.host, &unit),
         Command::Gate(GateCommand::Wait) => wait_until_ready(&context.host),
+        Command::Install => install::install(&context, Form::Bare),
+        Command::Uninstall { purge } => install::uninstall(&context, Form::Bare, purge),
+        Command::Package(PackageCommand::Installed) => install::install(&context, Form::Package),
+        Command::Package(PackageCommand::Removing) => install::uninstall(&context, Form::Package, false),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "novanode", &mut script);

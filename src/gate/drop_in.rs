@@ -3,7 +3,7 @@
 use super::SERVICE;
 use crate::config::{Config, Flavor};
 use crate::host::Host;
-use crate::host::systemd::{Systemd, mount_unit};
+use crate::host::systemd::{LOCAL_UNITS, Systemd, mount_unit};
 use crate::host::unit_file::{DROP_IN, Service};
 use crate::host::write::Writer;
 use crate::kubelet;
@@ -11,7 +11,7 @@ use crate::volume::{Target, dependents};
 use anyhow::Result;
 use std::collections::{BTreeMap, BTreeSet};
 
-const PERSISTENT: &str = "/etc/systemd/system";
+pub const PACKAGED_PROGRAM: &str = "/usr/bin/novanode";
 const UNTIL_REBOOT: &str = "/run/systemd/system";
 const BANNER: &str = "# Written by `novanode boot`. Edits are lost.\n";
 /// There from before a drop-in changes until systemd has read it, so that a killed run's reload is not lost.
@@ -37,7 +37,7 @@ pub fn install(writer: &mut Writer, plans: &[&Config]) -> Result<()> {
         }
     }
     // Where /etc is full or read-only, the gates still go up for this boot.
-    match keep_exactly(writer, PERSISTENT, &gates) {
+    match keep_exactly(writer, LOCAL_UNITS, &gates) {
         Ok(()) => keep_exactly(writer, UNTIL_REBOOT, &Gates::new()),
         Err(error) => keep_exactly(writer, UNTIL_REBOOT, &gates).and(Err(error)),
     }
@@ -47,6 +47,23 @@ pub fn install(writer: &mut Writer, plans: &[&Config]) -> Result<()> {
 pub fn hold_kubelets(writer: &mut Writer) -> Result<()> {
     let units = kubelet::gated_units(Flavor::Auto).chain(["etcd.service"]);
     keep_exactly(writer, UNTIL_REBOOT, &units.map(|unit| (unit.into(), BTreeSet::new())).collect())
+}
+
+pub fn remove_all(writer: &mut Writer) -> Result<()> {
+    [LOCAL_UNITS, UNTIL_REBOOT].into_iter().try_for_each(|dir| keep_exactly(writer, dir, &Gates::new()))
+}
+
+pub fn exist(host: &Host) -> Result<bool> {
+    let mut dry_run = Writer::new(host, true);
+    remove_all(&mut dry_run).map(|()| !dry_run.changes.is_empty())
+}
+
+/// Call it before a change to units.
+pub fn owe_a_reload(writer: &Writer) -> Result<()> {
+    if Systemd::of(writer.host).is_some() {
+        Writer::new(writer.host, writer.dry_run).write(RELOAD_IS_DUE, "")?;
+    }
+    Ok(())
 }
 
 pub fn reload_if_due(host: &Host) -> Result<()> {
@@ -66,15 +83,10 @@ fn keep_exactly(writer: &mut Writer, dir: &str, gates: &Gates) -> Result<()> {
         if old == new || new.is_none() && old.is_some_and(|old| !old.starts_with(BANNER)) {
             continue;
         }
-        if Systemd::of(host).is_some() {
-            Writer::new(host, writer.dry_run).write(RELOAD_IS_DUE, "")?;
-        }
+        owe_a_reload(writer)?;
         match new {
             Some(text) => drop(writer.write(&path, text.as_str())?),
-            None if writer.remove(&path)? && !writer.dry_run => {
-                drop(std::fs::remove_dir(host.path(format!("{dir}/{unit}.d"))))
-            }
-            None => {}
+            None => writer.remove_with_its_dir(&path)?,
         }
     }
     Ok(())
@@ -93,9 +105,17 @@ fn render(program: &str, unit: &str, mounts: &BTreeSet<String>) -> String {
 
 /// The binary that will be there at the next boot, which need not be the one that is running.
 fn program(host: &Host) -> Result<String> {
-    let installed = Service::load(host, SERVICE)?.and_then(|service| service.exec_start.into_iter().next());
     let running = || std::env::current_exe().ok().filter(|_| host.is_live())?.to_str().map(str::to_owned);
-    let is_plain =
-        |path: &String| path.starts_with('/') && path.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.".contains(c));
-    Ok(installed.filter(is_plain).or_else(|| running().filter(is_plain)).unwrap_or_else(|| "/usr/bin/novanode".into()))
+    Ok(installed_program(host)?
+        .or_else(|| running().filter(|path| is_plain(path)))
+        .unwrap_or_else(|| PACKAGED_PROGRAM.into()))
+}
+
+pub fn installed_program(host: &Host) -> Result<Option<String>> {
+    let command = Service::load(host, SERVICE)?.map(|service| service.exec_start).unwrap_or_default();
+    Ok(command.into_iter().next().filter(|path| is_plain(path)))
+}
+
+fn is_plain(path: &str) -> bool {
+    path.starts_with('/') && path.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.".contains(c))
 }

@@ -105,6 +105,11 @@ impl Host {
         Ok(self.read(system_path)?.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
     }
 
+    /// Whether it is a file with this first line, as those are that we wrote.
+    pub fn starts_with(&self, system_path: impl AsRef<Path>, banner: &str) -> bool {
+        self.read(system_path).is_ok_and(|bytes| bytes.is_some_and(|bytes| bytes.starts_with(banner.as_bytes())))
+    }
+
     /// A sysfs value without its padding. None if it cannot be read.
     pub fn attribute(&self, system_path: impl AsRef<Path>) -> Option<String> {
         Some(self.read_text(system_path).ok()??.trim_matches([' ', '\n', '\0']).to_owned())

@@ -2,7 +2,10 @@
 
 use super::{Host, command};
 use anyhow::Result;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+
+pub const LOCAL_UNITS: &str = "/etc/systemd/system";
 
 pub struct Systemd(());
 
@@ -26,7 +29,10 @@ impl UnitState {
 impl Systemd {
     /// None under `--root`, and in a chroot or container that systemd does not run.
     pub fn of(host: &Host) -> Option<Self> {
-        (host.is_live() && Path::new("/run/systemd/system").is_dir()).then_some(Self(()))
+        let inode = |path: &str| Path::new(path).metadata().map(|dir| (dir.dev(), dir.ino())).ok();
+        // An image build may have the builder's /run.
+        let is_chroot = || inode("/proc/1/root").is_some_and(|inits| inode("/") != Some(inits));
+        (host.is_live() && Path::new("/run/systemd/system").is_dir() && !is_chroot()).then_some(Self(()))
     }
 
     pub fn reload(&self) -> Result<()> {
@@ -44,6 +50,16 @@ impl Systemd {
     pub fn stop_and_wait(&self, units: &[String]) -> Result<()> {
         let units = units.iter().map(String::as_str);
         self.call(&["stop", "--"].into_iter().chain(units).collect::<Vec<_>>()).map(drop)
+    }
+
+    /// Without stopping what requires them, and so that none stays listed as failed.
+    pub fn stop_only(&self, patterns: &[String]) -> Result<()> {
+        for pattern in patterns {
+            self.call(&["stop", "--job-mode=ignore-dependencies", "--", pattern])?;
+            // It fails for a unit that is not loaded, which has then not failed either.
+            let _ = self.call(&["reset-failed", "--", pattern]);
+        }
+        Ok(())
     }
 
     /// Through the unit that systemd made of fstab, so with the check that fstab asks for.
@@ -81,6 +97,15 @@ impl Systemd {
 
 /// The name that systemd gives the mount at `path`.
 pub fn mount_unit(path: &Path) -> String {
+    escape_path(path) + ".mount"
+}
+
+/// The link that has `unit` started with `target`.
+pub fn wants_link(target: &str, unit: &str) -> String {
+    format!("{LOCAL_UNITS}/{target}.wants/{unit}")
+}
+
+pub fn escape_path(path: &Path) -> String {
     let bytes = path.strip_prefix("/").unwrap_or(path).as_os_str().as_encoded_bytes();
     let escape = |(at, &byte): (usize, &u8)| match byte {
         b'/' => "-".into(),
@@ -88,7 +113,7 @@ pub fn mount_unit(path: &Path) -> String {
         _ if byte.is_ascii_alphanumeric() || b":_".contains(&byte) => char::from(byte).to_string(),
         _ => format!("\\x{byte:02x}"),
     };
-    bytes.iter().enumerate().map(escape).collect::<String>() + ".mount"
+    bytes.iter().enumerate().map(escape).collect()
 }
 
 #[cfg(test)]

@@ -73,7 +73,8 @@ impl<'a> Writer<'a> {
             let old = old.map(|(text, _)| (content.mask)(&text)).unwrap_or_default();
             Some(access + &difference(system_path, &old, &(content.mask)(content.text)))
         } else {
-            replace(&path, &content).with_context(|| format!("cannot write {}", system_path.display()))?;
+            replace(&path, content.text.as_bytes(), content.mode, content.owner)
+                .with_context(|| format!("cannot write {}", system_path.display()))?;
             None
         };
         self.changes.push(Change { path: system_path.to_owned(), removed: false, diff });
@@ -93,6 +94,69 @@ impl<'a> Writer<'a> {
         self.changes.push(Change { path: system_path.to_owned(), removed: true, diff });
         Ok(true)
     }
+
+    /// For a drop-in: its directory goes too, unless someone else has a file there.
+    pub fn remove_with_its_dir(&mut self, system_path: impl AsRef<Path>) -> Result<()> {
+        if self.remove(&system_path)? && !self.dry_run {
+            self.remove_dir_if_empty(system_path.as_ref().parent().unwrap_or(Path::new("/")));
+        }
+        Ok(())
+    }
+
+    /// Leaves its directories alone, and removes it too if it has none.
+    pub fn remove_files_in(&mut self, dir: impl AsRef<Path>) -> Result<()> {
+        for name in self.host.list(&dir)? {
+            self.unlink(dir.as_ref().join(name))?;
+        }
+        if !self.dry_run {
+            self.remove_dir_if_empty(dir.as_ref());
+        }
+        Ok(())
+    }
+
+    fn remove_dir_if_empty(&self, dir: &Path) {
+        let _ = std::fs::remove_dir(self.host.entry(dir));
+    }
+
+    pub fn link(&mut self, system_path: impl AsRef<Path>, target: &str) -> Result<()> {
+        let path = self.host.entry(&system_path);
+        if std::fs::read_link(&path).is_ok_and(|old| old == Path::new(target)) {
+            return Ok(());
+        }
+        self.change(system_path.as_ref(), false, || {
+            create_dirs(path.parent().unwrap_or(&path))?;
+            unless_missing(fs::remove_file(&path))?;
+            fs::os::unix::fs::symlink(target, &path)?;
+            sync_parent(&path)
+        })
+    }
+
+    /// For a link, or a file that is no text. A directory stays.
+    pub fn unlink(&mut self, system_path: impl AsRef<Path>) -> Result<()> {
+        let path = self.host.entry(&system_path);
+        if !path.symlink_metadata().is_ok_and(|entry| !entry.is_dir()) {
+            return Ok(());
+        }
+        self.change(system_path.as_ref(), true, || fs::remove_file(&path).and_then(|()| sync_parent(&path)))
+    }
+
+    pub fn copy_program(&mut self, from: &Path, system_path: impl AsRef<Path>) -> Result<()> {
+        let (bytes, path) = (fs::read(from)?, self.host.entry(&system_path));
+        if from != path && fs::read(&path).is_ok_and(|old| old == bytes) {
+            return Ok(());
+        }
+        self.change(system_path.as_ref(), false, || replace(&path, &bytes, 0o755, None))
+    }
+
+    fn change(&mut self, system_path: &Path, removed: bool, act: impl FnOnce() -> io::Result<()>) -> Result<()> {
+        if !self.dry_run {
+            act().with_context(|| {
+                format!("cannot {} {}", if removed { "remove" } else { "write" }, system_path.display())
+            })?;
+        }
+        self.changes.push(Change { path: system_path.to_owned(), removed, diff: None });
+        Ok(())
+    }
 }
 
 fn existing(path: &Path) -> Result<Option<(String, std::fs::Metadata)>> {
@@ -108,7 +172,7 @@ fn difference(path: &Path, old: &str, new: &str) -> String {
     similar::udiff::unified_diff(similar::Algorithm::Lcs, old, new, 2, Some((&name, &name)))
 }
 
-fn replace(path: &Path, content: &Content) -> io::Result<()> {
+fn replace(path: &Path, bytes: &[u8], mode: u32, owner: Option<Ids>) -> io::Result<()> {
     let name = path.file_name().unwrap_or_default().display();
     // The ending keeps it from those who read *.conf or *.yaml. A fixed name lets the next run clear a killed one's.
     let temporary = path.with_file_name(format!(".{name}.novanode-new"));
@@ -116,11 +180,11 @@ fn replace(path: &Path, content: &Content) -> io::Result<()> {
     unless_missing(fs::remove_file(&temporary))?;
     let fill = || {
         let mut file = fs::OpenOptions::new().write(true).create_new(true).mode(0o600).open(&temporary)?;
-        if let Some(owner) = content.owner {
+        if let Some(owner) = owner {
             fchown(&file, Some(owner.user), Some(owner.group))?;
         }
-        file.set_permissions(Permissions::from_mode(content.mode))?;
-        file.write_all(content.text.as_bytes())?;
+        file.set_permissions(Permissions::from_mode(mode))?;
+        file.write_all(bytes)?;
         file.sync_all()?;
         fs::rename(&temporary, path)
     };

@@ -13,9 +13,11 @@ pub use document::{Instance, TaggedDisk};
 pub use search::{Overrides, Search};
 
 use crate::config::Source;
+use crate::host::Host;
 use crate::host::env_file::assignment;
 use crate::host::state::StateFile;
 use crate::host::write::Writer;
+use crate::uuid::Uuid;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::fmt::Display;
@@ -72,6 +74,11 @@ impl Identity {
         let lines = variables.map(|(name, value)| assignment(name, value.unwrap_or_default()));
         format!("# Written by `novanode boot`.\n{}", lines.concat())
     }
+}
+
+/// The instance that this root disk last ran as.
+pub fn last_known(host: &Host) -> Option<Uuid> {
+    [CURRENT, SAVED].iter().find_map(|file| file.load(host).ok()?).map(|identity| identity.instance.uuid)
 }
 
 /// Keeps an identity for later boots. A copy from its own source is never replaced by a poorer one.

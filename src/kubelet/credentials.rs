@@ -33,7 +33,7 @@ pub struct Credentials {
     /// One that exists.
     pub file: Option<PathBuf>,
     pub has_joined: bool,
-    record: String,
+    pub record: String,
     how_to_drop: String,
 }
 

@@ -142,6 +142,18 @@ impl HandOff {
     }
 }
 
+/// Where each kind of kubelet may have our record of whose credentials it holds, as far as can be told.
+pub fn credential_records(host: &Host) -> Vec<String> {
+    let credentials = |(unit, flavor): (&str, Flavor)| {
+        let service = Service::load(host, unit).ok()?.unwrap_or_default();
+        match flavor {
+            Flavor::Kubeadm => Some(Credentials::of_kubelet(host, &kubeadm::observe(host, &service).ok()?.1)),
+            _ => rancher::credentials(host, flavor, &service).ok(),
+        }
+    };
+    UNITS.into_iter().filter_map(credentials).map(|credentials| credentials.record).collect()
+}
+
 /// Removes files of a flavor that is no longer chosen. With no gate to renew them, they would outlive a snapshot.
 pub fn withdraw(writer: &mut Writer, old: &Config, new: &Config) -> Result<()> {
     let mut files = Vec::new();
@@ -161,7 +173,7 @@ pub fn withdraw(writer: &mut Writer, old: &Config, new: &Config) -> Result<()> {
     files.sort();
     files.dedup();
     for file in files {
-        if writer.host.read_text(&file)?.is_some_and(|text| text.starts_with(BANNER)) {
+        if writer.host.starts_with(&file, BANNER) {
             writer.remove(file)?;
         }
     }

@@ -89,6 +89,18 @@ pub fn file(host: &Host, flavor: Flavor, unit: &str) -> Result<PathBuf> {
     Ok(Launch::read(host, flavor, &Service::load(host, unit)?.unwrap_or_default())?.drop_in(FILE_NAME))
 }
 
+fn data_dir(flavor: Flavor, launch: &Launch, files: &Files) -> PathBuf {
+    (launch.flags.get("data-dir").or(launch.flags.get("d")))
+        .or(launch.environment.get(&format!("{flavor}_DATA_DIR").to_uppercase()).map(String::as_str))
+        .or(files.value("data-dir").and_then(|node| node.text().ok()))
+        .map_or_else(|| Path::new("/var/lib/rancher").join(flavor.to_string()), PathBuf::from)
+}
+
+pub(super) fn credentials(host: &Host, flavor: Flavor, service: &Service) -> Result<Credentials> {
+    let launch = Launch::read(host, flavor, service)?;
+    Ok(Credentials::of_agent(host, flavor, &data_dir(flavor, &launch, &Files::read(host, &launch)?).join("agent")))
+}
+
 /// Whether to prepare for a unit that is not installed: once per program, if the config or its own directory announces it.
 pub fn is_expected(host: &Host, config: &Config, flavor: Flavor, unit: &str) -> Result<bool> {
     for sibling in gated_units(flavor) {
@@ -116,10 +128,7 @@ pub(super) fn propose(
     let origin = args.iter().rfind(|(arg, _)| arg.contains("provider-id")).map_or("", |(_, origin)| origin);
     let kubelet_flags = Flags(args.iter().map(|(arg, _)| format!("--{}", arg.trim_start_matches('-'))).collect());
 
-    let data_dir = (launch.flags.get("data-dir").or(launch.flags.get("d")))
-        .or(launch.environment.get(&format!("{flavor}_DATA_DIR").to_uppercase()).map(String::as_str))
-        .or(files.value("data-dir").and_then(|node| node.text().ok()))
-        .map_or_else(|| Path::new("/var/lib/rancher").join(flavor.to_string()), PathBuf::from);
+    let data_dir = data_dir(flavor, &launch, &files);
     let theirs = Theirs::find(host, &kubelet_flags, origin, Some(&data_dir.join("agent/etc/kubelet.conf.d")))?;
 
     let mut warnings = Vec::new();

@@ -11,7 +11,10 @@ use anyhow::Result;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-const DIR: &str = "/dev/disk/openstack";
+pub const DIR: &str = "/dev/disk/openstack";
+pub const LOCAL_RULES: &str = "/etc/udev/rules.d";
+/// There while udev runs.
+pub const UDEV_SOCKET: &str = "/run/udev/control";
 const RULES: &str = "udev/rules.d/62-novanode.rules";
 /// Nova gives a disk one tag. The rules have a line for each of these.
 const TAG_PROPERTIES: [&str; 2] = ["OPENSTACK_VOLUME_TAG", "OPENSTACK_VOLUME_TAG_2"];
@@ -54,6 +57,17 @@ fn tag_links(tags: &Tags, id: &VolumeId) -> Vec<String> {
     tags.of(id).filter(|tag| tags.volume(tag).is_ok()).take(TAG_PROPERTIES.len()).map(escape).collect()
 }
 
+/// The volume that a link below `DIR` leads to.
+pub fn volume_behind(tags: &Tags, link: &str) -> Option<VolumeId> {
+    match link.split_once('/')? {
+        ("by-volume", id) => VolumeId::from_serial(id),
+        ("by-tag", name) => {
+            tags.volumes().map(|id| id.clone().into()).find(|id| tag_links(tags, id).iter().any(|own| own == name))
+        }
+        _ => None,
+    }
+}
+
 /// As udev escapes labels, and `.` and `..` too, which would name the directory or its parent.
 fn escape(tag: &Tag) -> String {
     let only_dots = matches!(tag.as_str(), "." | "..");
@@ -76,7 +90,7 @@ pub fn refresh(writer: &mut Writer, mut names: Names, typed: Option<&VolumeId>) 
     let attached = names.attached(host)?;
     names.ids.forget_oldest(|id| attached.iter().any(|volume| volume.id.short() == VolumeId::short_of(id)));
     let stored = if names.ids == KnownIds::load(host) { Ok(false) } else { names.ids.save(writer) };
-    if !host.is_live() || !has_rules(host) || !host.exists("/run/udev/control") {
+    if !host.is_live() || !has_rules(host) || !host.exists(UDEV_SOCKET) {
         return stored.map(|_| Vec::new());
     }
     let outdated = outdated(host, &names, &attached);

@@ -43,6 +43,11 @@ impl Tags {
             .unwrap_or_default()
     }
 
+    /// Also on a node that is not running.
+    pub fn last_known(host: &Host) -> Self {
+        crate::identity::last_known(host).map(|instance| Self::saved_by(host, &instance)).unwrap_or_default()
+    }
+
     fn saved_by(host: &Host, instance: &Uuid) -> Self {
         let saved = SAVED.load(host).ok().flatten().filter(|saved| saved.instance.as_ref() == Some(instance));
         saved.unwrap_or_else(|| Self { instance: Some(instance.clone()), disks: Vec::new() })

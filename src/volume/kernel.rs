@@ -24,11 +24,15 @@ pub fn require_host_namespace() -> Result<()> {
     Ok(())
 }
 
+pub fn options(filesystem: Option<Filesystem>, configured: &[String]) -> String {
+    // A clone has its source's UUID, and XFS would otherwise refuse to mount the two at once.
+    let own = ["defaults"].into_iter().chain((filesystem == Some(Filesystem::Xfs)).then_some("nouuid"));
+    crate::text::joined(own.chain(configured.iter().map(String::as_str)), ",")
+}
+
 /// Privately, so that no bind made from it shares later mounts with it.
 pub fn mount(device: &Device, filesystem: Filesystem, options: &[String], target: &Path) -> Result<()> {
-    // A clone has its source's UUID, and XFS would otherwise refuse to mount the two at once.
-    let all = (filesystem == Filesystem::Xfs).then_some("nouuid").into_iter().chain(options.iter().map(String::as_str));
-    let options = crate::text::joined(["defaults"].into_iter().chain(all), ",");
+    let options = self::options(Some(filesystem), options);
     create_dirs(target)?;
     command::run(
         command::new("mount")?.args(["-t", &filesystem.to_string(), "-o", &options]).arg(device.node()).arg(target),

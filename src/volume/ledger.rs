@@ -63,6 +63,12 @@ impl Ledger {
         self.volumes.iter().any(|mounted| mounted.matches(id))
     }
 
+    /// Where the tag led when this node last mounted by it.
+    pub fn volume_of(&self, host: &Host, tag: &Tag) -> Option<VolumeId> {
+        let instance = crate::identity::last_known(host)?;
+        self.tags.iter().find(|used| used.tag == *tag && used.instance == instance).map(|used| used.volume.clone())
+    }
+
     pub fn refuse_moved_tag(host: &Host, name: &str, tag: &Tag, id: &VolumeId) -> Result<()> {
         let way_out = format!("if that is the volume you mean, run `novanode boot --accept-new-volume {name}`");
         let ledger = match Self::load(host) {

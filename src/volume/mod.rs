@@ -1,7 +1,7 @@
 //! Formats, mounts and grows the volumes that an operator names.
 
 pub mod attempt;
-mod copy;
+pub mod copy;
 pub mod decide;
 pub mod declared;
 pub mod dependents;
@@ -9,8 +9,8 @@ mod device;
 mod format;
 mod fstab;
 pub mod grow;
-mod kernel;
-mod ledger;
+pub mod kernel;
+pub mod ledger;
 mod marker;
 pub mod mount;
 pub mod mount_point;
@@ -75,7 +75,7 @@ impl Target<'_> {
     }
 
     /// Its directory, when the filesystem's root is at `root`.
-    fn below(&self, root: &Path) -> PathBuf {
+    pub fn below(&self, root: &Path) -> PathBuf {
         self.subdirectory.map_or_else(|| root.to_owned(), |name| root.join(name))
     }
 
@@ -101,7 +101,7 @@ fn option_words(volume: &Volume) -> impl Iterator<Item = &str> {
 }
 
 /// Where the filesystem is looked at before anything else sees it, and where it stays if it has only binds.
-fn staging_dir(host: &Host, name: &str) -> PathBuf {
+pub fn staging_dir(host: &Host, name: &str) -> PathBuf {
     host.resolve("/run/novanode/mnt").join(name)
 }
 

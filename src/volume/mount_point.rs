@@ -33,6 +33,13 @@ impl Survey {
                 printable(&format!("refusing to mount on {}: {source} is mounted at {target}", path.display()))
             );
         }
+        if std::env::current_exe().is_ok_and(|program| program.starts_with(host.path(path))) {
+            stop!(
+                Refused,
+                "refusing to mount on {}: novanode itself is in it\nchoose a path further down",
+                path.display()
+            );
+        }
         let mut survey = Self::default();
         let Some(top) = unless_missing(fs::symlink_metadata(host.path(path)))? else { return Ok(survey) };
         if !top.is_dir() {
@@ -77,6 +84,11 @@ impl Survey {
     }
 }
 
+/// Where the content of `path` goes, the first time and after.
+pub fn aside(path: &Path, number: u32) -> PathBuf {
+    path.with_added_extension(if number == 1 { "before-novanode".into() } else { format!("before-novanode-{number}") })
+}
+
 /// Leaves an empty directory at `path`, and returns where its content went, if it had any.
 pub fn vacate(path: &Path) -> Result<Option<PathBuf>> {
     create_dirs(path)?;
@@ -84,15 +96,8 @@ pub fn vacate(path: &Path) -> Result<Option<PathBuf>> {
         return Ok(None);
     }
     let original = fs::metadata(path)?;
-    let name = |number: u32| {
-        path.with_added_extension(if number == 1 {
-            "before-novanode".into()
-        } else {
-            format!("before-novanode-{number}")
-        })
-    };
     let aside = (1..1000)
-        .map(name)
+        .map(|number| aside(path, number))
         .find(|aside| aside.symlink_metadata().is_err())
         .context("too many earlier copies are beside it")?;
     fs::rename(path, &aside)?;

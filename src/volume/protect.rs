@@ -1,13 +1,14 @@
 //! Makes an empty mount point immutable, so that nothing can start on it while its volume is away.
 
-use super::Target;
 use super::mount_point::{Survey, vacate};
+use super::{Target, kernel};
 use crate::config::Volumes;
 use crate::host::mounts::Mounts;
 use crate::host::state::StateFile;
-use crate::host::write::Writer;
+use crate::host::write::{Writer, create_dirs};
 use crate::host::{Host, unless_missing};
 use anyhow::{Context, Result};
+use nix::errno::Errno;
 use nix::libc::{c_int, c_long};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -15,6 +16,7 @@ use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
 const FILE: StateFile<Protected> = StateFile::new("/var/lib/novanode/mount-points.json");
+const WINDOW: &str = "/run/novanode/uncovered";
 const FS_IMMUTABLE_FL: c_int = 0x10;
 
 // The request numbers say `long`, but the kernel moves an `int`.
@@ -29,7 +31,7 @@ struct Protected {
 
 /// Whether the flag changed. Never acts on a mounted filesystem's own root.
 fn set_immutable(host: &Host, path: &Path, wanted: bool) -> Result<bool> {
-    let Some(dir) = unless_missing(fs_err::File::open(path))? else { return Ok(false) };
+    let Some(dir) = unless_missing(fs_err::File::open(host.path(path)))? else { return Ok(false) };
     // Looked up after the open, so that a mount in between cannot be what was opened.
     if Mounts::read(host)?.at(path).is_some() {
         return Ok(false);
@@ -81,6 +83,39 @@ pub fn protect_if_bare(writer: &mut Writer, volumes: &Volumes, name: &str) -> Re
                 said.push(format!("write-protected {} until its volume is mounted", path.display()));
             }
         }
+    }
+    Ok(said)
+}
+
+/// Gives one mount point back, even from under its volume. Returns whether it was protected.
+pub fn lift(writer: &mut Writer, path: &Path) -> Result<bool> {
+    let host = writer.host;
+    let Some(mut protected) = FILE.load_or_warn(host).filter(|protected| protected.paths.contains(path)) else {
+        return Ok(false);
+    };
+    let lifted = match (path.parent().zip(path.file_name()), Mounts::read(host)?.at(path)) {
+        // A bind of the parent alone shows the directory that the mount covers.
+        (Some((parent, name)), Some(_)) if host.is_live() => {
+            let window = Path::new(WINDOW);
+            create_dirs(window)?;
+            kernel::bind(parent, window)?;
+            let lifted = set_immutable(host, &window.join(name), false);
+            kernel::unmount(window).and_then(|()| Ok(fs_err::remove_dir(window)?)).and(lifted)
+        }
+        _ => set_immutable(host, path, false),
+    };
+    let lacks_the_flag =
+        |error: &anyhow::Error| matches!(error.downcast_ref(), Some(Errno::ENOTTY | Errno::EOPNOTSUPP));
+    let lifted = lifted.or_else(|error| if lacks_the_flag(&error) { Ok(false) } else { Err(error) });
+    let lifted = lifted.with_context(|| format!("cannot lift the write protection of {}", path.display()))?;
+    protected.paths.remove(path);
+    FILE.save(writer, &protected).map(|_| lifted)
+}
+
+pub fn lift_all(writer: &mut Writer) -> Result<Vec<String>> {
+    let mut said = Vec::new();
+    for path in FILE.load_or_warn(writer.host).unwrap_or_default().paths {
+        said.extend(lift(writer, &path)?.then(|| format!("lifted the write protection of {}", path.display())));
     }
     Ok(said)
 }

@@ -65,13 +65,13 @@ fn unchecked(views: &Views) -> Vec<Finding> {
 fn installation(installed: &Installation) -> Vec<Finding> {
     let mut findings = Vec::new();
     if !installed.has_rules {
-        let fix = "install the package, if you want links under /dev/disk/openstack";
+        let fix = "install the package or run `novanode install`, if you want links under /dev/disk/openstack";
         let finding = Kind::RulesNotInstalled.found("novanode's udev rules are not installed", &[fix]);
         findings.push(finding.because(["no udev/rules.d holds 62-novanode.rules".into()]));
     }
     if installed.is_armed && !installed.has_service {
         let message = "a config is in force, but nothing will apply it after a reboot";
-        let finding = Kind::UnitMissing.found(message, &["install the package"]);
+        let finding = Kind::UnitMissing.found(message, &["install the package, or run `novanode install`"]);
         findings.push(finding.because(["novanode.service is not installed".into()]));
     }
     findings.extend(installed.ungated.iter().map(|unit| {

@@ -1,0 +1,109 @@
+//! Ends novanode's part in running the node. The data is provided for before any gate comes down.
+
+use super::files;
+use crate::config::{self, Config, Flavor, Volumes};
+use crate::exit::stop;
+use crate::gate::{self, drop_in};
+use crate::host::Host;
+use crate::host::lock::Lock;
+use crate::host::systemd::Systemd;
+use crate::host::unit_file::Service;
+use crate::host::write::Writer;
+use crate::identity::CURRENT;
+use crate::plan::{ACTIVE, APPLIED};
+use crate::volume::{self, Done};
+use crate::{held, kubelet, leftovers};
+use anyhow::{Context, Result};
+
+const RUNTIME_DIR: &str = "/run/novanode";
+
+pub fn retire(host: &Host, purge: bool) -> Result<Done> {
+    let sources = [ACTIVE.load(host), APPLIED.load(host), Config::load(host, None).map(Some)];
+    let volumes = declared(&sources);
+    // Not in the middle of a format or a copy.
+    let _idle: Vec<Lock> = volumes.keys().map(|name| volume::lock(host, name)).collect::<Result<_>>()?;
+    let (_lock, mut writer) = Writer::locked(host, false)?;
+    // Otherwise this is a second removal, and what the first one left is better informed.
+    let is_in_charge = Service::load(host, gate::SERVICE)?.is_some() || drop_in::exist(host)?;
+    if let (true, [Err(error), ..] | [Ok(None), Err(error), _], [.., Err(_)]) =
+        (is_in_charge && !purge, &sources, &sources)
+    {
+        stop!(Refused, "cannot tell which volumes need a mount unit: {error:#}\nmend the config, and try again");
+    }
+    stop_our_units(host)?;
+
+    let mut done = Done::default();
+    if purge {
+        for name in leftovers::remove(&mut writer, |_| true)? {
+            done.add(&format!("removed what was left for volume {name}"));
+        }
+        done.warnings.extend(leftovers::unprovided(host, &volumes)?);
+    } else if is_in_charge {
+        leftovers::leave(&mut writer, &volumes, &mut done).context("novanode stays in charge")?;
+    }
+    leftovers::links::keep_those_in_use(&mut writer, &mut done)?;
+
+    drop_in::remove_all(&mut writer)?;
+    drop_in::reload_if_due(host)?;
+    let had_identity = host.exists(CURRENT.path);
+    let mut without_kubelet = Config::from_document(None)?;
+    without_kubelet.kubelet.flavor = Flavor::None;
+    for config in sources.iter().flatten().flatten().chain([&without_kubelet]) {
+        kubelet::withdraw(&mut writer, config, &without_kubelet)?;
+    }
+    if had_identity && sources.iter().flatten().flatten().next().is_some_and(gives_the_external_flag) {
+        done.warnings.push(
+            "from its next start, the kubelet gets neither --provider-id nor --cloud-provider=external from novanode\n\
+             a Node keeps its provider ID, but add the second to the kubelet's own flags"
+                .into(),
+        );
+    }
+    done.warnings.extend(held::all(host)?.iter().map(|unit| format!("{unit} was held at its gate, and no longer is")));
+    clear_runtime_dir(&mut writer)?;
+    Ok(Done { changed: done.changed || !writer.changes.is_empty(), ..done })
+}
+
+fn gives_the_external_flag(config: &Config) -> bool {
+    config.kubelet.external_cloud_provider && ![Flavor::None, Flavor::ConfigDir].contains(&config.kubelet.flavor)
+}
+
+/// As they are mounted now, and where they are not, as the next boot would have had them.
+fn declared([active, applied, config]: &[Result<Option<Config>>; 3]) -> Volumes {
+    let mut volumes = Volumes::new();
+    for (name, volume) in [active, applied, config].into_iter().flatten().flatten().flat_map(|plan| &plan.volumes) {
+        let is_kept_by = |plan: &Result<Option<Config>>| match plan {
+            Ok(Some(plan)) => plan.volumes.iter().any(|(other, kept)| other == name || kept.clash(volume).is_some()),
+            _ => true,
+        };
+        if volume.is_to_be_mounted() && !volumes.contains_key(name) && (is_kept_by(applied) || is_kept_by(config)) {
+            // It fails where an earlier one has that disk or path, which then wins.
+            let _ = config::declare(&mut volumes, name, volume.clone());
+        }
+    }
+    volumes
+}
+
+fn stop_our_units(host: &Host) -> Result<()> {
+    if let Some(systemd) = Systemd::of(host) {
+        let installed = files::stoppable_units().filter(|unit| Service::load(host, unit).is_ok_and(|is| is.is_some()));
+        systemd.stop_only(&installed.map(|unit| unit.replace('@', "@*")).collect::<Vec<_>>())?;
+    }
+    if Lock::if_free(host, gate::BOOT_LOCK)?.is_none() {
+        stop!(NotYet, "a `novanode boot` is still running; end it, and try again");
+    }
+    Ok(())
+}
+
+/// Never recursively: volumes are mounted in there. The locks stay, since we hold them.
+fn clear_runtime_dir(writer: &mut Writer) -> Result<()> {
+    for dir in ["", "/held", "/volumes"] {
+        writer.remove_files_in(format!("{RUNTIME_DIR}{dir}"))?;
+    }
+    Ok(())
+}
+
+/// What an image would otherwise keep of us.
+pub fn remove_runtime_dir(host: &Host) -> Result<()> {
+    let mut writer = Writer::new(host, false);
+    ["/locks", ""].into_iter().try_for_each(|dir| writer.remove_files_in(format!("{RUNTIME_DIR}{dir}")))
+}
