@@ -57,9 +57,9 @@ pub fn update(writer: &mut Writer, path: &Path, text: &str, config: &CloudConfig
 
 /// A warning about a file that was left alone.
 pub fn other_region(host: &Host, path: &Path, config: &Config) -> Option<String> {
-    let (ours, text) = (config.region.as_deref()?, host.read_text(path).ok()??);
+    let (ours, theirs) = (config.region.as_deref()?, gcfg::region(&host.read(path).ok()??));
     // Only a regional provider ID needs the file to have one.
-    let theirs = gcfg::region(&text).or(config.provider_id_region().map(|_| "")).filter(|theirs| *theirs != ours)?;
+    let theirs = theirs.as_deref().or(config.provider_id_region().map(|_| "")).filter(|theirs| *theirs != ours)?;
     let consequence = config.provider_id_region().map_or("", |_| ", so OCCM would reject this node's provider ID");
     Some(format!(
         "{} has the region {} and the config has {}{consequence}\nmake them the same; letter case counts",

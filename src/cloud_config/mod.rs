@@ -2,7 +2,7 @@
 
 mod credentials;
 mod file;
-mod gcfg;
+pub mod gcfg;
 pub mod keys;
 pub mod secret;
 mod sections;

@@ -1,8 +1,8 @@
 //! Every cloud.conf on the node, whoever wrote it.
 
-use super::gcfg::{self, Parsed};
 use super::kubelet::Kubelet;
 use super::or_gap;
+use crate::cloud_config::gcfg::{self, Parsed};
 use crate::config::Config;
 use crate::host::Host;
 use std::os::unix::fs::MetadataExt;

@@ -3,7 +3,6 @@
 pub mod cloud_conf;
 pub mod directories;
 pub mod disks;
-pub mod gcfg;
 pub mod installation;
 pub mod kubelet;
 

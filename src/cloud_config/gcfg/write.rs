@@ -1,4 +1,4 @@
-//! Writes the INI dialect of Go's gcfg, which the OpenStack controllers read cloud.conf with.
+//! Writes cloud.conf so that every value reads back unchanged.
 
 use crate::config::CloudConfig;
 use crate::text::quoted;
@@ -80,23 +80,6 @@ fn check_name(name: &str) -> Result<()> {
 /// Unquoted, a `#` or `;` would cut the value short. These four are the only escapes that gcfg knows.
 fn quote(value: &str) -> String {
     format!("\"{}\"", value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n").replace('\t', "\\t"))
-}
-
-/// The region in somebody else's file, where it is written plainly enough to be sure of.
-pub fn region(text: &str) -> Option<&str> {
-    let (mut is_global, mut region) = (false, None);
-    for line in text.lines().filter_map(|line| line.split(['#', ';']).next()).map(str::trim) {
-        if line.starts_with('[') {
-            is_global = line.trim_matches(['[', ']', ' ']).eq_ignore_ascii_case("Global");
-        } else if let Some((key, value)) = line.split_once('=')
-            && is_global
-            && key.trim().eq_ignore_ascii_case("region")
-        {
-            let value = value.trim();
-            region = Some(value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(value));
-        }
-    }
-    region.filter(|region| !region.is_empty() && !region.contains(['"', '\\']))
 }
 
 /// Hides the secrets in a document that `render` wrote.

@@ -1,0 +1,12 @@
+//! The INI dialect of Go's gcfg, which the OpenStack controllers read cloud.conf with.
+
+mod read;
+mod write;
+
+pub use read::{BAD_NAME, Fault, Parsed, Setting, parse};
+pub use write::{Document, mask};
+
+/// The region in somebody else's file.
+pub fn region(bytes: &[u8]) -> Option<String> {
+    parse(bytes).global("region").map(str::to_owned)
+}
