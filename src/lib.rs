@@ -10,6 +10,9 @@ mod disk;
 mod doctor;
 mod duration;
 mod exit;
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod gate;
 mod held;
 mod host;

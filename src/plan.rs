@@ -30,6 +30,13 @@ fn machine(host: &Host) -> Option<String> {
     host.attribute("/sys/class/dmi/id/product_uuid").map(|uuid| uuid.to_lowercase())
 }
 
+/// Without `cloud-config`: that may hold secrets, and cloud.conf is its own record.
+pub fn stored_form(config: &Config) -> Result<serde_json::Value> {
+    let mut config = serde_json::to_value(config)?;
+    config.as_object_mut().map(|keys| keys.shift_remove("cloud-config"));
+    Ok(config)
+}
+
 impl PlanFile {
     pub fn load(&self, host: &Host) -> Result<Option<Config>> {
         self.load_if(host, |_| true)
@@ -52,9 +59,7 @@ impl PlanFile {
     }
 
     pub fn save(&self, writer: &mut Writer, config: &Config, one_off: bool) -> Result<bool> {
-        let mut config = serde_json::to_value(config)?;
-        // It may hold secrets, and cloud.conf is its own record.
-        config.as_object_mut().map(|keys| keys.shift_remove("cloud-config"));
+        let config = stored_form(config)?;
         self.0.save(writer, &Stored { machine: machine(writer.host), one_off, config })
     }
 }

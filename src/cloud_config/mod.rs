@@ -7,6 +7,8 @@ pub mod keys;
 pub mod secret;
 mod sections;
 
+#[cfg(any(test, feature = "fuzzing"))]
+pub use credentials::fuzz;
 pub use credentials::{CredentialSource, Credentials};
 pub use file::{Outcome, other_region, update};
 

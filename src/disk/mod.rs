@@ -7,6 +7,8 @@ mod serial;
 
 pub use id::VolumeId;
 pub use known::{Claim, KnownIds, Witness};
+#[cfg(any(test, feature = "fuzzing"))]
+pub use serial::fuzz;
 pub use serial::{Bus, Serial};
 
 use crate::host::Host;

@@ -1,5 +1,8 @@
 //! Reads a disk's serial from wherever its bus keeps it.
 
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
+
 use super::{Block, VolumeId};
 use crate::host::Host;
 use crate::uuid::Uuid;

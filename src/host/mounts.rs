@@ -1,5 +1,8 @@
 //! The kernel's mount table, and fstab.
 
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
+
 use super::{Host, read_file, unless_missing};
 use anyhow::Result;
 use std::ffi::OsString;
@@ -86,13 +89,18 @@ fn parse_line(line: &[u8]) -> Option<Mount> {
 
 /// What fstab's line for a mount point names as its source.
 pub fn fstab_source(host: &Host, target: &Path) -> Result<Option<String>> {
-    let source = |line: &str| {
-        let [source, path] =
-            [0, 1].map(|column| line.split_whitespace().nth(column).map(|field| unescape(field.as_bytes())));
-        let is_it = path.is_some_and(|path| path.is_absolute() && host.resolve(path) == target);
-        source.map(|source| source.display().to_string()).filter(|source| is_it && !source.starts_with('#'))
-    };
-    Ok(host.read_text("/etc/fstab")?.unwrap_or_default().lines().find_map(source))
+    let fstab = host.read("/etc/fstab")?.unwrap_or_default();
+    let found = fstab_lines(&fstab).find(|(_, path)| path.is_absolute() && host.resolve(path) == target);
+    Ok(found.map(|(source, _)| source.display().to_string()))
+}
+
+/// Source and mount point. As for mount(8), only spaces and tabs part the columns.
+fn fstab_lines(fstab: &[u8]) -> impl Iterator<Item = (PathBuf, PathBuf)> {
+    fstab.split(|&byte| byte == b'\n').filter_map(|line| {
+        let mut columns = line.trim_ascii().split(|byte| b" \t".contains(byte)).filter(|column| !column.is_empty());
+        let source = columns.next().filter(|source| !source.starts_with(b"#"))?;
+        Some((unescape(source), unescape(columns.next()?)))
+    })
 }
 
 /// Both tables write a space as `\040`.

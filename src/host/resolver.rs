@@ -2,6 +2,9 @@
 //!
 //! A static glibc would load the host's NSS modules for this, and they may be of another glibc or absent.
 
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
+
 use super::Host;
 use crate::duration::{Deadline, Wait};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
@@ -28,8 +31,16 @@ pub struct Resolver {
 impl Resolver {
     pub fn read(host: &Host) -> Self {
         let text = |path: &str| host.read_text(path).ok().flatten().unwrap_or_default();
-        let mut resolver = Self { hosts: text("/etc/hosts"), servers: Vec::new(), domains: Vec::new(), dots: 1 };
-        for line in text("/etc/resolv.conf").lines() {
+        let mut resolver = Self::parse(text("/etc/hosts"), &text("/etc/resolv.conf"));
+        if resolver.servers.is_empty() && host.is_live() {
+            resolver.servers.push(Ipv4Addr::LOCALHOST.into());
+        }
+        resolver
+    }
+
+    fn parse(hosts: String, resolv_conf: &str) -> Self {
+        let mut resolver = Self { hosts, servers: Vec::new(), domains: Vec::new(), dots: 1 };
+        for line in resolv_conf.lines() {
             match &words(line)[..] {
                 ["nameserver", address, ..] => resolver.servers.extend(address.parse::<IpAddr>()),
                 ["search" | "domain", domains @ ..] => resolver.domains = domains.iter().map(|&d| d.into()).collect(),
@@ -39,9 +50,6 @@ impl Resolver {
                 }
                 _ => {}
             }
-        }
-        if resolver.servers.is_empty() && host.is_live() {
-            resolver.servers.push(Ipv4Addr::LOCALHOST.into());
         }
         resolver
     }

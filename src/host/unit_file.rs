@@ -1,5 +1,8 @@
 //! Works out from a service's files what systemd would run, so that it also works under `--root`.
 
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
+
 use super::{Host, env_file};
 use anyhow::Result;
 use std::collections::BTreeMap;

@@ -10,6 +10,8 @@ mod service;
 pub mod survey;
 
 pub use document::{Instance, TaggedDisk};
+#[cfg(any(test, feature = "fuzzing"))]
+pub use drive::fuzz;
 pub use search::{Overrides, Search};
 
 use crate::config::Source;

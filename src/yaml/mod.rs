@@ -3,6 +3,8 @@
 //! Scalars stay text until their reader asks for a type, so `0700` and `007` never pass through a number.
 
 mod emit;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 mod parse;
 mod read;
 mod spacing;

@@ -3,6 +3,8 @@
 //! Messages name keys and lines. They never quote a secret, or a line that might hold one.
 
 mod clouds_yaml;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 mod given;
 mod global;
 mod openrc;

@@ -1,5 +1,7 @@
 //! The INI dialect of Go's gcfg, which the OpenStack controllers read cloud.conf with.
 
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 mod read;
 mod write;
 

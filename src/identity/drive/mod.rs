@@ -1,6 +1,8 @@
 //! The config drive, read without mounting it.
 
 mod fat;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 mod image;
 mod iso9660;
 
@@ -21,6 +23,15 @@ const LABEL: &str = "config-2";
 enum Filesystem {
     Iso(Iso),
     Fat(Fat),
+}
+
+impl Filesystem {
+    fn document(&self, image: &mut Image<impl Read + Seek>) -> Result<Vec<u8>, DriveError> {
+        match self {
+            Self::Iso(iso) => iso.read(image, document::PATH, document::LIMIT),
+            Self::Fat(fat) => fat.read(image, document::PATH, document::LIMIT),
+        }
+    }
 }
 
 struct Drive<R> {
@@ -46,10 +57,7 @@ impl<R: Read + Seek> Drive<R> {
     }
 
     fn instance(&mut self) -> Result<(Instance, DriveUse), Miss> {
-        let bytes = match &self.filesystem {
-            Filesystem::Iso(iso) => iso.read(&mut self.image, document::PATH, document::LIMIT),
-            Filesystem::Fat(fat) => fat.read(&mut self.image, document::PATH, document::LIMIT),
-        }?;
+        let bytes = self.filesystem.document(&mut self.image)?;
         // Cinder CSI looks for the label in lower case only.
         Ok((parse(&bytes)?, if self.label() == LABEL { DriveUse::First } else { DriveUse::Never }))
     }
