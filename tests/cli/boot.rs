@@ -1,10 +1,10 @@
 //! `boot` as a whole: its files, its report, and a config that is broken.
 
-use crate::node::{CLOUD_CONF, NODE_ENV, provider_id, side_by_side};
+use crate::support::node::{CLOUD_CONF, NODE_ENV, provider_id, side_by_side};
 use crate::support::process::finish;
 use crate::support::root::Root;
+use crate::support::units::KUBELET;
 use crate::support::{INSTANCE, OTHER_INSTANCE, document, volume_id};
-use crate::units::KUBELET;
 use std::fs;
 use std::process::Command;
 

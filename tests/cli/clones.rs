@@ -1,9 +1,9 @@
 //! Servers that start from another server's disk.
 
-use crate::node::provider_id;
+use crate::support::node::provider_id;
 use crate::support::root::Root;
+use crate::support::units::{KUBELET, RANCHER_UNITS};
 use crate::support::{INSTANCE, OTHER_INSTANCE, document};
-use crate::units::{KUBELET, RANCHER_UNITS};
 use std::fs;
 
 const SAVED: &str = "/var/lib/novanode/identity.json";

@@ -1,9 +1,9 @@
 //! When `boot` writes cloud.conf, and when it keeps its hands off.
 
-use crate::node::{CLOUD_CONF, service};
+use crate::support::node::{CLOUD_CONF, service};
 use crate::support::root::Root;
+use crate::support::units::EXTERNAL;
 use crate::support::{INSTANCE, document, volume_id};
-use crate::units::EXTERNAL;
 use std::os::unix::fs::symlink;
 
 impl Root {

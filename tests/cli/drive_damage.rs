@@ -1,6 +1,6 @@
 //! Config drives that are damaged, or made to trap their reader.
 
-use crate::node::{provider_id, side_by_side};
+use crate::support::node::{provider_id, side_by_side};
 use crate::support::process::Finished;
 use crate::support::root::Root;
 use crate::support::{INSTANCE, document, drives};

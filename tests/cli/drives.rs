@@ -1,7 +1,7 @@
 //! Finding and reading the config drive.
 
-use crate::node::{provider_id, service};
 use crate::support::drives::{self, NOVA_ISO_OPTIONS};
+use crate::support::node::{provider_id, service};
 use crate::support::root::Root;
 use crate::support::{INSTANCE, OTHER_INSTANCE, document, volume_id};
 use serde_json::json;

@@ -1,6 +1,6 @@
 //! What DMI proves, and when the saved identity counts.
 
-use crate::node::{ClosedPort, provider_id, service, side_by_side};
+use crate::support::node::{ClosedPort, provider_id, service, side_by_side};
 use crate::support::root::Root;
 use crate::support::{INSTANCE, OTHER_INSTANCE, document};
 

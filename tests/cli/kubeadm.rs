@@ -1,9 +1,9 @@
 //! The hand-off to a kubelet that kubeadm's packages set up.
 
-use crate::node::{CLOUD_CONF, provider_id};
+use crate::support::node::{CLOUD_CONF, provider_id};
 use crate::support::root::Root;
+use crate::support::units::{CONFIG_ARG, EXTERNAL, KUBEADM_FLAGS, KUBECONFIG, KUBELET, USER_ARGS};
 use crate::support::{INSTANCE, OTHER_INSTANCE};
-use crate::units::{CONFIG_ARG, EXTERNAL, KUBEADM_FLAGS, KUBECONFIG, KUBELET, USER_ARGS};
 
 const OVERRIDE: &str = "/etc/systemd/system/kubelet.service.d/override.conf";
 const REGIONAL: &str = "region: RegionOne\nkubelet: {regional-provider-id: true}";

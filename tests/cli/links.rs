@@ -1,6 +1,6 @@
 //! `udev identify`: the properties that the by-volume links are made of.
 
-use crate::node::service;
+use crate::support::node::service;
 use crate::support::process::finish;
 use crate::support::root::Root;
 use crate::support::{INSTANCE, document, volume_id};

@@ -3,10 +3,6 @@
 #[path = "../support/mod.rs"]
 mod support;
 
-mod disks;
-mod node;
-mod units;
-
 mod boot;
 mod clones;
 mod cloud_conf_file;

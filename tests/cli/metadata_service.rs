@@ -1,7 +1,7 @@
 //! Asking the metadata service.
 
-use crate::node::{ClosedPort, NODE_ENV, provider_id, service, side_by_side};
 use crate::support::http::{Reply, Server};
+use crate::support::node::{ClosedPort, NODE_ENV, provider_id, service, side_by_side};
 use crate::support::process::{Finished, finish};
 use crate::support::root::Root;
 use crate::support::{INSTANCE, OTHER_INSTANCE, document};

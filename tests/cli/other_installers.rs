@@ -1,9 +1,9 @@
 //! The hand-off to k3s, RKE2 and a kubelet with `--config-dir`.
 
-use crate::node::provider_id;
+use crate::support::node::provider_id;
 use crate::support::root::Root;
+use crate::support::units::{CONFIG_ARG, EXTERNAL, KUBELET, RANCHER_UNITS};
 use crate::support::{INSTANCE, OTHER_INSTANCE};
-use crate::units::{CONFIG_ARG, EXTERNAL, KUBELET, RANCHER_UNITS};
 
 const K3S: &str = "k3s.service";
 const K3S_CONFIG: &str = "/etc/rancher/k3s/config.yaml";

@@ -1,7 +1,7 @@
 //! What may, and what may not, take a declared volume out of the plan.
 
-use crate::node::service;
 use crate::support::http::{Reply, Server};
+use crate::support::node::service;
 use crate::support::root::Root;
 use crate::support::{INSTANCE, OTHER_INSTANCE, document, volume_id};
 use std::time::Duration;

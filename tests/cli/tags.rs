@@ -1,6 +1,6 @@
 //! Nova's device tags.
 
-use crate::node::service;
+use crate::support::node::service;
 use crate::support::root::Root;
 use crate::support::{INSTANCE, OTHER_INSTANCE, document, volume_id};
 

@@ -1,6 +1,6 @@
 //! What would be done with a disk: `volume probe`, dry runs and `--persist`.
 
-use crate::disks::{Disk, SIZE};
+use crate::support::disks::{Disk, SIZE};
 use crate::support::process::{Finished, run, tool};
 use crate::support::root::Root;
 use crate::support::volume_id;

@@ -1,6 +1,6 @@
 //! `volume path` and `volume list`.
 
-use crate::disks::SIZE;
+use crate::support::disks::SIZE;
 use crate::support::root::Root;
 use crate::support::{INSTANCE, document, volume_id};
 use serde_json::json;

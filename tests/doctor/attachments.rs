@@ -1,8 +1,8 @@
 //! The three accounts of a volume disagree.
 
 use crate::scene::{DRIVER, GIB, PUBLISHED, STAGING, Scene, VDB, ZONE_LABEL};
-use crate::scratch_root::node::Running;
 use crate::support::OTHER_INSTANCE;
+use crate::support::node::Running;
 use crate::support::process::Finished;
 use serde_json::{Value, json};
 
@@ -257,7 +257,7 @@ fn a_staged_volume_never_reaches_its_pod() {
 fn records_are_read_under_the_kubelets_own_root_dir() {
     let scene = Scene::healthy();
     let with_root_dir = |dir: &str| {
-        scene.run_kubelet(&[crate::scratch_root::units::EXTERNAL, &format!("--root-dir={dir}")]).doctor("--no-cluster")
+        scene.run_kubelet(&[crate::support::units::EXTERNAL, &format!("--root-dir={dir}")]).doctor("--no-cluster")
     };
     scene.root.write(&format!("{PUBLISHED}/PG_VERSION"), "17\n");
     scene.mount(&[]);

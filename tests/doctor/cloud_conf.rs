@@ -1,7 +1,7 @@
 //! cloud.conf as other people write it.
 
 use crate::scene::Scene;
-use crate::scratch_root::node::CLOUD_CONF;
+use crate::support::node::CLOUD_CONF;
 use crate::support::process::finish;
 use crate::support::root::Root;
 use crate::world::{World, provided};

@@ -2,7 +2,7 @@
 
 use crate::keystone::{APPLICATION_SECRET, AUTH_URL, PASSWORD, token};
 use crate::scene::{CA_FILE, CLOUDS, Scene};
-use crate::scratch_root::node::CLOUD_CONF;
+use crate::support::node::CLOUD_CONF;
 use crate::support::process::Finished;
 use serde_json::{Value, json};
 use std::io::{Read, Write};

@@ -2,9 +2,9 @@
 
 use crate::kubernetes::{self, embedded};
 use crate::scene::Scene;
-use crate::scratch_root::units::KUBECONFIG;
 use crate::support::http::{Reply, Server};
 use crate::support::process::Finished;
+use crate::support::units::KUBECONFIG;
 use serde_json::{Value, json};
 
 fn kubeconfig(cluster: Value, user: Value) -> String {

@@ -1,7 +1,7 @@
 //! Serials, links, device names and sizes.
 
 use crate::scene::{GIB, PUBLISHED, STAGING, Scene, VDB, listing};
-use crate::scratch_root::disks::Disk;
+use crate::support::disks::Disk;
 use crate::support::root::Root;
 use crate::support::volume_id;
 use serde_json::json;

@@ -5,14 +5,6 @@
 #[path = "../support/mod.rs"]
 mod support;
 
-#[allow(dead_code, reason = "shared with the tests of the other commands")]
-#[path = "../cli"]
-mod scratch_root {
-    pub mod disks;
-    pub mod node;
-    pub mod units;
-}
-
 mod keystone;
 mod kubernetes;
 mod nova_cinder;

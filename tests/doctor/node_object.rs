@@ -2,9 +2,9 @@
 
 use crate::kubernetes::url_of;
 use crate::scene::Scene;
-use crate::scratch_root::node::provider_id;
-use crate::scratch_root::units::EXTERNAL;
 use crate::support::OTHER_INSTANCE;
+use crate::support::node::provider_id;
+use crate::support::units::EXTERNAL;
 use serde_json::{Value, json};
 
 fn with_id(change: impl FnOnce(&str) -> String) -> Scene {

@@ -1,11 +1,11 @@
 //! Identity, the kubelet, and novanode's own installation.
 
 use crate::scene::Scene;
-use crate::scratch_root::node::{CLOUD_CONF, service};
-use crate::scratch_root::units::{EXTERNAL, KUBELET};
 use crate::support::http::{Reply, Server};
+use crate::support::node::{CLOUD_CONF, service};
 use crate::support::process::finish;
 use crate::support::root::Root;
+use crate::support::units::{EXTERNAL, KUBELET};
 use crate::support::{OTHER_INSTANCE, document};
 use crate::world::provided;
 use serde_json::json;

@@ -80,7 +80,7 @@ fn the_report_is_printed_though_no_view_knows_the_named_volume() {
     let scene = Scene::healthy();
     let name = scene.objects.volume["metadata"]["name"].as_str().unwrap();
     scene.doctor(name).is_healthy();
-    scene.unstage().root.write(crate::scratch_root::units::KUBECONFIG, "{}");
+    scene.unstage().root.write(crate::support::units::KUBECONFIG, "{}");
     let report = scene.doctor(name).exits(3).says("no view that was checked knows").json();
     assert_eq!((&report["findings"][0]["id"], &report["volumes"]), (&json!("cluster-unavailable"), &json!([])));
     scene.root.nova(&scene.command_line(name)).exits(3).says("warning cluster-unavailable");

@@ -2,11 +2,11 @@
 
 use crate::keystone::{AUTH_URL, PASSWORD, SECRET};
 use crate::kubernetes::{self, url_of};
-use crate::scratch_root::disks::Disk;
-use crate::scratch_root::node::{CLOUD_CONF, provider_id};
-use crate::scratch_root::units::{EXTERNAL, KUBECONFIG};
+use crate::support::disks::Disk;
+use crate::support::node::{CLOUD_CONF, provider_id};
 use crate::support::process::{Finished, finish, run, tool};
 use crate::support::root::Root;
+use crate::support::units::{EXTERNAL, KUBECONFIG};
 use crate::support::{document, eventually, volume_id};
 use crate::world::World;
 use serde_json::{Value, json};

@@ -2,11 +2,14 @@
 #![allow(dead_code, reason = "each test program uses its own part")]
 
 pub mod cluster;
+pub mod disks;
 pub mod drives;
 pub mod http;
 pub mod network;
+pub mod node;
 pub mod process;
 pub mod root;
+pub mod units;
 
 use serde_json::{Value, json};
 use std::time::{Duration, Instant};

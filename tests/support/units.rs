@@ -1,7 +1,7 @@
 //! The units that installers put on a node, and what they would start.
 
-use crate::support::process::run;
-use crate::support::root::Root;
+use super::process::run;
+use super::root::Root;
 use std::process::Command;
 
 pub const KUBELET: &str = "kubelet.service";

@@ -1,6 +1,6 @@
 //! Disks as the kernel shows them in sysfs, with image files for their device nodes.
 
-use crate::support::root::Root;
+use super::root::Root;
 use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::{FileExt, symlink};

@@ -1,9 +1,9 @@
 //! A scratch root that plays an instance.
 
-use crate::support::http::{Reply, Server};
-use crate::support::process::{Daemon, Finished, run};
-use crate::support::root::Root;
-use crate::support::{INSTANCE, document, drives, eventually};
+use super::http::{Reply, Server};
+use super::process::{Daemon, Finished, run};
+use super::root::Root;
+use super::{INSTANCE, document, drives, eventually};
 use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, SockaddrIn, sockopt};
 use serde_json::Value;
 use std::collections::BTreeMap;
