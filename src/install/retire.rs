@@ -25,10 +25,8 @@ pub fn retire(host: &Host, purge: bool) -> Result<Done> {
     let (_lock, mut writer) = Writer::locked(host, false)?;
     // Otherwise this is a second removal, and what the first one left is better informed.
     let is_in_charge = Service::load(host, gate::SERVICE)?.is_some() || drop_in::exist(host)?;
-    if let (true, [Err(error), ..] | [Ok(None), Err(error), _], [.., Err(_)]) =
-        (is_in_charge && !purge, &sources, &sources)
-    {
-        stop!(Refused, "cannot tell which volumes need a mount unit: {error:#}\nmend the config, and try again");
+    if is_in_charge && !purge {
+        refuse_if_unknown(&sources, &volumes)?;
     }
     stop_our_units(host)?;
 
@@ -81,6 +79,18 @@ fn declared([active, applied, config]: &[Result<Option<Config>>; 3]) -> Volumes 
         }
     }
     volumes
+}
+
+/// With its plan unreadable, only a config that declares volumes can stand in.
+fn refuse_if_unknown([active, applied, _]: &[Result<Option<Config>>; 3], volumes: &Volumes) -> Result<()> {
+    match (active, applied) {
+        (Err(error), Err(_) | Ok(None)) | (Ok(None), Err(error)) if volumes.is_empty() => stop!(
+            Refused,
+            "cannot tell which volumes need a mount unit: {error:#}\n\
+             declare them in the config, or remove that file if there are none, and try again"
+        ),
+        _ => Ok(()),
+    }
 }
 
 fn stop_our_units(host: &Host) -> Result<()> {

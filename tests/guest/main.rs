@@ -12,5 +12,6 @@ mod interruptions;
 mod kubeadm;
 mod links;
 mod mounts;
+mod packages;
 mod services;
 mod tags;
