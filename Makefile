@@ -1,28 +1,38 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: build packages demo test check lint quick-test cloud-conf-test doctor-test guest-test
+.PHONY: build cross-build packages cross-packages release publish docs demo
+.PHONY: test check lint quick-test cloud-conf-test doctor-test package-test cross-test guest-test
 
-# With an explicit target, the flag reaches the program and not the build scripts.
-TARGET := $(shell uname -m)-unknown-linux-gnu
-TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
-LARGEST_BINARY := 6000000
 SHELL_SCRIPTS = $(shell grep -rlE '^\#!.*sh$$|^\# shellcheck shell' .ci demo packaging scripts tests)
 
 build:
-	scripts/install-packages.sh build
-	RUSTFLAGS='-C target-feature=+crt-static' cargo build --locked --release --target $(TARGET)
-	install -D -m 755 $(TARGET_DIR)/$(TARGET)/release/novanode dist/novanode
-	@LC_ALL=C readelf --dynamic dist/novanode | awk '/NEEDED/ { print "dist/novanode is not static"; exit 1 }'
-	@stat -c %s dist/novanode | awk '$$1 > $(LARGEST_BINARY) { print "dist/novanode has grown to " $$1 " bytes"; exit 1 }'
+	scripts/build.sh native
+
+cross-build:
+	scripts/build.sh other
 
 packages: build
-	packaging/build-deb.sh
+	packaging/build.sh native
+
+# The completions come from running the native binary.
+cross-packages: build cross-build
+	packaging/build.sh other
+
+release: packages cross-packages
+
+# Uploads what `make release` has built. Needs gh and a token for it.
+publish:
+	scripts/publish.sh
+
+docs:
+	scripts/install-packages.sh check
+	NOVANODE_REWRITE_DOCS=1 cargo test --locked --lib the_command_reference
 
 demo: build
 	demo/run.sh dist/novanode
 
-test: check demo cloud-conf-test doctor-test guest-test
+test: check demo cloud-conf-test doctor-test package-test cross-test guest-test
 
 check: lint quick-test
 
@@ -32,6 +42,7 @@ lint:
 	cargo fmt --check
 	cargo clippy --locked --all-targets --test cloud_conf --test doctor --test guest -- -D warnings
 	shellcheck --external-sources $(SHELL_SCRIPTS)
+	actionlint=$$(scripts/find-actionlint.sh) && "$$actionlint" .github/workflows/*.yml
 
 quick-test:
 	scripts/install-packages.sh check
@@ -42,6 +53,13 @@ cloud-conf-test:
 
 doctor-test:
 	tests/doctor/run.sh
+
+# ONLY=name runs that one script of tests/packages.
+package-test: release
+	tests/packages/run.sh $(ONLY)
+
+cross-test: cross-build
+	tests/packages/emulated.sh
 
 # GUEST=name runs only the tests whose names hold that text.
 guest-test: packages

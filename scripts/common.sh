@@ -12,3 +12,8 @@ fail() {
 as_root() {
   if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
 }
+
+# Of the two that we ship, the one that this machine is not.
+other_architecture() {
+  if [ "$(uname -m)" = aarch64 ]; then echo x86_64; else echo aarch64; fi
+}

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the Debian or Ubuntu packages that a make target needs. None of them starts a service.
-# Usage: install-packages.sh build|check|cloud-conf|guest
+# Usage: install-packages.sh SET, where SET is one of the cases below
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 . "$(dirname "$0")/common.sh"
@@ -8,11 +8,16 @@ set -euo pipefail
 wanted=(binutils gcc libc6-dev libblkid-dev libclang-dev pkg-config)
 case ${1:-} in
   build) ;;
+  packages) wanted+=(jq lowdown rpm xz-utils) ;;
+  cross) wanted+=(debian-archive-keyring mmdebstrap "gcc-$(other_architecture | tr _ -)-linux-gnu") ;;
+  cross-test) wanted+=(qemu-user) ;;
+  package-test) wanted+=(busybox cpio fish git groff-base lintian man-db mandoc rpmlint strace zsh) ;;
+  download) wanted=(ca-certificates curl) ;;
   check) wanted+=(dosfstools e2fsprogs fdisk genisoimage libudev-dev mtools shellcheck) ;;
   cloud-conf) wanted+=(ca-certificates curl golang-go golang-gopkg-gcfg.v1-dev iproute2 libudev-dev python3-venv) ;;
   guest) wanted+=(ca-certificates curl debian-archive-keyring dosfstools e2fsprogs fdisk genisoimage iproute2 libudev-dev mtools
     mmdebstrap qemu-system-x86) ;;
-  *) fail "usage: $0 build|check|cloud-conf|guest" ;;
+  *) fail "$0 has no set of packages called \"${1:-}\"" ;;
 esac
 
 if ! command -v apt-get >/dev/null; then

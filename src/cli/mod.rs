@@ -3,8 +3,11 @@
 mod args;
 mod boot;
 mod cloud_config;
+mod completions;
 mod doctor;
 mod identity;
+#[cfg(test)]
+mod manual;
 mod output;
 mod udev;
 mod volume;
@@ -17,7 +20,7 @@ use crate::host::Host;
 use crate::plan::ACTIVE;
 use anyhow::Result;
 use args::{Cli, Command, ConfigCommand, GateCommand};
-use clap::{CommandFactory, Parser};
+use clap::Parser;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -76,11 +79,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Gate(GateCommand::Check { unit }) => gate::pass(&context.host, &unit),
         Command::Gate(GateCommand::Stopped { unit }) => gate::note_stop(&context.host, &unit),
         Command::Gate(GateCommand::Wait) => wait_until_ready(&context.host),
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "novanode", &mut script);
-            output::print(&String::from_utf8_lossy(&script))
-        }
+        Command::Completions { shell } => output::print(&completions::script(shell)),
     }?;
     Ok(ExitCode::SUCCESS)
 }

@@ -29,7 +29,7 @@ fn colour_is_only_for_a_terminal() {
     let line = scene.unstage().command_line("");
     scene.root.nova(&line).exits(1).says("error volume-not-staged").never_says("\x1b");
     let on_a_terminal = |variables: &str| {
-        let command = format!("{variables} {} --root {} {line}", env!("CARGO_BIN_EXE_novanode"), scene.root.typed("/"));
+        let command = format!("{variables} {} --root {} {line}", crate::support::program(), scene.root.typed("/"));
         finish(Command::new("script").env_clear().args(["--quiet", "--return", "--command", &command, "/dev/null"]))
             .exits(1)
     };

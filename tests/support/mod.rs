@@ -14,6 +14,11 @@ use std::time::{Duration, Instant};
 pub const INSTANCE: &str = "8a6f1c3e-52b7-4d09-b1e4-7c9d0f2a6b35";
 pub const OTHER_INSTANCE: &str = "d41b7e90-0c3a-4f5e-8a27-61f3b9c4e8d2";
 
+/// The program under test: the one that cargo built, unless `make cross-test` names another.
+pub fn program() -> String {
+    std::env::var("NOVANODE_PROGRAM").unwrap_or_else(|_| env!("CARGO_BIN_EXE_novanode").into())
+}
+
 /// A volume ID. Those of two numbers differ within their first 20 characters.
 pub fn volume_id(number: u32) -> String {
     format!("c1de{number:04x}-4b6d-4f38-a5c0-91d2e3f4{number:04x}")

@@ -36,7 +36,7 @@ impl Root {
 
     /// Always with `--root`, so that no test can reach a default address or a real disk.
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_novanode"));
+        let mut command = Command::new(super::program());
         command.env_clear().arg("--root").arg(self.0.path()).args(arguments);
         command
     }

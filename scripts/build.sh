@@ -1,0 +1,33 @@
+#!/usr/bin/env bash
+# Builds the static release binary. That for this machine is also copied to dist/novanode.
+# Usage: build.sh native|other
+set -euo pipefail
+cd "$(dirname "$0")/.."
+scripts/install-packages.sh build
+# shellcheck source=scripts/toolchain.sh
+. scripts/toolchain.sh "$@"
+
+largest=6000000
+rust_commit=$(rustc --version --verbose | sed -n 's/^commit-hash: //p')
+# Panic messages name source files, and must not say where this machine keeps them.
+flags=(
+  -Ctarget-feature=+crt-static
+  "--remap-path-prefix=${CARGO_HOME:-$HOME/.cargo}=/cargo"
+  "--remap-path-prefix=$(rustc --print sysroot)/lib/rustlib/src/rust=/rustc/$rust_commit"
+)
+if [ -n "$sysroot" ]; then
+  libraries=$sysroot/usr/lib/$architecture-linux-gnu
+  # -B and -L put these ahead of a glibc that came with the cross compiler.
+  flags+=("-Clinker=$compiler" "-Clink-arg=--sysroot=$sysroot" "-Clink-arg=-B$libraries" "-Lnative=$libraries")
+  export "CC_${target//-/_}=$compiler" "CFLAGS_${target//-/_}=--sysroot=$sysroot"
+  export "BINDGEN_EXTRA_CLANG_ARGS_${target//-/_}=--sysroot=$sysroot"
+fi
+
+# With an explicit target, the flags reach the program and not the build scripts.
+CARGO_ENCODED_RUSTFLAGS=$(IFS=$'\x1f' && echo "${flags[*]}") cargo build --locked --release --target "$target"
+
+dynamic=$(LC_ALL=C readelf --dynamic "$binary")
+[[ $dynamic != *NEEDED* ]] || fail "$binary is not static"
+size=$(stat -c %s "$binary")
+[ "$size" -le $largest ] || fail "$binary has grown to $size bytes"
+[ -n "$sysroot" ] || install -D -m 755 "$binary" dist/novanode
