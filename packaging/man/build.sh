@@ -38,7 +38,7 @@ convert() {
   awk -f packaging/man/adapt.awk |
     lowdown -s -Tman --out-no-smarty --parse-no-autolink --parse-no-super -M "title=${1^^}" -M "section=$2" \
       -M "source=novanode $version" -M "date=$(date --utc --date "@${SOURCE_DATE_EPOCH:-$EPOCHSECONDS}" +%F)" |
-    sed -E -f packaging/man/tidy.sed >"$folder/$1.$2"
+    sed -z -E -f packaging/man/tidy.sed >"$folder/$1.$2"
 }
 
 command_page | convert novanode 8
