@@ -3,9 +3,12 @@
 mod args;
 mod boot;
 mod cloud_config;
+mod completions;
 mod doctor;
 mod identity;
 mod install;
+#[cfg(test)]
+mod manual;
 mod output;
 mod udev;
 mod volume;
@@ -19,7 +22,7 @@ use crate::install::Form;
 use crate::plan::ACTIVE;
 use anyhow::Result;
 use args::{Cli, Command, ConfigCommand, GateCommand, PackageCommand};
-use clap::{CommandFactory, Parser};
+use clap::Parser;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -82,11 +85,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Uninstall { purge } => install::uninstall(&context, Form::Bare, purge),
         Command::Package(PackageCommand::Installed) => install::install(&context, Form::Package),
         Command::Package(PackageCommand::Removing) => install::uninstall(&context, Form::Package, false),
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "novanode", &mut script);
-            output::print(&String::from_utf8_lossy(&script))
-        }
+        Command::Completions { shell } => output::print(&completions::script(shell)),
     }?;
     Ok(ExitCode::SUCCESS)
 }
