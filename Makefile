@@ -2,9 +2,9 @@ SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
 .PHONY: build cross-build packages cross-packages release publish docs demo
-.PHONY: test check lint quick-test cloud-conf-test doctor-test package-test cross-test guest-test
+.PHONY: test check lint quick-test cloud-conf-test doctor-test package-test cross-test guest-test soak bench
 
-SHELL_SCRIPTS = $(shell grep -rlE '^\#!.*sh$$|^\# shellcheck shell' .ci demo packaging scripts tests)
+SHELL_SCRIPTS = $(shell grep -rlE '^\#!.*sh$$|^\# shellcheck shell' .ci benches demo packaging scripts tests)
 
 build:
 	scripts/build.sh native
@@ -64,3 +64,10 @@ cross-test: cross-build
 # GUEST=name runs only the tests whose names hold that text.
 guest-test: packages
 	tests/guest/run.sh $(GUEST)
+
+soak: packages
+	NOVANODE_CYCLES=1000 NOVANODE_CUTS=100 tests/guest/run.sh soak::
+
+# ONLY=name runs only the benchmarks whose names hold that text.
+bench: packages
+	benches/run.sh $(ONLY)

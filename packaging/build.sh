@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Puts the deb, the rpm, the bare binary and its notices for one architecture into dist/, and renews the checksums.
 # It packs what scripts/build.sh has built.
-# Usage: build.sh native|other
+# Usage: build.sh native|other [REVISION FOLDER]
 set -euo pipefail
 cd "$(dirname "$0")/.."
 scripts/install-packages.sh packages
@@ -19,6 +19,7 @@ export SOURCE_DATE_EPOCH
 
 # To dpkg and rpm, only ~ makes a release candidate older than its release.
 package_version=${version//-/\~}
+revision=${2:-1} dist=${3:-dist}
 maintainer='novanode maintainers <maintainers@novanode.invalid>'
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -28,7 +29,7 @@ generated=$work/generated
 fill() {
   local text setting
   text=$(cat "$1")
-  for setting in "VERSION=$package_version" "MAINTAINER=$maintainer" "${@:2}"; do
+  for setting in "VERSION=$package_version" "REVISION=$revision" "MAINTAINER=$maintainer" "${@:2}"; do
     text=${text//"@${setting%%=*}@"/"${setting#*=}"}
   done
   echo "$text"
@@ -77,7 +78,7 @@ build_deb() {
   (cd "$root" && find usr -type f -print0 | sort -z | xargs -0 md5sum) >"$root/DEBIAN/md5sums"
   install -m 755 packaging/deb/{postinst,prerm,postrm} "$root/DEBIAN/"
   set_times "$root"
-  dpkg-deb --root-owner-group -Zxz --build "$root" "$work/novanode_$package_version-1_$debian_architecture.deb" >/dev/null
+  dpkg-deb --root-owner-group -Zxz --build "$root" "$work/novanode_$package_version-${revision}_$debian_architecture.deb" >/dev/null
 }
 
 build_rpm() {
@@ -100,9 +101,10 @@ build_deb
 build_rpm
 
 bare=novanode-$version-linux-$architecture
-rm -f dist/novanode_*_"$debian_architecture".deb dist/novanode-*"$architecture"*
-install -m 644 "$work"/*.deb "$work/$architecture"/*.rpm dist/
-install -m 755 "$binary" "dist/$bare"
-install -m 644 "$generated/NOTICES" "dist/$bare.NOTICES.txt"
-cd dist
+mkdir -p "$dist"
+rm -f "$dist"/novanode_*_"$debian_architecture".deb "$dist"/novanode-*"$architecture"*
+install -m 644 "$work"/*.deb "$work/$architecture"/*.rpm "$dist/"
+install -m 755 "$binary" "$dist/$bare"
+install -m 644 "$generated/NOTICES" "$dist/$bare.NOTICES.txt"
+cd "$dist"
 sha256sum novanode[-_]* | tee SHA256SUMS

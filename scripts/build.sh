@@ -12,9 +12,16 @@ rust_commit=$(rustc --version --verbose | sed -n 's/^commit-hash: //p')
 # Panic messages name source files, and must not say where this machine keeps them.
 flags=(
   -Ctarget-feature=+crt-static
+  # A panic aborts and there are no symbols, so nothing would read them.
+  -Cforce-unwind-tables=no
   "--remap-path-prefix=${CARGO_HOME:-$HOME/.cargo}=/cargo"
   "--remap-path-prefix=$(rustc --print sysroot)/lib/rustlib/src/rust=/rustc/$rust_commit"
 )
+# Both make it smaller, and the first quicker to start. Only lld, which rustc uses on x86-64, and glibc 2.36 know them.
+if [ "$architecture$sysroot" = x86_64 ] && printf '%s\n' 'glibc 2.36' "$(getconf GNU_LIBC_VERSION)" | sort --version-sort --check=quiet &&
+  [ -d "$(rustc --print target-libdir)/../bin/gcc-ld" ]; then
+  flags+=("-Clink-arg=-Wl,-z,pack-relative-relocs" "-Clink-arg=-Wl,--icf=safe")
+fi
 if [ -n "$sysroot" ]; then
   libraries=$sysroot/usr/lib/$architecture-linux-gnu
   # -B and -L put these ahead of a glibc that came with the cross compiler.

@@ -12,8 +12,9 @@ case ${1:-} in
   cross) wanted+=(debian-archive-keyring mmdebstrap "gcc-$(other_architecture | tr _ -)-linux-gnu") ;;
   cross-test) wanted+=(qemu-user) ;;
   package-test) wanted+=(busybox cpio fish git groff-base lintian man-db mandoc rpmlint strace zsh) ;;
+  bench) wanted+=(curl hyperfine jq time) ;;
   download) wanted=(ca-certificates curl) ;;
-  check) wanted+=(dosfstools e2fsprogs fdisk genisoimage libudev-dev mtools shellcheck) ;;
+  check) wanted+=(dosfstools e2fsprogs fdisk genisoimage libudev-dev mtools shellcheck systemd) ;;
   cloud-conf) wanted+=(ca-certificates curl golang-go golang-gopkg-gcfg.v1-dev iproute2 libudev-dev python3-venv) ;;
   guest) wanted+=(ca-certificates curl debian-archive-keyring dosfstools e2fsprogs fdisk genisoimage iproute2 libudev-dev mtools
     mmdebstrap qemu-system-x86) ;;

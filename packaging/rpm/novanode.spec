@@ -16,7 +16,7 @@
 
 Name: novanode
 Version: @VERSION@
-Release: 1
+Release: @REVISION@
 Summary: Identity and Cinder volumes for Kubernetes nodes on OpenStack
 License: @LICENSE@
 Group: System/Management
@@ -61,5 +61,5 @@ fi
 @FILES@
 
 %changelog
-* @DATE@ @MAINTAINER@ - @VERSION@-1
+* @DATE@ @MAINTAINER@ - @VERSION@-@REVISION@
 - Package novanode @VERSION@.

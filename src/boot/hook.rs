@@ -36,20 +36,22 @@ struct Arrivals {
     tag_due_since: Option<f64>,
 }
 
-/// Runs under udev, on every event of every volume, so it only reads a few small files.
+/// Runs under udev, on every event of every volume, so it reads even the plan only if the event may matter.
 pub fn on_event(host: &Host, block: &Block, action: &str, sequence: &str) -> Result<()> {
-    let Some(config) = ACTIVE.load(host)? else { return Ok(()) };
     let disk = block.whole_disk(host);
     let is_new = disk
         .arrival(host)
         .is_some_and(|arrival| !ARRIVALS.load_or_warn(host).unwrap_or_default().seen.contains(&arrival));
+    // A detach can end a tie between two disks, and a partition comes after its disk.
+    let (is_detach, is_partition) = (action == "remove", action == "add" && disk != *block);
+    let has_changed = |attempt: Attempt| attempt.was_pulled(host) || attempt.was_resized(host);
+    if !(is_new || is_detach || is_partition || Attempt::all(host).any(has_changed)) {
+        return Ok(());
+    }
+    let Some(config) = ACTIVE.load(host)? else { return Ok(()) };
     let needs_attention = |(name, volume): (&String, &crate::config::Volume)| match Attempt::load(host, name) {
         Some(attempt) => attempt.was_pulled(host) || volume.grow && attempt.was_resized(host),
-        // A detach can end a tie between two disks, and a partition comes after its disk.
-        None => {
-            volume.is_to_be_mounted()
-                && (action == "remove" || action == "add" && volume.partition.is_some() && disk != *block)
-        }
+        None => volume.is_to_be_mounted() && (is_detach || is_partition && volume.partition.is_some()),
     };
     match Systemd::of(host) {
         Some(systemd) if is_new || config.volumes.iter().any(needs_attention) => start(&systemd, sequence),

@@ -34,6 +34,25 @@ pub struct Cli {
     pub quiet: bool,
 }
 
+impl Cli {
+    /// The two lines that udev runs for every event of every disk. Setting up the parser would take longer than they do.
+    pub fn for_udev() -> Option<Self> {
+        let words: Vec<String> =
+            std::env::args_os().skip(1).map(|word| word.into_string().ok()).collect::<Option<_>>()?;
+        let words: Vec<&str> = words.iter().map(String::as_str).collect();
+        let (root, rest) = match &words[..] {
+            ["--root", root, rest @ ..] if root.starts_with('/') => (Some(root.into()), rest),
+            rest => (None, rest),
+        };
+        let command = match rest {
+            ["udev", "identify", path] if path.starts_with('/') => UdevCommand::Identify { devpath: path.into() },
+            ["udev", "event"] => UdevCommand::Event,
+            _ => return None,
+        };
+        Some(Self { command: Command::Udev(command), config: None, root, verbose: 0, quiet: false })
+    }
+}
+
 #[derive(Subcommand)]
 pub enum Command {
     /// Apply the config: identity, kubelet hand-off, cloud config and volumes

@@ -58,7 +58,7 @@ impl Context {
 }
 
 pub fn run() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::for_udev().unwrap_or_else(Cli::parse);
     output::start_logging(cli.verbose > 0, cli.quiet);
     dispatch(cli).unwrap_or_else(|error| {
         log::error!("{error:#}");

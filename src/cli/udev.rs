@@ -3,7 +3,8 @@
 use super::args::UdevCommand;
 use super::{Context, output};
 use crate::boot::hook;
-use crate::disk::Block;
+use crate::config;
+use crate::disk::{Block, VolumeId};
 use crate::exit::stop;
 use crate::host::Host;
 use crate::host::write::Writer;
@@ -21,7 +22,10 @@ pub fn run(context: &Context, command: UdevCommand) -> Result<()> {
                 stop!(NotYet, "there is no device at {}", block.sys().display());
             }
             let before = env::var("NOVANODE_EARLIER_ID").ok().and_then(|id| id.parse().ok());
-            let properties = links::properties(host, &block, before, || context.config().ok());
+            // The first group of an ID reads the same in each of its forms.
+            let may_name = |id: &VolumeId| context.config_file.is_some() || config::mentions(host, &id.short()[..8]);
+            let properties =
+                links::properties(host, &block, before, |id| may_name(id).then(|| context.config().ok())?);
             output::print(&properties.iter().map(|(name, value)| format!("{name}={value}\n")).collect::<String>())
         }
         UdevCommand::Event => {

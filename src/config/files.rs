@@ -42,6 +42,16 @@ pub fn file_left_blank(host: &Host) -> Option<String> {
     system_files(host).ok()?.into_iter().find(is_blank)
 }
 
+/// Whether any file has this text, in any letter case. It costs far less than to parse them.
+pub fn mentions(host: &Host, lower_case: &str) -> bool {
+    let text = |file: &String| crate::text::decode(&host.read(file).ok()??).ok();
+    system_files(host)
+        .unwrap_or_default()
+        .iter()
+        .filter_map(text)
+        .any(|text| text.to_ascii_lowercase().contains(lower_case))
+}
+
 fn system_files(host: &Host) -> Result<Vec<String>> {
     let mut files = Vec::new();
     for file in MAIN_FILES {

@@ -9,7 +9,7 @@ mod values;
 mod volumes;
 
 pub use cloud_config::{CloudConfig, CredentialFile, CredentialFiles, Section, Setting};
-pub use files::{DROP_IN_DIR, file_left_blank};
+pub use files::{DROP_IN_DIR, file_left_blank, mentions};
 pub use url::MetadataUrl;
 pub use values::{Mode, Tag};
 pub use volumes::{ExistingData, Filesystem, FormatPolicy, Selector, Volume, Volumes, declare, mount_point};

@@ -33,9 +33,13 @@ impl<'a, T: Serialize + DeserializeOwned> StateFile<'a, T> {
 
     pub fn load(&self, host: &Host) -> Result<Option<T>> {
         let Some(bytes) = host.read(self.path)? else { return Ok(None) };
-        self.refuse_newer(&bytes)?;
-        let content = serde_json::from_slice::<Header>(&bytes).and_then(|_| serde_json::from_slice(&bytes));
-        content.map(Some).with_context(|| format!("{} is damaged", self.path))
+        let damaged = || format!("{} is damaged", self.path);
+        // udev's helper reads these, and the usual start saves it a pass.
+        if !bytes.starts_with(format!("{{\n  \"version\": {VERSION},").as_bytes()) {
+            self.refuse_newer(&bytes)?;
+            serde_json::from_slice::<Header>(&bytes).with_context(damaged)?;
+        }
+        serde_json::from_slice(&bytes).map(Some).with_context(damaged)
     }
 
     /// For state that can be learned again, so that its loss must stop nothing.

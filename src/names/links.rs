@@ -24,31 +24,28 @@ pub fn properties(
     host: &Host,
     block: &Block,
     before: Option<VolumeId>,
-    config: impl FnOnce() -> Option<Config>,
+    config: impl FnOnce(&VolumeId) -> Option<Config>,
 ) -> Vec<(&'static str, String)> {
     let Disk { serial, .. } = Disk::read(host, block.whole_disk(host));
-    if serial.id.is_none() && serial.wwn.is_none() {
-        return Vec::new();
-    }
+    let Some(shown) = serial.id.clone().or(serial.wwn.clone().map(Into::into)) else { return Vec::new() };
     let whole = |ids: &KnownIds| ids.identify(&serial).filter(|id| id.full().is_some());
-    let still_fits = |before: &VolumeId| {
-        serial.id.clone().or(serial.wwn.clone().map(Into::into)).is_some_and(|shown| shown.matches(before))
-    };
-    // An ID that was only typed may be wrong, so the config and the cloud still get their say.
-    let stored = || {
+    let tags = Tags::load(host);
+    let looked_up = || {
         let ids = KnownIds::load(host);
-        whole(&ids).filter(|id| ids.starting_as(id).is_some_and(|claim| claim.from > Witness::CommandLine))
+        // An ID that was only typed may be wrong, so the config and the cloud still get their say.
+        let stored =
+            whole(&ids).filter(|id| ids.starting_as(id).is_some_and(|claim| claim.from > Witness::CommandLine));
+        stored.or_else(|| whole(&Names::adding_to(ids, host, config(&shown).as_ref(), tags.clone()).ids))
     };
     // Cheapest first, since this runs for every disk on every event.
     let id = whole(&KnownIds::default())
-        .or_else(stored)
-        .or_else(|| whole(&Names::gather(host, config().as_ref()).ids))
-        .or(before.filter(still_fits))
+        .or_else(looked_up)
+        .or(before.filter(|before| shown.matches(before)))
         .or(serial.id.clone());
     let Some(id) = id else { return Vec::new() };
     let mut properties = vec![("OPENSTACK_VOLUME_SERIAL", id.short().to_owned())];
     properties.extend(id.full().map(|full| ("OPENSTACK_VOLUME_ID", full.to_string())));
-    properties.extend(TAG_PROPERTIES.into_iter().zip(tag_links(&Tags::load(host), &id)));
+    properties.extend(TAG_PROPERTIES.into_iter().zip(tag_links(&tags, &id)));
     properties
 }
 

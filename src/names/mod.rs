@@ -31,9 +31,12 @@ impl Names {
     }
 
     pub fn with_tags(host: &Host, config: Option<&Config>, tags: Tags) -> Self {
+        Self::adding_to(KnownIds::load(host), host, config, tags)
+    }
+
+    fn adding_to(mut ids: KnownIds, host: &Host, config: Option<&Config>, tags: Tags) -> Self {
         let declared = config.into_iter().flat_map(|config| config.volumes.values()).filter_map(Volume::claim);
         let from_cloud = csi::records(host).into_iter().map(|record| record.id).chain(tags.volumes().cloned());
-        let mut ids = KnownIds::load(host);
         ids.learn(&declared.chain(from_cloud.map(|id| Claim { id, from: Witness::Cloud })).collect::<Vec<_>>());
         Self { ids, tags }
     }

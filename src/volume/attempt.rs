@@ -21,7 +21,7 @@ pub struct Attempt {
     pub arrival: u64,
     /// `major:minor` of the disk or partition that was mounted.
     pub device: String,
-    /// The disk's size when growing was last considered.
+    /// The disk's size when growing was last considered, and 0 until then.
     pub size: u64,
     pub outcome: Outcome,
 }
@@ -34,13 +34,19 @@ pub enum Outcome {
     Failed(String),
 }
 
+const DIR: &str = "/run/novanode/volumes";
+
 fn path(name: &str) -> String {
-    format!("/run/novanode/volumes/{name}.json")
+    format!("{DIR}/{name}.json")
 }
 
 impl Attempt {
     pub fn load(host: &Host, name: &str) -> Option<Self> {
         StateFile::new(&path(name)).load_or_warn(host)
+    }
+
+    pub fn all(host: &Host) -> impl Iterator<Item = Self> {
+        host.list(DIR).unwrap_or_default().into_iter().filter_map(|file| Self::load(host, file.strip_suffix(".json")?))
     }
 
     /// Callers hold the volume's lock.

@@ -133,7 +133,7 @@ impl<'a> Run<'a> {
         require_outer(host, &config, name)?;
         let attached = locate(host, &config, &names, name)?;
         let disk = &attached.disk.block;
-        let (arrival, size) = (disk.arrival(host).unwrap_or_default(), disk.size(host));
+        let arrival = disk.arrival(host).unwrap_or_default();
         let device = block_of(host, &attached, volume.partition)?.number(host).unwrap_or_default();
         let accept_new = self.accept_new.iter().any(|accepted| accepted == name);
         let result =
@@ -150,9 +150,10 @@ impl<'a> Run<'a> {
             }
             Err(error) => Outcome::Failed(format!("{error:#}")),
         };
-        Attempt { disk: disk.sys().into(), arrival, device, size, outcome }.save(host, name)?;
+        let attempt = Attempt { disk: disk.sys().into(), arrival, device, size: 0, outcome };
+        attempt.save(host, name)?;
         let mut done = result?;
-        self.grow(&config, name, &attached, &mut done);
+        self.grow(&config, name, &attached, attempt, &mut done)?;
         self.welcome(&config, name).unwrap_or_else(|error| done.warnings.push(format!("{error:#}")));
         (self.on_mount)();
         Ok(done)
@@ -173,20 +174,20 @@ impl<'a> Run<'a> {
                     volume.selector
                 ));
             }
-            Attempt { size: disk.block.size(self.host), ..attempt.clone() }.save(self.host, name)?;
-            self.grow(config, name, &Attached { disk, id }, &mut done);
+            self.grow(config, name, &Attached { disk, id }, attempt.clone(), &mut done)?;
         }
         Ok(done)
     }
 
-    /// A volume that cannot grow is still mounted.
-    fn grow(&self, config: &Config, name: &str, attached: &Attached, done: &mut Done) {
-        let volume = &config.volumes[name];
+    /// A volume that cannot grow is still mounted. The size is noted last, so that a run that is killed is made up for.
+    fn grow(&self, config: &Config, name: &str, attached: &Attached, attempt: Attempt, done: &mut Done) -> Result<()> {
+        let (volume, size) = (&config.volumes[name], attached.disk.block.size(self.host));
         match volume.grow.then(|| grow::grow(self.host, name, attached, volume.partition, false)) {
             Some(Ok(grown)) if grown.changed => done.add(&grown.message),
             Some(Err(error)) => done.warnings.push(format!("{error:#}")),
             _ => {}
         }
+        Attempt { size, ..attempt }.save(self.host, name)
     }
 
     fn welcome(&self, config: &Config, name: &str) -> Result<()> {

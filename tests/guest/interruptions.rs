@@ -6,9 +6,9 @@ use crate::support::eventually;
 use std::collections::BTreeSet;
 use std::os::unix::fs::FileExt;
 
-const MAKE_FILES: &str =
+pub const MAKE_FILES: &str =
     "mkdir -p $dir/a; for n in $(seq 12); do head -c $((n * 100))K /usr/bin/kubeadm >$dir/a/$n; echo $n >$dir/$n; done";
-const FINGERPRINT: &str = "find . -mindepth 1 | sort | cksum; find . -type f | sort | xargs cat | cksum";
+pub const FINGERPRINT: &str = "find . -mindepth 1 | sort | cksum; find . -type f | sort | xargs cat | cksum";
 
 #[test]
 fn of_format_and_copy() {

@@ -14,4 +14,5 @@ mod links;
 mod mounts;
 mod packages;
 mod services;
+mod soak;
 mod tags;

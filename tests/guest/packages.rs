@@ -83,7 +83,7 @@ fn installing_links_the_disks_and_disturbs_nothing(guest: &mut Guest, volumes: &
     assert_linked(guest, &volumes.all(), false);
     assert_eq!(guest.sh(started), before);
     assert!(guest.metadata.novanodes_requests().is_empty() && !guest.is_active("novanode.service"));
-    assert_eq!(guest.sh("systemctl --failed --no-legend 'novanode*'"), "");
+    assert_eq!(guest.sh("systemctl list-units --failed --no-legend 'novanode*'"), "");
 }
 
 fn the_units_pass_systemds_check(guest: &mut Guest) {

@@ -42,6 +42,11 @@ fn setting(name: &str) -> PathBuf {
     std::env::var_os(name).unwrap_or_else(|| panic!("{name} is not set; `make guest-test` sets it")).into()
 }
 
+fn built(folder: &str, ending: &str) -> PathBuf {
+    let mut files = fs::read_dir(setting(folder)).unwrap().map(|entry| entry.unwrap().path());
+    files.find(|file| file.to_str().unwrap().ends_with(ending)).expect(ending)
+}
+
 struct Running {
     qemu: Daemon,
     qmp: Qmp,
@@ -86,7 +91,7 @@ impl Guest {
             running: None,
         };
         guest.replace_root_disk();
-        guest.share(&setting("NOVANODE_DEB"), "novanode.deb");
+        guest.share(&built("NOVANODE_DIST", "_amd64.deb"), "novanode.deb");
         guest.share(&setting("NOVANODE_OLD_KUBELET"), "old-kubelet");
         // With its libraries, since the guest's may be older than the ones it was built against.
         let reader = setting("NOVANODE_UDEV_READER");
@@ -129,6 +134,14 @@ impl Guest {
     pub fn share(&self, file: &Path, name: &str) {
         fs::create_dir_all(self.dir.join("share")).unwrap();
         fs::copy(file, self.dir.join("share").join(name)).unwrap();
+    }
+
+    /// The forms besides the deb, and the next revision of both packages.
+    pub fn share_packages(&self) {
+        self.share(&built("NOVANODE_DIST", "-x86_64"), "novanode");
+        self.share(&built("NOVANODE_DIST", "x86_64.rpm"), "novanode.rpm");
+        self.share(&built("NOVANODE_NEXT", "x86_64.rpm"), "next.rpm");
+        self.share(&built("NOVANODE_NEXT", "_amd64.deb"), "next.deb");
     }
 
     /// Past the test runner's capture, so that progress shows.

@@ -1,0 +1,15 @@
+# shellcheck shell=bash
+# Makes all that a guest needs, and names it for cargo's programs. Source it at the project's top.
+
+scripts/install-packages.sh guest
+KUBERNETES_BIN=$(scripts/find-kubernetes.sh)
+NOVANODE_OLD_KUBELET=$(scripts/find-kubernetes.sh old)/kubelet
+NOVANODE_GUEST_IMAGE=$(tests/guest/image/build.sh "$KUBERNETES_BIN")
+NOVANODE_DIST=$(realpath dist)
+# The same program as a later revision, to upgrade to.
+NOVANODE_NEXT=$(realpath "${CARGO_TARGET_DIR:-target}")/next-revision
+packaging/build.sh native 2 "$NOVANODE_NEXT" >/dev/null
+cargo build --locked --example udev-reader
+NOVANODE_UDEV_READER=$(realpath "${CARGO_TARGET_DIR:-target}/debug/examples/udev-reader")
+export KUBERNETES_BIN NOVANODE_OLD_KUBELET NOVANODE_GUEST_IMAGE NOVANODE_DIST NOVANODE_NEXT NOVANODE_UDEV_READER
+export CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER=$PWD/scripts/as-root.sh
