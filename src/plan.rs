@@ -4,8 +4,10 @@
 
 use crate::config::Config;
 use crate::host::Host;
+use crate::host::firmware::Firmware;
 use crate::host::state::StateFile;
 use crate::host::write::Writer;
+use crate::uuid::Uuid;
 use crate::yaml;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -20,14 +22,10 @@ pub const ACTIVE: PlanFile = PlanFile(StateFile::new("/run/novanode/plan.json"))
 #[derive(Serialize, Deserialize)]
 struct Stored {
     /// The firmware's UUID, so that an image's plan is not taken for that of a server made from it.
-    machine: Option<String>,
+    machine: Option<Uuid>,
     /// From `--config`.
     one_off: bool,
     config: serde_json::Value,
-}
-
-fn machine(host: &Host) -> Option<String> {
-    host.attribute("/sys/class/dmi/id/product_uuid").map(|uuid| uuid.to_lowercase())
 }
 
 /// Without `cloud-config`: that may hold secrets, and cloud.conf is its own record.
@@ -54,18 +52,24 @@ impl PlanFile {
 
     fn load_if(&self, host: &Host, counts: impl Fn(&Stored) -> bool) -> Result<Option<Config>> {
         let Some(Stored { config, .. }) = self.0.load(host)?.filter(counts) else { return Ok(None) };
-        let document = yaml::parse(self.0.path, yaml::emit(&config).as_bytes())?;
-        Config::from_document(Some(&document)).map(Some).with_context(|| format!("{} is damaged", self.0.path))
+        self.read(&config).map(Some).with_context(|| format!("{} is damaged", self.0.path))
+    }
+
+    fn read(&self, stored: &serde_json::Value) -> Result<Config> {
+        Config::from_document(Some(&yaml::parse(self.0.path, yaml::emit(stored).as_bytes())?))
     }
 
     pub fn save(&self, writer: &mut Writer, config: &Config, one_off: bool) -> Result<bool> {
         let config = stored_form(config)?;
-        self.0.save(writer, &Stored { machine: machine(writer.host), one_off, config })
+        // With its defaults filled in, a config that was just within the limits may be past them.
+        self.read(&config).context("the config cannot be stored")?;
+        self.0.save(writer, &Stored { machine: Firmware::read(writer.host).uuid, one_off, config })
     }
 }
 
 impl Stored {
     fn is_own(&self, host: &Host) -> bool {
-        self.machine.as_ref().zip(machine(host)).is_none_or(|(then, now)| *then == now)
+        let firmware = Firmware::read(host);
+        firmware.uuid.is_none() || self.machine.as_ref().is_none_or(|then| firmware.is(then))
     }
 }

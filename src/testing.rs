@@ -19,7 +19,7 @@ pub fn host_with(files: &[(&str, &str)]) -> (TempDir, Host) {
 pub fn awkward_text(rng: &mut fastrand::Rng) -> String {
     let pieces = [
         "a", "Z", "0", " ", "\t", "\n", "\"", "'", "\\", "$", "`", "#", ";", "=", "%", "!", "é", "雲", "$(id)", "[",
-        "]", ": ", "-", "~", "null", "{", "*", "&", ",", "\u{85}", "\u{7f}", "\u{2028}",
+        "]", ": ", "-", "~", "null", "{", "*", "&", ",", "\u{85}", "\u{7f}", "\u{2028}", "\u{ffff}",
     ];
     (0..rng.usize(0..12)).map(|_| pieces[rng.usize(..pieces.len())]).collect()
 }

@@ -3,10 +3,14 @@
 use anyhow::{Result, anyhow};
 use std::fmt::Display;
 
-/// Spells out whatever could steer a terminal or forge a log line.
+/// Whether it could steer a terminal, turn a line around or forge a log line.
+pub fn steers(c: char) -> bool {
+    let is_bidi = matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    c.is_control() || is_bidi || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}')
+}
+
+/// Spells out whatever steers.
 pub fn printable(text: &str) -> String {
-    let steers =
-        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}');
     text.chars().map(|c| if steers(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
@@ -22,7 +26,8 @@ pub fn joined(items: impl IntoIterator<Item = impl Display>, separator: &str) ->
 }
 
 pub fn nearest<'a>(typed: &str, known: &[&'a str]) -> &'a str {
-    let typed = typed.to_lowercase();
+    // No known word is that long, and the comparison is slow.
+    let typed = typed.chars().take(64).collect::<String>().to_lowercase();
     let likeness = |candidate: &str| strsim::jaro_winkler(&typed, &candidate.to_lowercase());
     known.iter().copied().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or_default()
 }

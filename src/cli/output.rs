@@ -1,6 +1,6 @@
 //! Results go to stdout, and logs to stderr.
 
-use crate::text::{joined, printable};
+use crate::text::{joined, printable, steers};
 use anyhow::{Context, Result};
 use log::{Level, LevelFilter, Log, Metadata, Record};
 use serde::Serialize;
@@ -52,7 +52,9 @@ pub fn print(text: &str) -> Result<()> {
 }
 
 pub fn print_json(value: &impl Serialize) -> Result<()> {
-    print(&(serde_json::to_string_pretty(value)? + "\n"))
+    // JSON's own escapes stop at U+001F. The rest of these can stand only inside a string.
+    let escape = |c: char| if c != '\n' && steers(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+    print(&(serde_json::to_string_pretty(value)?.chars().map(escape).collect::<String>() + "\n"))
 }
 
 pub fn table<const COLUMNS: usize>(rows: impl IntoIterator<Item = [String; COLUMNS]>) -> String {
@@ -62,8 +64,8 @@ pub fn table<const COLUMNS: usize>(rows: impl IntoIterator<Item = [String; COLUM
         .collect();
     let widths: [usize; COLUMNS] =
         std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-    let line = |row: &[String; COLUMNS]| {
-        joined(row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")), "  ").trim_end().to_owned() + "\n"
-    };
+    // Not `format!`, which panics at a width over 65,535.
+    let padded = |(cell, width): (&String, usize)| cell.clone() + &" ".repeat(width - cell.chars().count());
+    let line = |row: &[String; COLUMNS]| joined(row.iter().zip(widths).map(padded), "  ").trim_end().to_owned() + "\n";
     rows.iter().map(line).collect()
 }

@@ -7,6 +7,9 @@ use anyhow::Result;
 use serde::{Serialize, Serializer};
 use std::path::PathBuf;
 
+/// Leaves room for the credentials within what we read of a cloud.conf.
+const MOST_VALUES: usize = 512;
+
 #[derive(Clone, Debug, Serialize)]
 pub struct CloudConfig {
     pub paths: Vec<PathBuf>,
@@ -61,6 +64,11 @@ impl CloudConfig {
         let mut sections = Vec::new();
         for entry in fields.read("sections", Node::entries)?.unwrap_or_default() {
             read_section(entry, &mut sections)?;
+        }
+        let settings = sections.iter().flat_map(|section| &section.settings);
+        if let Some(place) = settings.flat_map(|setting| setting.values.iter().map(|_| &setting.place)).nth(MOST_VALUES)
+        {
+            return Err(place.error(format!("the sections hold more than {MOST_VALUES} values")));
         }
         let paths = fields.list("paths", |node| node.convert(values::absolute_path))?;
         Ok(Self {

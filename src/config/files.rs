@@ -1,5 +1,6 @@
 //! Finds and merges the config files.
 
+use crate::host::file_set::FileSet;
 use crate::host::{FILE_LIMIT, Host, read_at_most};
 use crate::yaml::{self, Node};
 use anyhow::{Context, Result, bail};
@@ -7,7 +8,6 @@ use std::path::Path;
 
 const MAIN_FILES: [&str; 2] = ["/etc/novanode/config.yaml", "/etc/novanode/config.yml"];
 pub const DROP_IN_DIR: &str = "/etc/novanode/config.yaml.d";
-const MOST_FILES: usize = 256;
 
 /// None if there is no file.
 pub fn merged(host: &Host, named: Option<&Path>) -> Result<Option<Node>> {
@@ -16,8 +16,10 @@ pub fn merged(host: &Host, named: Option<&Path>) -> Result<Option<Node>> {
         return yaml::parse(&name, &read_at_most(fs_err::File::open(file)?, FILE_LIMIT, &name)?).map(Some);
     }
     let mut merged: Option<Node> = None;
+    let (mut files, mut series) = (FileSet::new(host), yaml::Series::default());
     for file in system_files(host)? {
-        let document = yaml::parse(&file, &host.read(&file)?.with_context(|| format!("{file} is a link to nothing"))?)?;
+        let document =
+            series.parse(&file, &files.read(&file)?.with_context(|| format!("{file} is a link to nothing"))?)?;
         document.entries()?;
         match &mut merged {
             // A file that says only `null` must not erase the others.
@@ -64,8 +66,5 @@ fn system_files(host: &Host) -> Result<Vec<String>> {
     }
     let is_config = |name: &String| !name.starts_with('.') && (name.ends_with(".yaml") || name.ends_with(".yml"));
     files.extend(host.list(DROP_IN_DIR)?.into_iter().filter(is_config).map(|name| format!("{DROP_IN_DIR}/{name}")));
-    if files.len() > MOST_FILES {
-        bail!("{DROP_IN_DIR} holds more than {MOST_FILES} files");
-    }
     Ok(files)
 }

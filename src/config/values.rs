@@ -6,7 +6,13 @@ use std::fmt;
 use std::path::{Component, Path, PathBuf};
 use std::str::FromStr;
 
+/// The kernel's limit for a path.
+const LONGEST_LINE: usize = 4096;
+
 pub fn one_line(text: &str) -> Result<String, &'static str> {
+    if text.len() > LONGEST_LINE {
+        return Err("is longer than 4 KiB");
+    }
     // Pasted into a path or a region, a look-alike would name another one, and nobody could see why.
     let flaw = text.contains(char::is_control).then_some("holds a control character").or(look_alike(text));
     flaw.map_or_else(|| Ok(text.to_owned()), Err)

@@ -8,12 +8,15 @@ use crate::text::quoted;
 use crate::yaml::{Entry, Fields, Node, Value, choices};
 use anyhow::{Result, bail};
 use serde::Serialize;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 
 pub type Volumes = BTreeMap<String, Volume>;
 
+/// `boot` holds a lock and a socket for each, and a process may have only 1,024 open files.
+const MOST_VOLUMES: usize = 256;
+const MOST_PATHS: usize = 1024;
 const KEYS: [&str; 15] = [
     "id",
     "tag",
@@ -139,7 +142,7 @@ impl Volume {
 
     /// Whether one of its mount points lies on `other`.
     pub fn is_inside(&self, other: &Self) -> bool {
-        self.paths().any(|path| other.paths().any(|outer| path != outer && path.starts_with(outer)))
+        self.paths().any(|path| other.paths().any(|outer| is_below(path, outer)))
     }
 
     /// What both claim, if anything.
@@ -148,7 +151,7 @@ impl Volume {
             (Selector::Id(one), Selector::Id(two)) => one.short() == two.short(),
             (one, two) => one == two,
         };
-        let same_path = self.paths().find(|path| other.paths().any(|theirs| theirs == *path));
+        let same_path = self.paths().find(|path| other.paths().any(|theirs| theirs.as_os_str() == path.as_os_str()));
         same_disk.then(|| format!("the disk {}", self.selector)).or(same_path.map(|path| path.display().to_string()))
     }
 }
@@ -183,26 +186,34 @@ pub fn declare(volumes: &mut Volumes, name: &str, volume: Volume) -> Result<()> 
     if !is_plain_name(name) || name.parse::<VolumeId>().is_ok() {
         bail!("{} cannot name a volume; use up to 64 letters, digits, `-`, `_` and `.`, and not an ID", quoted(name));
     }
+    if volumes.len() >= MOST_VOLUMES {
+        bail!("more than {MOST_VOLUMES} volumes are declared");
+    }
+    if volumes.values().chain([&volume]).flat_map(Volume::paths).count() > MOST_PATHS {
+        bail!("the volumes have more than {MOST_PATHS} mount points together");
+    }
     if let Some((other, what)) = volumes.iter().find_map(|(other, declared)| Some((other, volume.clash(declared)?))) {
         bail!("volumes {other} and {name} both claim {what}");
     }
-    let paths: Vec<&Path> = volume.paths().collect();
-    if (0..paths.len()).any(|one| (0..paths.len()).any(|two| one != two && paths[one].starts_with(paths[two]))) {
+    let distinct: BTreeSet<&Path> = volume.paths().collect();
+    if distinct.len() < volume.paths().count() || volume.is_inside(&volume) {
         bail!("volume {name} has one path at or inside another of its own");
     }
-    let mut below = vec![&volume];
-    let mut next = 0;
-    while let Some(&inner) = below.get(next) {
-        if volume.is_inside(inner) && next > 0 {
+    let (mut around, mut rest) = (vec![&volume], Vec::from_iter(volumes.values()));
+    while let Some(inner) = around.pop() {
+        if inner.is_inside(&volume) {
             bail!("volume {name} is mounted both inside and around another, so neither could go first");
         }
-        let fresh: Vec<&Volume> =
-            volumes.values().filter(|other| other.is_inside(inner) && !below.contains(other)).collect();
-        below.extend(fresh);
-        next += 1;
+        around.extend(rest.extract_if(.., |outer| inner.is_inside(outer)));
     }
     volumes.insert(name.into(), volume);
     Ok(())
+}
+
+/// By their bytes, since mount points are in normal form and every pair of them is compared.
+fn is_below(path: &Path, outer: &Path) -> bool {
+    let (path, outer) = (path.as_os_str().as_encoded_bytes(), outer.as_os_str().as_encoded_bytes());
+    path.get(outer.len()) == Some(&b'/') && path.starts_with(outer)
 }
 
 fn is_plain_name(name: &str) -> bool {

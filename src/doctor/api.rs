@@ -12,6 +12,8 @@ use std::time::Duration;
 
 /// Room for the pods of a full node.
 pub const REPLY_LIMIT: u64 = 32 << 20;
+/// A value takes up to a few hundred bytes once parsed, however short it is in the answer.
+const MOST_VALUES: usize = 1_000_000;
 const REQUEST_LIMIT: Duration = Duration::from_secs(15);
 /// For all the requests of one view.
 const VIEW_LIMIT: Wait = Wait::seconds(60);
@@ -126,7 +128,14 @@ impl Api {
 
 pub fn json(url: &str, response: Response) -> Result<Value, Failure> {
     let bytes = read_at_most(response, REPLY_LIMIT, "the answer").map_err(|error| Failure::garbled(url, error))?;
-    serde_json::from_slice(&bytes).map_err(|_| Failure::garbled(url, "the answer is not JSON"))
+    parse(&bytes).map_err(|why| Failure::garbled(url, why))
+}
+
+pub fn parse(bytes: &[u8]) -> Result<Value, String> {
+    if bytes.iter().filter(|byte| matches!(byte, b',' | b'[' | b'{')).nth(MOST_VALUES).is_some() {
+        return Err(format!("the answer has more than {MOST_VALUES} values"));
+    }
+    serde_json::from_slice(bytes).map_err(|_| "the answer is not JSON".into())
 }
 
 /// A URL may hold a password before its host.

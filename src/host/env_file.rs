@@ -82,7 +82,8 @@ mod tests {
         let values: Vec<String> = (0..300).map(|_| crate::testing::awkward_text(&mut rng)).collect();
         let script: String = values.iter().map(|value| assignment("V", value) + "printf '%s\\n' \"$V\"\n").collect();
         let shell = std::process::Command::new("sh").args(["-c", &script]).output().unwrap();
-        let expected: Vec<String> = values.iter().map(|value| value.replace(char::is_control, " ")).collect();
+        let expected: Vec<String> =
+            values.iter().map(|value| value.replace(|c: char| c.is_control() || c == '\u{ffff}', " ")).collect();
         assert_eq!(String::from_utf8(shell.stdout).unwrap().lines().collect::<Vec<_>>(), expected);
         assert_eq!(parse(&script).into_iter().map(|(_, value)| value).collect::<Vec<_>>(), expected);
     }

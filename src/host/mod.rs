@@ -2,6 +2,8 @@
 
 pub mod command;
 pub mod env_file;
+pub mod file_set;
+pub mod firmware;
 pub mod lock;
 pub mod mounts;
 pub mod owner;
@@ -73,7 +75,9 @@ impl Host {
                 resolved.pop();
             } else if part != "." {
                 resolved.push(part);
-                if let Ok(target) = std::fs::read_link(self.prefixed(&resolved)) {
+                if resolved.as_os_str().len() < nix::libc::PATH_MAX as usize
+                    && let Ok(target) = std::fs::read_link(self.prefixed(&resolved))
+                {
                     followed += 1;
                     resolved.pop();
                     // A loop ends in a name that cannot be opened, and not in a link that the kernel would follow.

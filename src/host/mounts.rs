@@ -5,6 +5,7 @@ pub mod fuzz;
 
 use super::{Host, read_file, unless_missing};
 use anyhow::Result;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
@@ -56,14 +57,25 @@ impl Mounts {
         })
     }
 
+    /// Any such mount that no other covers.
+    pub fn at_or_below(&self, path: &Path) -> Option<&Mount> {
+        // Propagation can pile thousands on one path, and each look walks the whole table.
+        let mut seen = HashSet::new();
+        let targets = self.iter().map(|mount| &mount.target).filter(|target| target.starts_with(path));
+        targets.filter(|target| seen.insert(target.as_os_str())).find_map(|target| self.at(target))
+    }
+
     /// The mount that `path` leads to, if it is a mount point. One that another mount covers does not count.
     pub fn at(&self, path: &Path) -> Option<&Mount> {
         let on_the_way: Vec<&Mount> = self.iter().filter(|mount| path.starts_with(&mount.target)).collect();
-        let mut current = *on_the_way.iter().min_by_key(|mount| mount.target.as_os_str().len())?;
+        let nearness = |mount: &&Mount| mount.target.as_os_str().len();
+        let mut current = on_the_way.iter().copied().min_by_key(nearness)?;
         // As the kernel walks a path: from each mount into the first child that it meets.
-        for _ in 0..on_the_way.len() {
-            let children = on_the_way.iter().filter(|mount| mount.is_on(current));
-            let Some(child) = children.min_by_key(|mount| mount.target.as_os_str().len()) else { break };
+        let mut children: HashMap<&str, Vec<&Mount>> = HashMap::new();
+        for mount in on_the_way.into_iter().filter(|mount| mount.id != mount.parent) {
+            children.entry(&mount.parent).or_default().push(mount);
+        }
+        while let Some(child) = children.remove(&*current.id).into_iter().flatten().min_by_key(nearness) {
             current = child;
         }
         (current.target == path).then_some(current)
@@ -73,7 +85,8 @@ impl Mounts {
 fn parse_line(line: &[u8]) -> Option<Mount> {
     let fields: Vec<&[u8]> = line.split(|&byte| byte == b' ').collect();
     let [id, parent, device, root, target, options, rest @ ..] = &fields[..] else { return None };
-    let [filesystem, source, ..] = rest.split(|field| *field == b"-").nth(1)? else { return None };
+    // Only the first `-` ends the optional fields. A source can be one too.
+    let [_, filesystem, source, ..] = rest[rest.iter().position(|field| *field == b"-")?..] else { return None };
     let text = |field: &[u8]| String::from_utf8_lossy(field).into_owned();
     Some(Mount {
         id: text(id),
@@ -107,7 +120,7 @@ fn fstab_lines(fstab: &[u8]) -> impl Iterator<Item = (PathBuf, PathBuf)> {
 fn unescape(mut field: &[u8]) -> PathBuf {
     let mut bytes = Vec::with_capacity(field.len());
     while let [first, rest @ ..] = field {
-        let digits = rest.get(..3).filter(|_| *first == b'\\');
+        let digits = rest.get(..3).filter(|digits| *first == b'\\' && digits[0].is_ascii_digit());
         let escaped = digits.and_then(|digits| u8::from_str_radix(str::from_utf8(digits).ok()?, 8).ok());
         bytes.push(escaped.unwrap_or(*first));
         field = if escaped.is_some() { &rest[3..] } else { rest };
@@ -134,5 +147,17 @@ mod tests {
         assert_eq!(top.root, Path::new("/sub"));
         assert_eq!(mounts.at("/a/b".as_ref()), None, "covered by /a");
         assert_eq!(mounts.at("/etc".as_ref()), None);
+    }
+
+    #[test]
+    fn a_mount_whose_source_is_a_dash_is_seen() {
+        let mounts = Mounts::parse(b"20 1 0:30 / / rw shared:1 - tmpfs - rw\n");
+        assert_eq!(mounts.at("/".as_ref()).unwrap().source, Path::new("-"));
+    }
+
+    #[test]
+    fn fstab_has_the_columns_that_mount_sees() {
+        let lines: Vec<_> = fstab_lines(" #a /b\nLABEL=a\u{3000}b\t/c\\040d\\+12\r\nlone\n".as_bytes()).collect();
+        assert_eq!(lines, [("LABEL=a\u{3000}b".into(), "/c d\\+12".into())]);
     }
 }

@@ -17,6 +17,8 @@ const PORT: u16 = 53;
 const A: u8 = 1;
 const AAAA: u8 = 28;
 const HEADER: usize = 12;
+/// As many as Kubernetes allows.
+const MOST_DOMAINS: usize = 32;
 const QUERY_LIMIT: Duration = Duration::from_secs(1);
 const LOOKUP_LIMIT: Wait = Wait::seconds(5);
 
@@ -30,7 +32,13 @@ pub struct Resolver {
 
 impl Resolver {
     pub fn read(host: &Host) -> Self {
-        let text = |path: &str| host.read_text(path).ok().flatten().unwrap_or_default();
+        let text = |path: &str| {
+            host.read_text(path)
+                .inspect_err(|error| log::warn!("{error}; going on without it"))
+                .ok()
+                .flatten()
+                .unwrap_or_default()
+        };
         let mut resolver = Self::parse(text("/etc/hosts"), &text("/etc/resolv.conf"));
         if resolver.servers.is_empty() && host.is_live() {
             resolver.servers.push(Ipv4Addr::LOCALHOST.into());
@@ -43,7 +51,9 @@ impl Resolver {
         for line in resolv_conf.lines() {
             match &words(line)[..] {
                 ["nameserver", address, ..] => resolver.servers.extend(address.parse::<IpAddr>()),
-                ["search" | "domain", domains @ ..] => resolver.domains = domains.iter().map(|&d| d.into()).collect(),
+                ["search" | "domain", domains @ ..] => {
+                    resolver.domains = domains.iter().take(MOST_DOMAINS).map(|&d| d.into()).collect()
+                }
                 ["options", options @ ..] => {
                     let dots = options.iter().find_map(|option| option.strip_prefix("ndots:")?.parse().ok());
                     resolver.dots = dots.unwrap_or(resolver.dots);

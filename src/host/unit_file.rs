@@ -3,8 +3,9 @@
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
 
-use super::{Host, env_file};
-use anyhow::Result;
+use super::file_set::FileSet;
+use super::{FILE_LIMIT, Host, env_file};
+use anyhow::{Result, bail};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -58,8 +59,9 @@ impl Service {
         }
         let mut service = Self { drop_ins: drop_ins.into_values().collect(), ..Self::default() };
         if host.resolve(&main) != Path::new("/dev/null") {
+            let mut files = FileSet::new(host);
             for path in [main].into_iter().chain(service.drop_ins.clone()) {
-                service.apply(unit, &host.read_text(&path)?.unwrap_or_default());
+                service.apply(unit, &files.read_text(&path)?);
             }
         }
         Ok(Some(service))
@@ -100,17 +102,30 @@ impl Service {
 
     /// The service's variables, were the file at `path` to hold `text`.
     pub fn environment_with(&self, host: &Host, path: &str, text: &str) -> Result<Environment> {
-        let mut environment = self.environment.clone();
+        let (mut environment, mut files) = (self.environment.clone(), FileSet::new(host));
         for pattern in &self.environment_files {
             if pattern == path {
                 environment.extend(env_file::parse(text));
                 continue;
             }
             for file in expand_glob(host, pattern)? {
-                environment.extend(env_file::parse(&host.read_text(file)?.unwrap_or_default()));
+                environment.extend(env_file::parse(&files.read_text(file)?));
             }
         }
+        self.check_expansion(&environment)?;
         Ok(environment)
+    }
+
+    /// A long variable that is named many times would fill the memory.
+    fn check_expansion(&self, environment: &Environment) -> Result<()> {
+        let names = self.exec_start.iter().flat_map(|word| {
+            let braced = word.split("${").skip(1).filter_map(|part| Some(part.split_once('}')?.0));
+            braced.chain(word.strip_prefix('$'))
+        });
+        if names.filter_map(|name| environment.get(name)).map(|value| value.len() as u64).sum::<u64>() > FILE_LIMIT {
+            bail!("the variables in a service's ExecStart come to more than {}", crate::text::size(FILE_LIMIT));
+        }
+        Ok(())
     }
 
     /// `$NAME` as a word of its own becomes any number of words; `${NAME}` is replaced within one.

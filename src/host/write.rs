@@ -56,6 +56,13 @@ impl<'a> Writer<'a> {
     pub fn write<'c>(&mut self, system_path: impl AsRef<Path>, content: impl Into<Content<'c>>) -> Result<bool> {
         let (system_path, content) = (system_path.as_ref(), content.into());
         let path = self.host.entry(system_path);
+        if content.text.len() as u64 > super::FILE_LIMIT {
+            bail!(
+                "{} would be larger than {}, and could not be read again",
+                system_path.display(),
+                crate::text::size(super::FILE_LIMIT)
+            );
+        }
         let old = existing(&path)?;
         let mut access = String::new();
         if let Some((text, metadata)) = &old {
@@ -169,7 +176,7 @@ fn existing(path: &Path) -> Result<Option<(String, std::fs::Metadata)>> {
 
 fn difference(path: &Path, old: &str, new: &str) -> String {
     let name = path.display().to_string();
-    similar::udiff::unified_diff(similar::Algorithm::Lcs, old, new, 2, Some((&name, &name)))
+    similar::udiff::unified_diff(similar::Algorithm::Myers, old, new, 2, Some((&name, &name)))
 }
 
 fn replace(path: &Path, bytes: &[u8], mode: u32, owner: Option<Ids>) -> io::Result<()> {

@@ -11,6 +11,8 @@ pub const PATH: &str = "openstack/latest/meta_data.json";
 pub const LIMIT: u64 = 1 << 20;
 /// Nova's own fields stop at 255. A longer one could push node.env past what `exec` accepts.
 const LONGEST_FIELD: usize = 1024;
+/// Each tag is compared with every other, on every udev event.
+const MOST_TAGS: usize = 1024;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Instance {
@@ -50,13 +52,19 @@ pub fn parse(bytes: &[u8]) -> Result<Instance, Miss> {
     let uuid = Uuid::parse(claimed).filter(|uuid| !uuid.is_placeholder());
     let text =
         |key: &str| document[key].as_str().filter(|text| (1..=LONGEST_FIELD).contains(&text.len())).map(str::to_owned);
+    let disks: Vec<_> =
+        items(&document["devices"]).filter(|device| device["type"] == "disk").map(tagged_disk).collect();
+    // Keeping only some could hide that two disks share a tag.
+    if disks.iter().map(|disk| disk.tags.len().max(1)).sum::<usize>() > MOST_TAGS {
+        return Err(Miss::for_good(format!("the document has more than {MOST_TAGS} disks or device tags")));
+    }
     Ok(Instance {
         uuid: uuid.ok_or_else(|| Miss::for_good(format!("its uuid {} is not an instance UUID", quoted(claimed))))?,
         name: text("name"),
         hostname: text("hostname"),
         availability_zone: text("availability_zone"),
         project_id: text("project_id"),
-        disks: items(&document["devices"]).filter(|device| device["type"] == "disk").map(tagged_disk).collect(),
+        disks,
     })
 }
 

@@ -2,7 +2,6 @@
 
 mod document;
 mod drive;
-mod firmware;
 mod pace;
 mod race;
 mod search;

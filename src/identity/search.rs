@@ -1,12 +1,12 @@
 //! The rule that chooses among the sources.
 
-use super::firmware::Firmware;
 use super::race::{Race, Report};
 use super::{DriveUse, Identity, Instance, Miss, SAVED};
 use crate::config::{IdentityConfig, MetadataUrl, Source};
 use crate::duration::{Reminder, Wait};
 use crate::exit::stop;
 use crate::host::Host;
+use crate::host::firmware::Firmware;
 use crate::text::joined;
 use crate::uuid::Uuid;
 use anyhow::Result;

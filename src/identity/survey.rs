@@ -1,11 +1,11 @@
 //! Asks every source once and chooses none, for a person to compare.
 
-use super::firmware::Firmware;
 use super::race::Race;
 use super::{Instance, SAVED, Search};
 use crate::config::Source;
 use crate::duration::Wait;
 use crate::host::Host;
+use crate::host::firmware::Firmware;
 
 #[derive(Clone, Debug)]
 pub struct Statement {

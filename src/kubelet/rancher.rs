@@ -6,6 +6,7 @@ use super::theirs::Theirs;
 use super::{Proposal, Wanted, gated_units};
 use crate::config::{Config, Flavor};
 use crate::host::Host;
+use crate::host::file_set::FileSet;
 use crate::host::unit_file::{Environment, Service};
 use crate::yaml::{self, Node};
 use anyhow::Result;
@@ -45,10 +46,10 @@ impl Files {
         let is_theirs =
             |name: &String| name != FILE_NAME && [".yaml", ".yml"].iter().any(|end| name.to_lowercase().ends_with(end));
         let drop_ins = host.list(launch.drop_in(""))?.into_iter().filter(is_theirs).map(|name| launch.drop_in(&name));
-        let mut files = Vec::new();
+        let (mut files, mut set, mut series) = (Vec::new(), FileSet::new(host), yaml::Series::forgiving());
         for path in [PathBuf::from(&launch.config_file)].into_iter().chain(drop_ins) {
-            if let Some(bytes) = host.read(&path)? {
-                let document = yaml::parse_forgiving(&path.to_string_lossy(), &bytes)?;
+            if let Some(bytes) = set.read(&path)? {
+                let document = series.parse(&path.to_string_lossy(), &bytes)?;
                 files.push((path, document));
             }
         }

@@ -4,6 +4,7 @@ use super::flags::Flags;
 use super::{BANNER, Wanted};
 use crate::exit::stop;
 use crate::host::Host;
+use crate::host::file_set::FileSet;
 use crate::text::quoted;
 use crate::yaml;
 use anyhow::Result;
@@ -30,9 +31,9 @@ impl Theirs {
         for dir in default_dir.into_iter().chain(flags.get("config-dir").map(Path::new)) {
             collect_drop_ins(host, dir, 0, &mut files)?;
         }
-        let mut provider_id = None;
+        let (mut provider_id, mut set) = (None, FileSet::new(host));
         for file in files {
-            let text = host.read_text(&file)?.filter(|text| !text.starts_with(BANNER)).unwrap_or_default();
+            let text = Some(set.read_text(&file)?).filter(|text| !text.starts_with(BANNER)).unwrap_or_default();
             provider_id =
                 configured_id(&text).map(|value| Setting { value, origin: file.display().to_string() }).or(provider_id);
         }

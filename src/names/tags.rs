@@ -76,6 +76,8 @@ impl Tags {
     pub fn refresh(host: &Host, search: &Search) -> Result<Asked> {
         let _one_at_a_time = Lock::exclusive(host, "tags")?;
         let asked = ASKED.load_or_warn(host);
+        // Other readers pass over a damaged file in silence, since udev is one of them.
+        SAVED.load_or_warn(host);
         let Some(current) = CURRENT.load(host)? else { return Ok(Asked::default()) };
         if let Some(asked) = asked.filter(|asked| (0.0..SECONDS_BETWEEN_ROUNDS).contains(&(uptime() - asked.at))) {
             return Ok(asked);

@@ -7,7 +7,7 @@ use super::Target;
 use super::mount_point::Survey;
 use crate::exit::stop;
 use crate::host::mounts::Mounts;
-use crate::host::{Host, command, unless_missing};
+use crate::host::{FILE_LIMIT, Host, command, read_file, unless_missing};
 use anyhow::Result;
 use fs_err as fs;
 use std::path::Path;
@@ -19,7 +19,7 @@ pub fn copy_once(host: &Host, root: &Path, sources: &[&Target]) -> Result<bool> 
     let work = root.join(UNFINISHED);
     let (copying, copied, origin) = (work.join("copying"), work.join("copied"), work.join("origin"));
     let has_other_files = fs::read_dir(root)?.flatten().any(|entry| entry.file_name() != UNFINISHED);
-    if copying.exists() && (has_other_files || fs::read_to_string(&origin)? != describe(host, sources)) {
+    if copying.exists() && (has_other_files || read_file(&origin, FILE_LIMIT)? != describe(host, sources).as_bytes()) {
         stop!(
             Refused,
             "it holds an interrupted copy, and the files that were being copied are not here, or it has been used since\n\
@@ -45,7 +45,7 @@ pub fn copy_once(host: &Host, root: &Path, sources: &[&Target]) -> Result<bool> 
         sync(root)?;
     }
     // A whole copy is put in place wherever it was made, but one made elsewhere is not of these files.
-    let is_ours = copied.exists() && fs::read_to_string(&origin)? == describe(host, sources);
+    let is_ours = copied.exists() && read_file(&origin, FILE_LIMIT)? == describe(host, sources).as_bytes();
     if copied.exists() {
         for entry in fs::read_dir(&copied)?.collect::<Result<Vec<_>, _>>()? {
             if root.join(entry.file_name()).symlink_metadata().is_ok() {

@@ -23,9 +23,7 @@ pub struct Survey {
 impl Survey {
     /// Refuses a place that no setting makes fit to mount on. With `thorough` it walks on after finding data.
     pub fn take(host: &Host, path: &Path, mounts: &Mounts, thorough: bool) -> Result<Self> {
-        if let Some(mount) =
-            mounts.iter().find(|mount| mount.target.starts_with(path) && mounts.at(&mount.target) == Some(mount))
-        {
+        if let Some(mount) = mounts.at_or_below(path) {
             let (source, target) = (mount.source.display(), mount.target.display());
             stop!(
                 Refused,

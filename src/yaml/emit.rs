@@ -1,6 +1,6 @@
 //! Writes block-style YAML. Keys whose value is null are left out.
 
-use crate::text::joined;
+use crate::text::{joined, steers};
 use serde_json::Value;
 
 pub fn emit(document: &Value) -> String {
@@ -28,7 +28,8 @@ fn scalar(text: &str) -> String {
         && !["true", "false", "yes", "no", "on", "off", "y", "n", "null"].contains(&text.to_ascii_lowercase().as_str());
     let escape = |c: char| match c {
         '"' | '\\' => format!("\\{c}"),
-        _ if crate::text::printable(&c.to_string()) != c.to_string() => format!("\\u{:04x}", u32::from(c)),
+        // Go's and Python's readers reject a file that holds one of those two as it is.
+        _ if steers(c) || matches!(c, '\u{fffe}' | '\u{ffff}') => format!("\\u{:04x}", u32::from(c)),
         _ => c.to_string(),
     };
     if is_plain { text.into() } else { format!("\"{}\"", text.chars().map(escape).collect::<String>()) }

@@ -10,10 +10,11 @@ mod read;
 mod spacing;
 
 pub use emit::emit;
-pub use parse::{look_alike, parse, parse_forgiving};
+pub use parse::{Series, look_alike, parse, parse_forgiving};
 pub(crate) use read::choices;
 pub use read::{Choice, Fields};
 
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -52,9 +53,10 @@ impl Node {
         match (&mut self.value, later.value) {
             (_, Value::Empty) => {}
             (Value::Map(entries), Value::Map(later)) => {
+                let earlier: HashMap<String, usize> = entries.iter().map(|entry| entry.key.clone()).zip(0..).collect();
                 for entry in later {
-                    match entries.iter_mut().find(|earlier| earlier.key == entry.key) {
-                        Some(earlier) => earlier.node.merge(entry.node),
+                    match earlier.get(&entry.key) {
+                        Some(&at) => entries[at].node.merge(entry.node),
                         None => entries.push(entry),
                     }
                 }

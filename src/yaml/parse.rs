@@ -11,6 +11,8 @@ const MOST_DEPTH: usize = 32;
 /// Roughly the bytes that the tree takes with every alias expanded.
 const MOST_WEIGHT: usize = 4 << 20;
 const NODE_WEIGHT: usize = 100;
+/// The standard's own limit for a key without a `?`.
+const LONGEST_KEY: usize = 1024;
 
 /// What a web page or a word processor puts in place of a space or a quote, if `text` has any.
 pub fn look_alike(text: &str) -> Option<&'static str> {
@@ -23,20 +25,42 @@ pub fn look_alike(text: &str) -> Option<&'static str> {
 }
 
 pub fn parse(file: &str, bytes: &[u8]) -> Result<Node> {
-    build(file, bytes, false)
+    Series::default().parse(file, bytes)
 }
 
 /// For other programs' files: as for them, the last of a repeated key wins and only the first document counts.
 pub fn parse_forgiving(file: &str, bytes: &[u8]) -> Result<Node> {
-    build(file, bytes, true)
+    Series::forgiving().parse(file, bytes)
 }
 
-fn build(file: &str, bytes: &[u8], forgiving: bool) -> Result<Node> {
+/// Files that are kept together, and so share one limit on their size.
+#[derive(Default)]
+pub struct Series {
+    weight: usize,
+    forgiving: bool,
+}
+
+impl Series {
+    pub fn forgiving() -> Self {
+        Self { weight: 0, forgiving: true }
+    }
+
+    pub fn parse(&mut self, file: &str, bytes: &[u8]) -> Result<Node> {
+        build(file, bytes, &mut self.weight, self.forgiving)
+    }
+}
+
+fn build(file: &str, bytes: &[u8], weight: &mut usize, forgiving: bool) -> Result<Node> {
     let text = text::decode(bytes).with_context(|| file.to_owned())?;
     let start = Place { file: Arc::from(file), line: 1 };
     // The parser would take a NUL for the end of the file, and drop what follows.
     if let Some(line) = text.lines().position(|line| line.contains('\0')) {
         return Err(Place { line: line + 1, ..start }.error("holds a NUL byte, so the file is damaged or is not text"));
+    }
+    // The parser copies such a prefix into every tag, before we could count it.
+    let is_directive = |part: &str| part.trim_start_matches('\u{feff}').starts_with("%TAG");
+    if let Some(line) = text.lines().position(|line| line.split('\r').any(is_directive)) {
+        return Err(Place { line: line + 1, ..start }.error("novanode reads no %TAG directive"));
     }
     let text = spacing::completed(&text).unwrap_or(text);
     let mut builder = Builder {
@@ -44,7 +68,7 @@ fn build(file: &str, bytes: &[u8], forgiving: bool) -> Result<Node> {
         text: &text,
         start: start.clone(),
         anchors: HashMap::new(),
-        weight: 0,
+        weight,
         forgiving,
     };
     let mut document = Node { place: start, value: Value::Empty };
@@ -67,7 +91,7 @@ struct Builder<'a> {
     text: &'a str,
     start: Place,
     anchors: HashMap<usize, Node>,
-    weight: usize,
+    weight: &'a mut usize,
     forgiving: bool,
 }
 
@@ -88,11 +112,11 @@ impl<'a> Builder<'a> {
     }
 
     fn charge(&mut self, weight: usize, depth: usize, place: &Place) -> Result<()> {
-        self.weight += weight;
+        *self.weight += weight;
         if depth > MOST_DEPTH {
             return Err(place.error(format!("nested deeper than {MOST_DEPTH} levels")));
         }
-        if self.weight > MOST_WEIGHT {
+        if *self.weight > MOST_WEIGHT {
             return Err(
                 place.error(format!("too large: over {} with its aliases expanded", text::size(MOST_WEIGHT as u64)))
             );
@@ -155,19 +179,24 @@ impl<'a> Builder<'a> {
             let Value::Text(key) = value else {
                 return Err(place.error("a key must be text; is a template left unfilled?"));
             };
+            if key.len() > LONGEST_KEY {
+                return Err(place.error(format!("a key is longer than {LONGEST_KEY} bytes")));
+            }
             let node = self.child(depth)?.ok_or_else(|| place.error("a key without a value"))?;
             if key == "<<" {
                 for map in node.items() {
                     inherited.extend_from_slice(map.entries()?);
                 }
-            } else if seen.insert(key.clone()) {
-                entries.push(Entry { key, place, node });
-            } else if self.forgiving {
-                entries.retain(|entry| entry.key != key);
+            } else if seen.insert(key.clone()) || self.forgiving {
                 entries.push(Entry { key, place, node });
             } else {
                 return Err(place.error(format!("key {} appears twice", quoted(&key))));
             }
+        }
+        if entries.len() > seen.len() {
+            let mut later = HashSet::new();
+            entries = entries.into_iter().rev().filter(|entry| later.insert(entry.key.clone())).collect();
+            entries.reverse();
         }
         entries.extend(inherited.into_iter().filter(|entry| seen.insert(entry.key.clone())));
         Ok(entries)
@@ -201,6 +230,13 @@ mod tests {
         let document = parse("f", b"a: &base {x: 1, y: 2}\nb: {y: 3, <<: *base}").unwrap();
         let value = |key| document.get("b").unwrap().get(key).unwrap().text().unwrap();
         assert_eq!([value("x"), value("y")], ["1", "3"]);
+    }
+
+    #[test]
+    fn in_other_programs_files_the_last_of_a_key_wins() {
+        let document = parse_forgiving("f", b"a: 1\nb: 2\na: 3").unwrap();
+        let entries = document.entries().unwrap().iter().map(|entry| (&*entry.key, entry.node.text().unwrap()));
+        assert_eq!(entries.collect::<Vec<_>>(), [("b", "2"), ("a", "3")]);
     }
 
     #[test]

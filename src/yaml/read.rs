@@ -6,6 +6,8 @@ use anyhow::Result;
 use std::fmt::Display;
 use std::str::FromStr;
 
+const LONGEST_LIST: usize = 64;
+
 impl Node {
     pub fn is_unset(&self) -> bool {
         matches!(self.value, Value::Empty | Value::Null)
@@ -89,7 +91,12 @@ impl<'a> Fields<'a> {
     }
 
     pub fn list<T>(self, key: &str, read: impl FnMut(&'a Node) -> Result<T>) -> Result<Option<Vec<T>>> {
-        self.read(key, |node| node.items().iter().map(read).collect())
+        self.read(key, |node| match node.items() {
+            items if items.len() > LONGEST_LIST => {
+                Err(node.place.error(format!("`{key}` has more than {LONGEST_LIST} items")))
+            }
+            items => items.iter().map(read).collect(),
+        })
     }
 }
 

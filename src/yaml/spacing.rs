@@ -6,6 +6,8 @@ use saphyr_parser::Parser;
 
 /// Each takes another pass over the file.
 const MOST_REPAIRS: usize = 128;
+/// In all passes together, so that a large file gets fewer.
+const MOST_SCANNED: usize = 2 << 20;
 /// Past any real indentation.
 const PADDING: usize = 100;
 /// The parser gives these only where more spaces change no meaning: inside brackets, and before a comment.
@@ -19,7 +21,7 @@ const COMPLAINTS: [&str; 3] = [
 pub fn completed(text: &str) -> Option<String> {
     // The parser also ends a line at a lone CR.
     let mut text = text.replace("\r\n", "\n").replace('\r', "\n");
-    for _ in 0..MOST_REPAIRS {
+    for _ in 0..MOST_REPAIRS.min(MOST_SCANNED / text.len().max(1)) {
         let Some(error) = Parser::new_from_str(&text).find_map(Result::err) else { return Some(text) };
         let place = COMPLAINTS.contains(&error.info()).then(|| *error.marker())?;
         let line: usize = text.split_inclusive('\n').take(place.line().checked_sub(1)?).map(str::len).sum();

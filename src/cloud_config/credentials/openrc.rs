@@ -9,6 +9,7 @@ use anyhow::{Result, anyhow, bail};
 use std::collections::BTreeMap;
 
 const LONGEST_FILE: usize = 64 << 10;
+const MOST_BLOCKS: usize = 16;
 /// Commands that set no variable.
 const HARMLESS: [&str; 10] = ["echo", "printf", "set", "alias", "stty", "umask", "true", ":", "[", "test"];
 const UNDEFINED: &str = "uses a $variable that the file does not set; if the $ belongs to the value, use single quotes";
@@ -80,6 +81,9 @@ impl Script {
                 // Otherwise it ends a pattern of `case`.
                 End::CloseParenthesis => drop(script.blocks.pop_if(|block| block.closer == ")")),
                 _ => {}
+            }
+            if script.blocks.len() > MOST_BLOCKS {
+                return Err((line, "its blocks are nested too deeply"));
             }
             // A chain may go on after a line break.
             if !words.is_empty() || end != End::Plain {

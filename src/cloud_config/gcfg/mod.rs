@@ -10,5 +10,5 @@ pub use write::{Document, mask};
 
 /// The region in somebody else's file.
 pub fn region(bytes: &[u8]) -> Option<String> {
-    parse(bytes).global("region").map(str::to_owned)
+    parse(bytes).ok()?.global("region").map(str::to_owned)
 }

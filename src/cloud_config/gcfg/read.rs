@@ -2,8 +2,13 @@
 //!
 //! A fault never quotes the file: a line that does not parse may be the rest of a password.
 
+use anyhow::{Result, bail};
 use std::iter::Peekable;
 use std::str::Chars;
+
+const MOST_SETTINGS: usize = 1024;
+/// Each setting carries a copy of its section's name.
+pub const LONGEST_HEADER: usize = 2048;
 
 #[derive(Debug, Default)]
 pub struct Parsed {
@@ -51,13 +56,14 @@ impl Setting {
     }
 }
 
-pub fn parse(bytes: &[u8]) -> Parsed {
+/// Fails only past our own limits, which gcfg does not have.
+pub fn parse(bytes: &[u8]) -> Result<Parsed> {
     let rest = bytes.strip_prefix(b"\xef\xbb\xbf");
     let mut parsed = Parsed { has_bom: rest.is_some(), ..Parsed::default() };
     let bytes = rest.unwrap_or(bytes);
     if let Some(at) = bytes.split(|&b| b == b'\n').position(|line| line.contains(&0) || str::from_utf8(line).is_err()) {
         parsed.faults.push(Fault { line: at + 1, what: "it is not UTF-8, or holds a NUL" });
-        return parsed;
+        return Ok(parsed);
     }
     let mut scanner = Scanner { chars: str::from_utf8(bytes).unwrap_or_default().chars().peekable(), line: 1 };
     let mut section = Setting::default();
@@ -73,8 +79,14 @@ pub fn parse(bytes: &[u8]) -> Parsed {
         parsed.faults.extend(result.err().map(|what| Fault { line, what }));
         while scanner.chars.next().is_some_and(|c| c != '\n') {}
         scanner.line += 1;
+        if parsed.settings.len() > MOST_SETTINGS {
+            bail!("it has more than {MOST_SETTINGS} settings");
+        }
+        if section.section.len() + section.subsection.as_ref().map_or(0, String::len) > LONGEST_HEADER {
+            bail!("the section in line {line} has a name of more than {LONGEST_HEADER} bytes");
+        }
     }
-    parsed
+    Ok(parsed)
 }
 
 struct Scanner<'a> {
@@ -202,7 +214,7 @@ mod tests {
             ("#abcd", "", true),
             ("# to be filled in", "", false),
         ] {
-            let parsed = parse(format!("[ GLOBAL ]\nPassword = {written}\n").as_bytes());
+            let parsed = parse(format!("[ GLOBAL ]\nPassword = {written}\n").as_bytes()).unwrap();
             let setting = &parsed.settings[0];
             assert!(parsed.is_accepted() && setting.is_global(), "{written}");
             assert_eq!((&*setting.key, setting.value.as_deref(), setting.is_cut), ("password", Some(read), is_cut));
@@ -212,9 +224,9 @@ mod tests {
     #[test]
     fn every_fault_is_told_with_its_line() {
         let text = "a=1\n[G]\nb_c=1\nd=x\\\ny\ne=\"x\nf=\\\\\ng=\"\\r\"\n[G \"\"]\n[G] x\nh: 1\n9=1\nok";
-        let lines: Vec<usize> = parse(text.as_bytes()).faults.iter().map(|fault| fault.line).collect();
+        let lines: Vec<usize> = parse(text.as_bytes()).unwrap().faults.iter().map(|fault| fault.line).collect();
         assert_eq!(lines, [1, 3, 6, 7, 8, 9, 10, 11, 12]);
-        assert_eq!(parse(b"[G]\n# \xff\n").faults[0].line, 2);
+        assert_eq!(parse(b"[G]\n# \xff\n").unwrap().faults[0].line, 2);
     }
 
     #[test]
@@ -226,7 +238,7 @@ mod tests {
             let document = crate::yaml::parse("", yaml.as_bytes()).unwrap();
             let config = crate::config::Config::from_document(Some(&document)).unwrap();
             let written = crate::cloud_config::CloudConf::new(&host, &config, None).unwrap().text();
-            assert_eq!(parse(written.as_bytes()).global("password"), Some(&*value));
+            assert_eq!(parse(written.as_bytes()).unwrap().global("password"), Some(&*value));
         }
     }
 }

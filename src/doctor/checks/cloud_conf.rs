@@ -34,7 +34,13 @@ pub fn check(conf: &CloudConf) -> Vec<Finding> {
         Kind::CloudConfInvalid,
         format!("the controllers cannot read {path}"),
         "mend those lines, or let `novanode cloud-config` write the file",
-        parsed.faults.iter().map(|fault| describe(fault, &parsed.settings)).chain(per_setting(wrong_type)).collect(),
+        parsed
+            .faults
+            .iter()
+            .take(MOST_LINES)
+            .map(|fault| describe(fault, &parsed.settings))
+            .chain(per_setting(wrong_type))
+            .collect(),
     );
     add(
         Kind::CloudConfValueCut,
@@ -95,7 +101,9 @@ fn ignored(setting: &Setting) -> Option<String> {
 fn is_familiar(key: &str) -> bool {
     let key = key.replace("project", "tenant");
     let mut known = keys::SECTIONS.iter().flat_map(|section| section.keys).map(|&(key, _)| key).chain(ALIASES);
-    known.any(|known| strsim::osa_distance(&key, known) <= if known.len() < 8 { 1 } else { 2 })
+    known.any(|known| {
+        key.len() <= known.len() + 8 && strsim::osa_distance(&key, known) <= if known.len() < 8 { 1 } else { 2 }
+    })
 }
 
 fn secret(setting: &Setting) -> Option<String> {

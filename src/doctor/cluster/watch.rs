@@ -2,7 +2,7 @@
 
 use super::{Connection, listed};
 use crate::disk::{Disk, VolumeId};
-use crate::doctor::api::{REPLY_LIMIT, segment};
+use crate::doctor::api::{REPLY_LIMIT, parse, segment};
 use crate::doctor::in_background;
 use crate::doctor::node::STORAGE_LIMIT;
 use crate::duration::Wait;
@@ -69,7 +69,7 @@ fn next_event(events: &mut impl BufRead) -> Result<Option<Value>> {
     if events.take(REPLY_LIMIT).read_until(b'\n', &mut line)? == 0 {
         return Ok(None);
     }
-    match serde_json::from_slice::<Value>(&line) {
+    match parse(&line) {
         Ok(event) if event["object"]["kind"] == "Node" => Ok(Some(event)),
         _ => bail!("the API server broke off the watch"),
     }

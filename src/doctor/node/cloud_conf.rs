@@ -5,6 +5,7 @@ use super::or_gap;
 use crate::cloud_config::gcfg::{self, Parsed};
 use crate::config::Config;
 use crate::host::Host;
+use anyhow::Context;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -32,7 +33,8 @@ pub fn read_all(host: &Host, config: &Config, kubelet: &Kubelet, gaps: &mut Vec<
         }
     }
     let read = |path: PathBuf| {
-        let parsed = gcfg::parse(&or_gap(host.read(&path), gaps)??);
+        let bytes = or_gap(host.read(&path), gaps)??;
+        let parsed = or_gap(gcfg::parse(&bytes).with_context(|| path.display().to_string()), gaps)?;
         let others_may = |path: &Path, bit: u32| host.path(path).metadata().is_ok_and(|file| file.mode() & bit != 0);
         let mut parents = path.ancestors().skip(1).filter(|dir| dir.parent().is_some());
         let is_world_readable = others_may(&path, 0o004) && parents.all(|dir| others_may(dir, 0o001));

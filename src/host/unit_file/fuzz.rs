@@ -14,5 +14,6 @@ pub fn unit_and_environment(bytes: &[u8]) -> bool {
     service.apply("k3s@a.service", unit);
     let mut environment = service.environment.clone();
     environment.extend(env_file::parse(variables));
-    service.command(&environment).iter().any(|word| !service.is_opaque(word))
+    service.check_expansion(&environment).is_ok()
+        && service.command(&environment).iter().any(|word| !service.is_opaque(word))
 }

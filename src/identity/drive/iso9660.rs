@@ -45,7 +45,9 @@ impl Iso {
                     name = Some(label(&descriptor[40..72]));
                     trees.push(tree(false));
                 }
-                2 if descriptor[88..].starts_with(b"%/") => trees.push(tree(true)),
+                2 if descriptor[88..].starts_with(b"%/") && !trees.iter().any(|tree: &Tree| tree.joliet) => {
+                    trees.push(tree(true))
+                }
                 255 => break,
                 _ => {}
             }
