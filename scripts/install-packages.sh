@@ -14,7 +14,7 @@ case ${1:-} in
   package-test) wanted+=(busybox cpio fish git groff-base lintian man-db mandoc rpmlint strace zsh) ;;
   bench) wanted+=(curl hyperfine jq time) ;;
   download) wanted=(ca-certificates curl) ;;
-  check) wanted+=(dosfstools e2fsprogs fdisk genisoimage libudev-dev mtools shellcheck systemd) ;;
+  check) wanted+=(dosfstools e2fsprogs fdisk g++ genisoimage libudev-dev mtools python3-yaml shellcheck systemd) ;;
   cloud-conf) wanted+=(ca-certificates curl golang-go golang-gopkg-gcfg.v1-dev iproute2 libudev-dev python3-venv) ;;
   guest) wanted+=(ca-certificates curl debian-archive-keyring dosfstools e2fsprogs fdisk genisoimage iproute2 libudev-dev mtools
     mmdebstrap qemu-system-x86) ;;

@@ -18,6 +18,8 @@ mod observe;
 mod openers;
 mod prepare;
 pub mod protect;
+#[cfg(test)]
+mod released_formats;
 pub mod unmount;
 
 pub use observe::Observation;

@@ -3,6 +3,8 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod confined;
+
 mod boot;
 mod clones;
 mod cloud_conf_file;
@@ -10,13 +12,17 @@ mod config_errors;
 mod config_forms;
 mod drive_damage;
 mod drives;
+mod faults;
 mod firmware;
 mod install;
 mod kubeadm;
+mod limits;
 mod links;
 mod metadata_service;
 mod other_installers;
+mod outside_text;
 mod plan;
+mod released_formats;
 mod tags;
 mod uninstall;
 mod volume_decisions;
