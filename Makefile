@@ -2,9 +2,9 @@ SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
 .PHONY: build cross-build packages cross-packages release publish docs demo
-.PHONY: test check lint quick-test cloud-conf-test doctor-test package-test cross-test guest-test soak bench
+.PHONY: test check lint quick-test cloud-conf-test doctor-test package-test cross-test guest-test soak bench fuzz
 
-SHELL_SCRIPTS = $(shell grep -rlE '^\#!.*sh$$|^\# shellcheck shell' .ci benches demo packaging scripts tests)
+SHELL_SCRIPTS = $(shell grep -rlE '^\#!.*sh$$|^\# shellcheck shell' .ci benches demo fuzz packaging scripts tests)
 
 build:
 	scripts/build.sh native
@@ -41,6 +41,7 @@ lint:
 	cargo clippy --version && cargo fmt --version || rustup component add clippy rustfmt
 	cargo fmt --check
 	cargo clippy --locked --all-targets --test cloud_conf --test doctor --test guest -- -D warnings
+	cargo clippy --locked --features fuzzing --example fuzz -- -D warnings
 	shellcheck --external-sources $(SHELL_SCRIPTS)
 	actionlint=$$(scripts/find-actionlint.sh) && "$$actionlint" .github/workflows/*.yml
 
@@ -71,3 +72,9 @@ soak: packages
 # ONLY=name runs only the benchmarks whose names hold that text.
 bench: packages
 	benches/run.sh $(ONLY)
+
+# ONLY=name runs that one target. FUZZ_SECONDS is the CPU time for each, 600 by default.
+fuzz:
+	scripts/install-packages.sh check
+	RUSTC_WORKSPACE_WRAPPER=$(CURDIR)/fuzz/instrument.sh cargo build --locked --features fuzzing --example fuzz
+	target=$${CARGO_TARGET_DIR:-target} && fuzz/run.sh "$$target/debug/examples/fuzz" "$$target/fuzz" $(ONLY)

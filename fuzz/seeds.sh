@@ -13,8 +13,9 @@ id=17c1e9a2-4b6d-4f38-a5c0-91d2e3f4a5b6
 mkdir -p "$scratch/tree/openstack/latest"
 printf '{"uuid": "%s"}%600s' "$id" '' >"$scratch/tree/openstack/latest/meta_data.json"
 
+# genisoimage warns of Nova's options even when it is told to be quiet.
 iso() {
-  genisoimage -quiet -log-file "$scratch/log" -no-pad -V config-2 "${@:2}" "$scratch/tree" | tail -c +32769 >"iso9660/$1"
+  genisoimage -quiet -no-pad -V config-2 "${@:2}" "$scratch/tree" 2>/dev/null | tail -c +32769 >"iso9660/$1"
 }
 iso nova -ldots -allow-lowercase -allow-multidot -l -J -r
 iso joliet -J
