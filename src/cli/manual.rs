@@ -70,7 +70,7 @@ fn the_command_reference_is_what_help_says() {
         fs::write(&page, &reference).unwrap();
     }
     let committed = fs::read_to_string(page).unwrap();
-    let difference = similar::TextDiff::from_lines(&committed, &reference).unified_diff().to_string();
+    let difference = diffy::create_patch(&committed, &reference).to_string();
     assert!(committed == reference, "docs/commands.md is out of date; run `make docs`\n{difference}");
 }
 

@@ -169,7 +169,9 @@ fn existing(path: &Path) -> Result<Option<(String, std::fs::Metadata)>> {
 
 fn difference(path: &Path, old: &str, new: &str) -> String {
     let name = path.display().to_string();
-    similar::udiff::unified_diff(similar::Algorithm::Lcs, old, new, 2, Some((&name, &name)))
+    let mut options = diffy::DiffOptions::new();
+    options.set_context_len(2).set_original_filename(name.clone()).set_modified_filename(name);
+    if old == new { String::new() } else { options.create_patch(old, new).to_string() }
 }
 
 fn replace(path: &Path, bytes: &[u8], mode: u32, owner: Option<Ids>) -> io::Result<()> {

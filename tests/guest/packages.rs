@@ -32,6 +32,8 @@ fn running_node(name: &'static str, data_bus: Bus, logs_bus: Bus) -> (Guest, Vol
     guest.power_on();
     guest.add_service("etcd", "");
     guest.sh(KUBELET_ONLY_STARTS);
+    // Under emulation on a busy machine, a disk can take longer to show than systemd would wait.
+    guest.write("/etc/systemd/system.conf.d/patient.conf", "[Manager]\nDefaultDeviceTimeoutSec=600");
     (guest, volumes)
 }
 
@@ -168,7 +170,8 @@ fn the_data_is_mounted_after_a_reboot_beside_a_clone(guest: &mut Guest, volumes:
 }
 
 fn without_its_volume_etcd_stays_down_and_the_machine_comes_up(guest: &mut Guest, volumes: &Volumes) {
-    guest.sh("mkdir -p /etc/systemd/system.conf.d; printf '[Manager]\\nDefaultDeviceTimeoutSec=45\\n' >/etc/systemd/system.conf.d/soon.conf");
+    let device = format!("$(systemd-escape --path /dev/disk/by-id/virtio-{}).device", volumes.etcd.short_id());
+    guest.write(&format!("/etc/systemd/system/{device}.d/soon.conf"), "[Unit]\nJobRunningTimeoutSec=5");
     guest.shut_down();
     guest.disks.retain(|disk| disk.name != volumes.etcd.name);
     guest.power_on();
@@ -190,7 +193,12 @@ fn installing_again_takes_over(guest: &mut Guest, volumes: &Volumes, install: &s
 }
 
 fn a_bare_binary_works_with_a_read_only_usr(guest: &mut Guest, volumes: &Volumes) {
-    guest.sh("echo '/usr /usr none bind,ro' >>/etc/fstab; mount /usr");
+    guest.write(
+        "/etc/systemd/system/read-only-usr.service",
+        "[Unit]\nDefaultDependencies=no\nBefore=systemd-udevd.service sysinit.target\n[Install]\nWantedBy=sysinit.target
+         [Service]\nType=oneshot\nExecStart=/bin/mount --bind --read-only /usr /usr",
+    );
+    guest.sh("systemctl enable --now read-only-usr");
     installing_again_takes_over(guest, volumes, "/host/novanode install | grep /opt/bin/novanode");
     guest.try_sh("/opt/bin/novanode install").exits(0).says("nothing changed");
     guest.reboot();
