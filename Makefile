@@ -1,7 +1,7 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: build packages demo test check lint quick-test cloud-conf-test doctor-test guest-test
+.PHONY: build packages demo test check lint quick-test cloud-conf-test doctor-test examples-test guest-test
 
 # With an explicit target, the flag reaches the program and not the build scripts.
 TARGET := $(shell uname -m)-unknown-linux-gnu
@@ -22,7 +22,7 @@ packages: build
 demo: build
 	demo/run.sh dist/novanode
 
-test: check demo cloud-conf-test doctor-test guest-test
+test: check demo cloud-conf-test doctor-test examples-test guest-test
 
 check: lint quick-test
 
@@ -30,7 +30,7 @@ lint:
 	scripts/install-packages.sh check
 	cargo clippy --version && cargo fmt --version || rustup component add clippy rustfmt
 	cargo fmt --check
-	cargo clippy --locked --all-targets --test cloud_conf --test doctor --test guest -- -D warnings
+	cargo clippy --locked --all-targets --test cloud_conf --test doctor --test examples --test guest -- -D warnings
 	shellcheck --external-sources $(SHELL_SCRIPTS)
 
 quick-test:
@@ -42,6 +42,9 @@ cloud-conf-test:
 
 doctor-test:
 	tests/doctor/run.sh
+
+examples-test:
+	tests/examples/run.sh
 
 # GUEST=name runs only the tests whose names hold that text.
 guest-test: packages

@@ -1,20 +1,22 @@
 #cloud-config
-# A kubeadm worker, for an image that already has containerd, the kubelet and kubeadm.
-# Replace the four words in capitals.
+# A kubeadm worker, for a Debian or Ubuntu image with curl, containerd, the kubelet and kubeadm.
+# Fill in the five placeholders; docs/examples.md says how.
 write_files:
   - path: /etc/novanode/config.yaml
     content: |
-      region: RegionOne
+      region: RegionOne  # yours, for cloud.conf
+  # Optional: flags of your own are kept beside novanode's.
   - path: /etc/default/kubelet
     content: |
       KUBELET_EXTRA_ARGS=--node-labels=example.com/pool=workers
 runcmd:
   # runcmd would otherwise carry on after a failure, and join without a provider ID.
   - set -e
-  - curl --fail --silent --show-error --location --retry 5 --output /run/novanode.deb PACKAGE_URL
+  - curl -fsSL --retry 8 --retry-connrefused -o /run/novanode.deb '${PACKAGE_URL}'
+  - echo '${PACKAGE_SHA256}  /run/novanode.deb' | sha256sum --check
   - dpkg --install /run/novanode.deb
-  # What boot cannot finish now goes on in the background. The target waits for the identity and every volume.
+  # runcmd runs only once, so wait here for what boot could not finish, however long that takes.
   - novanode boot || true
   - systemctl start novanode-ready.target
   - systemctl enable kubelet
-  - kubeadm join API_SERVER --token JOIN_TOKEN --discovery-token-ca-cert-hash CA_HASH
+  - kubeadm join '${API_SERVER}' --token '${JOIN_TOKEN}' --discovery-token-ca-cert-hash '${CA_HASH}'

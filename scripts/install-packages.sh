@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the Debian or Ubuntu packages that a make target needs. None of them starts a service.
-# Usage: install-packages.sh build|check|cloud-conf|guest
+# Usage: install-packages.sh build|check|cloud-conf|examples|guest
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 . "$(dirname "$0")/common.sh"
@@ -10,9 +10,11 @@ case ${1:-} in
   build) ;;
   check) wanted+=(dosfstools e2fsprogs fdisk genisoimage libudev-dev mtools shellcheck) ;;
   cloud-conf) wanted+=(ca-certificates curl golang-go golang-gopkg-gcfg.v1-dev iproute2 libudev-dev python3-venv) ;;
+  examples) wanted+=(gettext-base iproute2 libudev-dev python3-{configobj,jinja2,jsonpatch,jsonschema,netifaces,oauthlib}
+    python3-{requests,serial,venv,yaml} systemd) ;;
   guest) wanted+=(ca-certificates curl debian-archive-keyring dosfstools e2fsprogs fdisk genisoimage iproute2 libudev-dev mtools
     mmdebstrap qemu-system-x86) ;;
-  *) fail "usage: $0 build|check|cloud-conf|guest" ;;
+  *) fail "usage: $0 build|check|cloud-conf|examples|guest" ;;
 esac
 
 if ! command -v apt-get >/dev/null; then

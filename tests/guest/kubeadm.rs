@@ -19,19 +19,14 @@ impl Cloud {
     fn start(guest: &Guest) -> Self {
         let mut cluster = Cluster::start(&guest.network, &guest.dir.join("cluster"));
         cluster.accept_joins();
-        let deb = std::fs::read(guest.dir.join("share/novanode.deb")).unwrap();
-        let answer = [format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n", deb.len()).into_bytes(), deb].concat();
-        let packages = Server::at((HOST, 0), move |_| Reply::Raw(answer.clone()));
         let hash =
             "openssl x509 -pubkey -noout -in pki/ca.crt | openssl pkey -pubin -outform der | sha256sum | cut -c1-64";
-        let user_data = include_str!("../../cloud-init/kubeadm-worker.yaml")
-            .replace("PACKAGE_URL", &packages.url())
-            .replace("API_SERVER", &format!("{HOST}:6443"))
-            .replace("JOIN_TOKEN", TOKEN)
-            .replace(
-                "CA_HASH",
-                &format!("sha256:{}", run(tool("sh").current_dir(&cluster.dir).args(["-c", hash])).trim()),
-            );
+        let hash = run(tool("sh").current_dir(&cluster.dir).args(["-c", hash]));
+        let (user_data, packages) = with_package(guest, include_str!("../../cloud-init/kubeadm-worker.yaml"));
+        let user_data = user_data
+            .replace("${API_SERVER}", &format!("{HOST}:6443"))
+            .replace("${JOIN_TOKEN}", TOKEN)
+            .replace("${CA_HASH}", &format!("sha256:{}", hash.trim()));
         Self { cluster, user_data, _packages: packages }
     }
 
@@ -65,6 +60,16 @@ impl Cloud {
             .find_map(|line| line.trim().strip_prefix("- ").filter(|line| line.starts_with("kubeadm join")))
             .unwrap()
     }
+}
+
+/// Serves the deb, and fills in where an example gets it.
+pub fn with_package(guest: &Guest, example: &str) -> (String, Server) {
+    let file = guest.dir.join("share/novanode.deb");
+    let deb = std::fs::read(&file).unwrap();
+    let answer = [format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n", deb.len()).into_bytes(), deb].concat();
+    let server = Server::at((HOST, 0), move |_| Reply::Raw(answer.clone()));
+    let checksum = run(tool("sha256sum").arg(file));
+    (example.replace("${PACKAGE_URL}", &server.url()).replace("${PACKAGE_SHA256}", &checksum[..64]), server)
 }
 
 fn kubeadm_node(name: &'static str) -> (Guest, Cloud) {

@@ -6,6 +6,7 @@ mod harness;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod control_plane;
 mod corpus;
 mod gates;
 mod interruptions;

@@ -1,0 +1,8 @@
+//! The examples, held against the programs that read them. `make examples-test` sets those up.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod example;
+mod templates;
+mod user_data;
