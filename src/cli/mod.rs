@@ -3,8 +3,12 @@
 mod args;
 mod boot;
 mod cloud_config;
+mod completions;
 mod doctor;
 mod identity;
+mod install;
+#[cfg(test)]
+mod manual;
 mod output;
 mod udev;
 mod volume;
@@ -14,10 +18,11 @@ use crate::duration::Reminder;
 use crate::exit::{Exit, stop};
 use crate::gate;
 use crate::host::Host;
+use crate::install::Form;
 use crate::plan::ACTIVE;
 use anyhow::Result;
-use args::{Cli, Command, ConfigCommand, GateCommand};
-use clap::{CommandFactory, Parser};
+use args::{Cli, Command, ConfigCommand, GateCommand, PackageCommand};
+use clap::Parser;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -76,11 +81,11 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Gate(GateCommand::Check { unit }) => gate::pass(&context.host, &unit),
         Command::Gate(GateCommand::Stopped { unit }) => gate::note_stop(&context.host, &unit),
         Command::Gate(GateCommand::Wait) => wait_until_ready(&context.host),
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "novanode", &mut script);
-            output::print(&String::from_utf8_lossy(&script))
-        }
+        Command::Install => install::install(&context, Form::Bare),
+        Command::Uninstall { purge } => install::uninstall(&context, Form::Bare, purge),
+        Command::Package(PackageCommand::Installed) => install::install(&context, Form::Package),
+        Command::Package(PackageCommand::Removing) => install::uninstall(&context, Form::Package, false),
+        Command::Completions { shell } => output::print(&completions::script(shell)),
     }?;
     Ok(ExitCode::SUCCESS)
 }

@@ -3,10 +3,6 @@
 #[path = "../support/mod.rs"]
 mod support;
 
-mod disks;
-mod node;
-mod units;
-
 mod boot;
 mod clones;
 mod cloud_conf_file;
@@ -15,11 +11,13 @@ mod config_forms;
 mod drive_damage;
 mod drives;
 mod firmware;
+mod install;
 mod kubeadm;
 mod links;
 mod metadata_service;
 mod other_installers;
 mod plan;
 mod tags;
+mod uninstall;
 mod volume_decisions;
 mod volume_lookup;

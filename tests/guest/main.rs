@@ -13,5 +13,6 @@ mod interruptions;
 mod kubeadm;
 mod links;
 mod mounts;
+mod packages;
 mod services;
 mod tags;

@@ -2,17 +2,25 @@
 #![allow(dead_code, reason = "each test program uses its own part")]
 
 pub mod cluster;
+pub mod disks;
 pub mod drives;
 pub mod http;
 pub mod network;
+pub mod node;
 pub mod process;
 pub mod root;
+pub mod units;
 
 use serde_json::{Value, json};
 use std::time::{Duration, Instant};
 
 pub const INSTANCE: &str = "8a6f1c3e-52b7-4d09-b1e4-7c9d0f2a6b35";
 pub const OTHER_INSTANCE: &str = "d41b7e90-0c3a-4f5e-8a27-61f3b9c4e8d2";
+
+/// The program under test: the one that cargo built, unless `make cross-test` names another.
+pub fn program() -> String {
+    std::env::var("NOVANODE_PROGRAM").unwrap_or_else(|_| env!("CARGO_BIN_EXE_novanode").into())
+}
 
 /// A volume ID. Those of two numbers differ within their first 20 characters.
 pub fn volume_id(number: u32) -> String {
