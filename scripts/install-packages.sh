@@ -15,8 +15,8 @@ case ${1:-} in
   download) wanted=(ca-certificates curl) ;;
   check) wanted+=(dosfstools e2fsprogs fdisk genisoimage libudev-dev mtools shellcheck) ;;
   cloud-conf) wanted+=(ca-certificates curl golang-go golang-gopkg-gcfg.v1-dev iproute2 libudev-dev python3-venv) ;;
-  examples) wanted+=(gettext-base iproute2 libudev-dev python3-{configobj,jinja2,jsonpatch,jsonschema,netifaces,oauthlib}
-    python3-{requests,serial,venv,yaml} systemd) ;;
+  examples) wanted+=(ca-certificates curl gettext-base iproute2 libudev-dev python3-{configobj,jinja2,jsonpatch,jsonschema}
+    python3-{netifaces,oauthlib,requests,serial,venv,yaml}) ;;
   guest) wanted+=(ca-certificates curl debian-archive-keyring dosfstools e2fsprogs fdisk genisoimage iproute2 libudev-dev mtools
     mmdebstrap qemu-system-x86) ;;
   *) fail "$0 has no set of packages called \"${1:-}\"" ;;

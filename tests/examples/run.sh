@@ -6,6 +6,8 @@ cd "$(dirname "$0")/../.."
 # shellcheck source=scripts/common.sh
 . scripts/common.sh
 
+tofu_version=1.11.5
+project=$PWD
 tools=tests/examples/tools
 built=$cache/examples
 venv=$built/venv
@@ -13,27 +15,33 @@ scripts/install-packages.sh examples
 mkdir -p "$built"
 
 # Unpacked and not installed, which would have it configure this machine at the next boot.
-unpack_cloud_init() (
-  cd "$1"
+unpack_cloud_init() {
   apt-get download -qq cloud-init || { as_root apt-get update -qq && apt-get download -qq cloud-init; }
   # Newer releases have moved the program there.
   if apt-cache show cloud-init-base >/dev/null 2>&1; then apt-get download -qq cloud-init-base; fi
   for package in *.deb; do dpkg --extract "$package" .; done
-)
+}
 
-# Leaves bin/tofu, and the OpenStack provider in providers/, where OpenTofu finds it without a network.
+opentofu_from_conda_forge() {
+  local providers=providers/registry.opentofu.org/terraform-provider-openstack
+  command -v micromamba >/dev/null &&
+    micromamba create --yes --quiet --prefix "$PWD/conda" --override-channels --channel conda-forge \
+      "opentofu=$tofu_version" terraform-provider-openstack &&
+    mkdir -p "$providers" && mv conda/plugins/*/*/openstack "$providers" && mv conda/bin/tofu . && rm -rf conda
+}
+
+opentofu_from_releases() {
+  local url=https://github.com/opentofu/opentofu/releases/download/v$tofu_version archive
+  archive=tofu_${tofu_version}_linux_$(dpkg --print-architecture).tar.gz
+  curl --fail --silent --show-error --location --retry 3 --remote-name-all "$url/$archive" "$url/tofu_${tofu_version}_SHA256SUMS"
+  sha256sum --check --quiet --ignore-missing "tofu_${tofu_version}_SHA256SUMS"
+  tar --extract --no-same-owner --file "$archive" tofu
+  ./tofu -chdir="$project/docs/examples" providers mirror "$PWD/providers"
+}
+
+# Leaves tofu, and the OpenStack provider in providers/, where it is found without a network.
 fetch_opentofu() {
-  local providers=$1/providers/registry.opentofu.org/terraform-provider-openstack
-  mkdir -p "$providers" "$1/bin"
-  if command -v micromamba >/dev/null && micromamba create --yes --quiet --prefix "$1/conda" --override-channels \
-    --channel conda-forge opentofu=1.11 terraform-provider-openstack; then
-    mv "$1/conda/bin/tofu" "$1/bin"
-    mv "$1"/conda/plugins/*/*/openstack "$providers"
-    rm -rf "$1/conda"
-  else
-    cp "$(command -v tofu)" "$1/bin" || fail "this test needs micromamba or OpenTofu's tofu, 1.8 or later"
-    tofu -chdir=docs/examples providers mirror "$1/providers"
-  fi
+  opentofu_from_conda_forge || opentofu_from_releases
 }
 
 # Under another name until it is whole, so that an interrupted download does not look complete.
@@ -41,13 +49,13 @@ provide() {
   [ ! -d "$built/$1" ] || return 0
   rm -rf "$built/partial"
   mkdir "$built/partial"
-  "$2" "$built/partial"
+  (cd "$built/partial" && "$2")
   mv "$built/partial" "$built/$1"
 }
 
 provide cloud-init unpack_cloud_init
 provide opentofu fetch_opentofu
-"$built/opentofu/bin/tofu" fmt -check -diff docs/examples "$tools"
+"$built/opentofu/tofu" fmt -check -diff docs/examples "$tools"
 
 if ! cmp --silent "$tools/requirements.txt" "$venv/requirements.txt"; then
   /usr/bin/python3 -m venv --clear "$venv"

@@ -11,11 +11,12 @@ const ETCD_IS_NOT_EMPTY: &str = "[ERROR DirAvailable--var-lib-etcd]";
 
 /// Its k3s only notes what it finds when it starts.
 const K3S_INSTALLER: &str = r#"set -e
-cat >/etc/systemd/system/k3s.service <<END
-[Service]
-Type=oneshot
-ExecStart=/bin/sh -c 'for path in /var/lib/rancher /var/lib/kubelet /var/log/pods; do findmnt -no SOURCE \$\$path; done >/run/k3s-saw' $1
+cat >/usr/local/bin/k3s <<'END'
+#!/bin/sh
+for path in /var/lib/rancher /var/lib/kubelet /var/log/pods; do findmnt -no SOURCE $path; done >/run/k3s-saw
 END
+chmod +x /usr/local/bin/k3s
+printf '[Service]\nType=oneshot\nExecStart=/usr/local/bin/k3s %s\n' "$1" >/etc/systemd/system/k3s.service
 systemctl daemon-reload
 systemctl restart k3s
 "#;
@@ -36,6 +37,7 @@ fn from_the_examples() {
         a_running_containerd_moves_to_a_volume,
         a_volume_in_fstab_is_adopted_while_in_use,
         k3s_starts_on_its_late_volume,
+        butanes_units_gate_the_kubelet_on_their_first_boot,
     );
 }
 
@@ -152,4 +154,39 @@ END
     assert_eq!(guest.sh("cat /run/k3s-saw"), format!("{device}[/rancher]\n{device}[/kubelet]\n{device}[/pod-logs]"));
     let drop_in = guest.try_sh("cat /etc/rancher/k3s/config.yaml.d/zzz-novanode.yaml");
     drop_in.says(&format!("provider-id=openstack:///{INSTANCE}")).says("cloud-provider=external");
+}
+
+/// On Debian, with the files placed by hand where Ignition would place them.
+fn butanes_units_gate_the_kubelet_on_their_first_boot(guest: &mut Guest) {
+    let etcd = Disk::volume(guest, 5, Bus::Virtio);
+    guest.write("/run/butane", &include_str!("../../docs/examples/butane.yaml").replace("${VOLUME_ID}", &etcd.id));
+    guest.sh("install -D /usr/bin/novanode /opt/bin/novanode; dpkg --purge novanode; rm -rf /etc/novanode /etc/rancher
+python3 - <<END
+import yaml
+from cloudinit import util
+butane = yaml.safe_load(open('/run/butane'))
+for file in butane['storage']['files']:
+    if 'inline' in file['contents']:
+        util.write_file(file['path'], file['contents']['inline'], file['mode'])
+for unit in butane['systemd']['units']:
+    util.write_file('/etc/systemd/system/' + unit['name'], unit['contents'])
+END
+systemctl enable --no-reload install-novanode kubeadm-init");
+    guest.shut_down();
+    etcd.write_at(0, b"somebody's data");
+    (guest.disks, guest.cloud_init) = (vec![etcd.clone()], false);
+    guest.power_on();
+    guest.await_log("kubelet", "holding kubelet.service");
+    let journal = guest.sh("journalctl --boot");
+    for text in ["Started kubelet", "Starting kubeadm-init", "ordering cycle"] {
+        assert!(!journal.contains(text), "{text}");
+    }
+
+    guest.detach(&etcd);
+    etcd.write_at(0, &[0; 512]);
+    let device = guest.plug(&etcd);
+    guest.until("systemctl is-failed kubeadm-init");
+    guest.await_log("kubeadm-init", "[ERROR NumCPU]");
+    assert!(!guest.sh("journalctl --boot --unit=kubeadm-init").contains(ETCD_IS_NOT_EMPTY));
+    assert_eq!(guest.source_of("/var/lib/etcd"), device);
 }
