@@ -15,4 +15,5 @@ mod links;
 mod mounts;
 mod packages;
 mod services;
+mod soak;
 mod tags;
