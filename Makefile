@@ -71,9 +71,6 @@ guest-test: packages
 soak: packages
 	NOVANODE_CYCLES=1000 NOVANODE_CUTS=100 tests/guest/run.sh soak::
 
-examples-test:
-	tests/examples/run.sh
-
 # ONLY=name runs only the benchmarks whose names hold that text.
 bench: packages
 	benches/run.sh $(ONLY)
