@@ -2,7 +2,7 @@ SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
 .PHONY: build cross-build packages cross-packages release publish docs demo
-.PHONY: test check lint quick-test cloud-conf-test doctor-test package-test cross-test guest-test soak bench fuzz
+.PHONY: test check lint quick-test cloud-conf-test doctor-test examples-test package-test cross-test guest-test soak bench fuzz
 
 SHELL_SCRIPTS = $(shell grep -rlE '^\#!.*sh$$|^\# shellcheck shell' .ci benches demo fuzz packaging scripts tests)
 
@@ -32,7 +32,7 @@ docs:
 demo: build
 	demo/run.sh dist/novanode
 
-test: check demo cloud-conf-test doctor-test package-test cross-test guest-test
+test: check demo cloud-conf-test doctor-test examples-test package-test cross-test guest-test
 
 check: lint quick-test
 
@@ -40,7 +40,7 @@ lint:
 	scripts/install-packages.sh check
 	cargo clippy --version && cargo fmt --version || rustup component add clippy rustfmt
 	cargo fmt --check
-	cargo clippy --locked --all-targets --test cloud_conf --test doctor --test guest -- -D warnings
+	cargo clippy --locked --all-targets --test cloud_conf --test doctor --test examples --test guest -- -D warnings
 	cargo clippy --locked --features fuzzing --example fuzz -- -D warnings
 	shellcheck --external-sources $(SHELL_SCRIPTS)
 	actionlint=$$(scripts/find-actionlint.sh) && "$$actionlint" .github/workflows/*.yml
@@ -54,6 +54,9 @@ cloud-conf-test:
 
 doctor-test:
 	tests/doctor/run.sh
+
+examples-test:
+	tests/examples/run.sh
 
 # ONLY=name runs that one script of tests/packages.
 package-test: release
