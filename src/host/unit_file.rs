@@ -146,6 +146,17 @@ impl Service {
     }
 }
 
+/// The words of the script in `sh -c SCRIPT`, and any other command as it is.
+pub fn without_shell(command: Vec<String>) -> Vec<String> {
+    let is_shell = |path: &str| ["sh", "bash", "dash"].iter().any(|shell| Path::new(path).ends_with(shell));
+    match &command[..] {
+        [shell, .., option, script] if is_shell(shell) && option.starts_with('-') && option.ends_with('c') => {
+            split_words(script, Escapes::Literal)
+        }
+        _ => command,
+    }
+}
+
 /// Fills in the specifiers for the unit's own name. k3s and RKE2 read `/etc/default/%N`.
 fn with_names(path: &str, unit: &str) -> String {
     let name = unit.trim_end_matches(".service");

@@ -7,7 +7,7 @@ use super::{Proposal, Wanted, gated_units};
 use crate::config::{Config, Flavor};
 use crate::host::Host;
 use crate::host::file_set::FileSet;
-use crate::host::unit_file::{Environment, Service};
+use crate::host::unit_file::{Environment, Service, without_shell};
 use crate::yaml::{self, Node};
 use anyhow::Result;
 use std::path::{Path, PathBuf};
@@ -25,7 +25,7 @@ struct Launch {
 impl Launch {
     fn read(host: &Host, flavor: Flavor, service: &Service) -> Result<Self> {
         let environment = service.environment_with(host, "", "")?;
-        let flags = Flags(service.command(&environment));
+        let flags = Flags(without_shell(service.command(&environment)));
         let from_environment =
             environment.get(&format!("{flavor}_CONFIG_FILE").to_uppercase()).filter(|file| !file.is_empty());
         let named = from_environment.map(String::as_str).or(flags.get("config")).or(flags.get("c"));

@@ -52,6 +52,21 @@ pub fn bind(source: &Path, target: &Path) -> Result<()> {
     set_propagation(target, MsFlags::MS_SHARED)
 }
 
+/// Shows `look` the directory that the mount at `target` covers, through a bind of its parent alone.
+/// Callers hold the lock on our files.
+pub fn under_mount<T>(target: &Path, look: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
+    let window = Path::new("/run/novanode/uncovered");
+    let (parent, name) = target.parent().zip(target.file_name()).context("nothing is under /")?;
+    // A run that was killed may have left it.
+    let _ = detach(window);
+    create_dirs(window)?;
+    bind(parent, window)?;
+    let seen = look(&window.join(name));
+    detach(window)?;
+    fs_err::remove_dir(window)?;
+    seen
+}
+
 pub fn set_propagation(target: &Path, kind: MsFlags) -> Result<()> {
     nix::mount::mount(None::<&str>, target, None::<&str>, kind, None::<&str>)
         .with_context(|| format!("cannot set the propagation of {}", target.display()))

@@ -5,7 +5,7 @@ use super::{Target, kernel};
 use crate::config::Volumes;
 use crate::host::mounts::Mounts;
 use crate::host::state::StateFile;
-use crate::host::write::{Writer, create_dirs};
+use crate::host::write::Writer;
 use crate::host::{Host, unless_missing};
 use anyhow::{Context, Result};
 use nix::errno::Errno;
@@ -16,7 +16,6 @@ use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
 const FILE: StateFile<Protected> = StateFile::new("/var/lib/novanode/mount-points.json");
-const WINDOW: &str = "/run/novanode/uncovered";
 const FS_IMMUTABLE_FL: c_int = 0x10;
 
 // The request numbers say `long`, but the kernel moves an `int`.
@@ -93,15 +92,8 @@ pub fn lift(writer: &mut Writer, path: &Path) -> Result<bool> {
     let Some(mut protected) = FILE.load_or_warn(host).filter(|protected| protected.paths.contains(path)) else {
         return Ok(false);
     };
-    let lifted = match (path.parent().zip(path.file_name()), Mounts::read(host)?.at(path)) {
-        // A bind of the parent alone shows the directory that the mount covers.
-        (Some((parent, name)), Some(_)) if host.is_live() => {
-            let window = Path::new(WINDOW);
-            create_dirs(window)?;
-            kernel::bind(parent, window)?;
-            let lifted = set_immutable(host, &window.join(name), false);
-            kernel::unmount(window).and_then(|()| Ok(fs_err::remove_dir(window)?)).and(lifted)
-        }
+    let lifted = match Mounts::read(host)?.at(path) {
+        Some(_) if host.is_live() => kernel::under_mount(path, |covered| set_immutable(host, covered, false)),
         _ => set_immutable(host, path, false),
     };
     let lacks_the_flag =

@@ -78,6 +78,17 @@ fn chmod(node: &Root, mode: &str, dirs: &[&str]) {
     run(Command::new("chmod").args(["-R", mode]).args(dirs.iter().map(|dir| node.path(dir))));
 }
 
+#[test]
+fn a_closed_pipe_leaves_no_volume_mounted_and_undeclared() {
+    let node = Root::instance();
+    node.virtio("vdb", &volume_id(1));
+    let line =
+        format!("volume mount {} /srv/data --format if-blank --persist --config-drive {}", volume_id(1), node.drive());
+    let mut command = node.command(&line.split(' ').collect::<Vec<_>>());
+    survives(&node, command.stdout(closed_pipe())).exits(1).says("Broken pipe");
+    node.gate(KUBELET).exits(3).says("volume data");
+}
+
 /// Each command either ends as it would have, or names the file.
 fn with_each_state_file(damage: fn(&str) -> String, is_kept: bool) {
     let (healthy, sample) = (statuses_when_all_is_well(), node());

@@ -152,3 +152,16 @@ fn a_change_of_flavor_leaves_no_old_id_behind() {
         assert_eq!(found.map(|(path, _)| path).collect::<Vec<_>>(), expected, "{kubelet}");
     }
 }
+
+#[test]
+fn a_shells_own_option_is_not_taken_for_that_of_k3s() {
+    let commands = [
+        ("/bin/sh -c 'exec k3s server'", K3S_CONFIG),
+        ("/usr/bin/bash -e -xc 'exec k3s server -c /srv/k3s.yaml'", "/srv/k3s.yaml"),
+    ];
+    for (command, config) in commands {
+        let node = Root::instance();
+        node.install_unit(K3S, command).boot("").exits(0);
+        assert_eq!(node.last_drop_in(config), appended(INSTANCE));
+    }
+}

@@ -114,8 +114,8 @@ fn a_volume_in_fstab_is_adopted_while_in_use(guest: &mut Guest) {
     guest.try_sh("novanode volume list").exits(0).says("/srv/db");
     let config = format!("volumes: {{db: {{id: {}, mount: /srv/db, required-by: [db], options: [noatime]", disk.id);
     guest.write("/etc/novanode/config.yaml.d/db.yaml", &format!("{config}}}}}"));
-    guest.sh("novanode boot --dry-run; novanode boot; test -e /etc/systemd/system/db.service.d/zz-novanode.conf");
-    assert_eq!(guest.sh("unshare --mount sh -c 'umount --lazy /srv/db && ls -A /srv/db'"), "stale");
+    let adopt = "novanode boot --dry-run; novanode boot; test -e /etc/systemd/system/db.service.d/zz-novanode.conf";
+    guest.try_sh(adopt).exits(0).says("files such as stale are hidden under the mount at /srv/db");
     guest.sh("sed -i /LABEL=db/d /etc/fstab; systemctl daemon-reload");
     assert_eq!(in_use(guest), before);
 

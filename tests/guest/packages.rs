@@ -210,7 +210,7 @@ fn a_bare_binary_works_with_a_read_only_usr(guest: &mut Guest, volumes: &Volumes
     // An attach goes through the rules and the event unit.
     guest.sh("/opt/bin/novanode volume unmount logs");
     let late = Disk { bus: Bus::Virtio, ..volumes.logs.clone() };
-    guest.sh(&format!("echo 1 >/sys/block/$(basename $(/opt/bin/novanode volume path logs))/device/delete"));
+    guest.sh("echo 1 >/sys/block/$(basename $(/opt/bin/novanode volume path logs))/device/delete");
     guest.disks.retain(|disk| disk.name != late.name);
     guest.attach(&Disk { name: "late".into(), ..late });
     guest.await_mount("/srv/logs");

@@ -93,7 +93,7 @@ fn at(context: &Context, options: &Mount, subject: &Subject, dir: PathBuf) -> Re
         own_name.or(Some(last_part).filter(is_good_name)).unwrap_or_else(|| format!("volume-{:.40}", subject.name));
     config::declare(&mut others, &name, volume.clone()).map_err(|error| Exit::BadInput.because(error))?;
     if !options.persist {
-        once(context, options, subject, &subject.name, &volume, false)?;
+        report(&once(context, options, subject, &subject.name, &volume, false)?)?;
         log::warn!("this mount ends at the next reboot, and no service waits for it; --persist keeps it");
         return Ok(ExitCode::SUCCESS);
     }
@@ -107,18 +107,22 @@ fn at(context: &Context, options: &Mount, subject: &Subject, dir: PathBuf) -> Re
         stop!(BadInput, "{drop_in} exists already; declare the volume there");
     }
     // Declared only once it is mounted, so that a refused disk does not go on to hold the kubelet.
-    once(context, options, subject, &name, &volume, true)?;
+    let mounted = once(context, options, subject, &name, &volume, true)?;
     let (lock, mut writer) = Writer::locked(&context.host, options.dry_run)?;
     writer.write(&drop_in, declaration(subject, &name, &volume, options).as_str())?;
     drop(lock);
+    // A closed pipe must not leave it mounted and without its gates.
+    let reported = report(&mounted);
     if options.dry_run {
+        reported?;
         crate::cli::output::print(&writer.changes.into_iter().filter_map(|change| change.diff).collect::<String>())?;
         return Ok(ExitCode::SUCCESS);
     }
     log::info!("declared it as volume {name} in {drop_in}");
     let defaults = Boot::default();
     let run = crate::boot::Run { overrides: options.named.sources.overrides(), ..boot::run(context, &defaults) };
-    boot::present(context, &defaults, &run.all()?)
+    let status = boot::present(context, &defaults, &run.all()?);
+    reported.and(status)
 }
 
 fn once(
@@ -128,12 +132,12 @@ fn once(
     name: &str,
     volume: &Volume,
     is_declared: bool,
-) -> Result<()> {
+) -> Result<volume::Done> {
     let (host, dry_run) = (&context.host, options.dry_run);
     let attached = subject.locate(if dry_run { Wait::NONE } else { options.wait.unwrap_or(volume.wait) })?;
     let _lock = (!dry_run).then(|| volume::lock(host, name)).transpose()?;
     let volume = &volume.with_policy(options.policy.filesystem, options.policy.format);
-    report(&Job { host, name, volume, attached: &attached, dry_run, is_declared, accept_new: false }.run()?)
+    Job { host, name, volume, attached: &attached, dry_run, is_declared, accept_new: false }.run()
 }
 
 fn declaration(subject: &Subject, name: &str, volume: &Volume, options: &Mount) -> String {

@@ -8,12 +8,14 @@ use super::decide::Refusal;
 use super::device::{Device, block_of};
 use super::ledger::Ledger;
 use super::marker::{self, Marker};
+use super::mount_point::Survey;
 use super::observe::csi_owner;
 use super::{Done, Target, kernel, staging_dir};
-use crate::config::{Filesystem, Selector, Tag, Volume};
+use crate::config::{ExistingData, Filesystem, Selector, Tag, Volume};
 use crate::exit::{Exit, stop};
 use crate::host::Host;
 use crate::host::mounts::{Mount, Mounts};
+use crate::host::write::Writer;
 use crate::names::Attached;
 use crate::probe::Superblock;
 use crate::text::{joined, printable};
@@ -52,6 +54,10 @@ impl Job<'_> {
             let mut done = Done::saying(format!("{place} is mounted"));
             if self.acts() {
                 self.record(&mut done);
+                for target in present.iter().filter(|_| self.is_declared) {
+                    done.warnings
+                        .extend(self.hidden_files(&target.path).unwrap_or_else(|error| Some(format!("{error:#}"))));
+                }
                 let erased = mounted.map(|filesystem| self.erase_stale_marker(filesystem));
                 done.warnings.extend(erased.and_then(Result::err).map(|error| format!("{error:#}")));
                 self.release_staging(false)?;
@@ -99,6 +105,24 @@ impl Job<'_> {
 
     fn declared_targets(&self) -> Vec<Target<'_>> {
         if self.is_declared { Target::all(self.host, self.volume) } else { Vec::new() }
+    }
+
+    /// Under a mount that someone else made. They would be a refusal at the next boot, with nobody there to see it.
+    fn hidden_files(&self, path: &Path) -> Result<Option<String>> {
+        if self.volume.existing_data != ExistingData::Refuse {
+            return Ok(None);
+        }
+        let (_lock, mounts) = (Writer::locked(self.host, false)?, Mounts::parse(b""));
+        let survey = kernel::under_mount(path, |covered| Survey::take(self.host, covered, &mounts, false))?;
+        Ok(survey.data.map(|file| {
+            format!(
+                "files such as {} are hidden under the mount at {}, and novanode would refuse to mount over them itself\n\
+                 before the next reboot, set `existing-data: hide` for volume {}, which moves them aside then",
+                printable(&file.to_string_lossy()),
+                path.display(),
+                self.name
+            )
+        }))
     }
 
     /// Someone mounted it after our run was killed, so it is in use now, and the marker must not outlive that.
