@@ -148,3 +148,14 @@ fn what_was_seen_and_asked_since_the_kernel_started_is_remembered() {
     node.nova(&format!("boot --metadata-url {}", service.url())).exits(0);
     assert!(node.read("/run/novanode/metadata-requests.json").contains(" 1.25,"));
 }
+
+#[test]
+fn what_install_placed_and_what_a_removal_left_are_known_again() {
+    let node = Root::new();
+    for state in ["installed", "removed"] {
+        run(Command::new("cp").arg("-r").arg(format!("{FIXTURES}/{state}/.")).arg(node.path("/")));
+    }
+    assert_eq!(node.names_below("/").len(), 4);
+    node.nova("uninstall --purge").exits(0).says("volume etcd");
+    assert!(node.names_below("/").is_empty());
+}
