@@ -10,11 +10,16 @@ mod disk;
 mod doctor;
 mod duration;
 mod exit;
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod gate;
 mod held;
 mod host;
 mod identity;
+mod install;
 mod kubelet;
+mod leftovers;
 mod names;
 mod plan;
 mod probe;

@@ -2,11 +2,13 @@
 
 mod credentials;
 mod file;
-mod gcfg;
+pub mod gcfg;
 pub mod keys;
 pub mod secret;
 mod sections;
 
+#[cfg(any(test, feature = "fuzzing"))]
+pub use credentials::fuzz;
 pub use credentials::{CredentialSource, Credentials};
 pub use file::{Outcome, other_region, update};
 
