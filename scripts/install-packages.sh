@@ -11,7 +11,7 @@ case ${1:-} in
   packages) wanted+=(jq lowdown rpm xz-utils) ;;
   cross) wanted+=(debian-archive-keyring mmdebstrap "gcc-$(other_architecture | tr _ -)-linux-gnu") ;;
   cross-test) wanted+=(qemu-user) ;;
-  package-test) wanted+=(busybox cpio fish git groff-base lintian man-db mandoc rpmlint strace zsh) ;;
+  package-test) wanted+=(cpio fish git groff-base iproute2 lintian man-db mandoc rpmlint strace zsh) ;;
   download) wanted=(ca-certificates curl) ;;
   check) wanted+=(dosfstools e2fsprogs fdisk genisoimage libudev-dev mtools shellcheck) ;;
   cloud-conf) wanted+=(ca-certificates curl golang-go golang-gopkg-gcfg.v1-dev iproute2 libudev-dev python3-venv) ;;

@@ -8,7 +8,8 @@ s/\n\.ft( C[RB]?)?\n/\n/g
 s/\n\.[LP]P\n([^\n]*)\n\.if n \\\n\.sp -1v\n\.if t \\\n\.sp -0\.25v\n\.IP "" 5n\n/\n.TP\n\1\n/g
 
 # A heading starts a paragraph by itself.
-s/\n\.(S[HS])[ \n]([^\n]*)\n(\.[LP]P\n)?/\n.\1 \2\n/g
+s/\n\.(S[HS])\n/\n.\1 /g
+s/(\n\.S[HS] [^\n]*)\n\.[LP]P/\1/g
 
 # Flags and paths must survive being copied: no typographic hyphens, no hyphenation and no spreading.
 :hyphens
