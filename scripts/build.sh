@@ -21,6 +21,7 @@ if [ -n "$sysroot" ]; then
   flags+=("-Clinker=$compiler" "-Clink-arg=--sysroot=$sysroot" "-Clink-arg=-B$libraries" "-Lnative=$libraries")
   export "CC_${target//-/_}=$compiler" "CFLAGS_${target//-/_}=--sysroot=$sysroot"
   export "BINDGEN_EXTRA_CLANG_ARGS_${target//-/_}=--sysroot=$sysroot"
+  export PKG_CONFIG_SYSROOT_DIR=$sysroot PKG_CONFIG_LIBDIR=$libraries/pkgconfig
 fi
 
 # With an explicit target, the flags reach the program and not the build scripts.
