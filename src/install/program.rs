@@ -1,6 +1,6 @@
 //! Where the binary itself lives.
 
-use crate::gate::drop_in::installed_program;
+use crate::gate::drop_in::{PACKAGED_PROGRAM, installed_program};
 use crate::host::write::Writer;
 use anyhow::{Context, Result};
 use nix::unistd::{AccessFlags, access, geteuid};
@@ -36,5 +36,7 @@ pub fn settle(writer: &mut Writer) -> Result<String> {
 }
 
 pub fn keep_for_purge(writer: &mut Writer) -> Result<&'static str> {
-    writer.copy_program(&std::env::current_exe()?, KEPT).map(|()| KEPT)
+    // A chroot may have no /proc to say what is running.
+    let running = std::env::current_exe().unwrap_or_else(|_| writer.host.path(PACKAGED_PROGRAM));
+    writer.copy_program(&running, KEPT).map(|()| KEPT)
 }
