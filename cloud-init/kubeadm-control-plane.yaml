@@ -16,7 +16,7 @@ runcmd:
   - set -e
   - curl -fsSL --retry 8 --retry-connrefused -o /run/novanode.deb '${PACKAGE_URL}'
   - echo '${PACKAGE_SHA256}  /run/novanode.deb' | sha256sum --check
-  - dpkg --install /run/novanode.deb
+  - apt-get install -y --no-install-recommends -o DPkg::Lock::Timeout=900 /run/novanode.deb
   # runcmd runs only once, so wait here for a volume that is late or refused, however long that takes.
   - novanode boot || true
   - systemctl start novanode-ready.target

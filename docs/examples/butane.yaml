@@ -29,6 +29,7 @@ systemd:
         Description=Install novanode and apply its config
         # These have no gates until boot has run. From then on, novanode's own units do the work.
         Before=containerd.service crio.service kubelet.service
+        ConditionFileIsExecutable=/opt/bin/novanode
         ConditionPathExists=!/var/lib/novanode/plan.json
 
         [Service]

@@ -48,7 +48,7 @@ spec:
       - set -e
       - curl -fsSL --retry 8 --retry-connrefused -o /run/novanode.deb '${PACKAGE_URL}'
       - echo '${PACKAGE_SHA256}  /run/novanode.deb' | sha256sum --check
-      - dpkg --install /run/novanode.deb
+      - apt-get install -y --no-install-recommends -o DPkg::Lock::Timeout=900 /run/novanode.deb
       - novanode boot || true
       - systemctl start novanode-ready.target
       - systemctl enable kubelet

@@ -41,7 +41,7 @@ pub fn arm(run: &Run, config: &Config) -> (Step, Config) {
                 && active.volumes.iter().all(|(other, kept)| other != name && kept.clash(volume).is_none());
             if is_dropped && is_one_off {
                 config::declare(&mut active.volumes, name, volume.clone())?;
-            } else if is_dropped {
+            } else if is_dropped && !leftovers::volumes(host)?.contains(name) {
                 done.warnings
                     .push(format!("volume {name} is no longer declared, so its services now start without it"));
             }
@@ -60,7 +60,7 @@ pub fn arm(run: &Run, config: &Config) -> (Step, Config) {
         if acts {
             guard_mount_points(writer, &active.volumes, &idle, &mut done);
         }
-        if Systemd::of(host).is_some() && Service::load(host, SERVICE)?.is_none() {
+        if Systemd::of(host).is_some() && !Service::is_installed(host, SERVICE) {
             done.warnings.push(format!(
                 "{SERVICE} is not installed, so after a reboot the kubelet is held until `novanode boot` runs"
             ));

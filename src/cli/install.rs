@@ -3,30 +3,37 @@
 use super::args::Boot;
 use super::{Context, boot, output};
 use crate::exit::stop;
+use crate::host::Host;
 use crate::install::{self, Form};
 use crate::volume::Done;
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 
 pub fn install(context: &Context, form: Form) -> Result<()> {
-    check(context, "installing")?;
-    let apply_config = || {
-        log::info!("taking over again from what was left at the removal");
-        boot::log_trouble(&boot::run(context, &Boot::default()).gates_only()?.steps);
-        Ok(())
-    };
-    present(context, form, &install::install(&context.host, form, apply_config)?)
+    run(context, form, "installing", |context| {
+        install::install(&context.host, form, || {
+            log::info!("taking over again from what was left at the removal");
+            boot::log_trouble(&boot::run(context, &Boot::default()).gates_only()?.steps);
+            Ok(())
+        })
+    })
 }
 
 pub fn uninstall(context: &Context, form: Form, purge: bool) -> Result<()> {
-    check(context, "uninstalling")?;
-    present(context, form, &install::uninstall(&context.host, form, purge)?)
+    run(context, form, "uninstalling", |context| install::uninstall(&context.host, form, purge))
 }
 
-fn check(context: &Context, what: &str) -> Result<()> {
+fn run(context: &Context, form: Form, what: &str, work: impl FnOnce(&Context) -> Result<Done>) -> Result<()> {
     if context.config_file.is_some() {
         stop!(BadInput, "--config has no meaning when {what}; the node follows /etc/novanode");
     }
-    context.require_root(what)
+    context.require_root(what)?;
+    if !context.host.is_chroot() {
+        return present(context, form, &work(context)?);
+    }
+    let run = nix::unistd::mkdtemp("/tmp/novanode-XXXXXX").context("cannot make a directory in /tmp")?;
+    let done = work(&Context { host: Host::image(run.clone()), config_file: None, quiet: context.quiet });
+    crate::host::unless_missing(fs_err::remove_dir_all(run))?;
+    present(context, form, &done?)
 }
 
 fn present(context: &Context, form: Form, done: &Done) -> Result<()> {

@@ -4,7 +4,7 @@ use super::SERVICE;
 use crate::config::{Config, Flavor};
 use crate::host::Host;
 use crate::host::systemd::{LOCAL_UNITS, Systemd, mount_unit};
-use crate::host::unit_file::{DROP_IN, Service};
+use crate::host::unit_file::{DROP_IN, Service, without_shell};
 use crate::host::write::Writer;
 use crate::kubelet;
 use crate::volume::{Target, dependents};
@@ -113,7 +113,8 @@ fn program(host: &Host) -> Result<String> {
 
 pub fn installed_program(host: &Host) -> Result<Option<String>> {
     let command = Service::load(host, SERVICE)?.map(|service| service.exec_start).unwrap_or_default();
-    Ok(command.into_iter().next().filter(|path| is_plain(path)))
+    // A drop-in may have put a wrapper in front.
+    Ok(without_shell(command).into_iter().find(|path| is_plain(path) && path.ends_with("/novanode")))
 }
 
 fn is_plain(path: &str) -> bool {

@@ -61,7 +61,7 @@ fn announce(host: &Host, systemd: &Systemd) -> Result<()> {
     let was_ready = host.exists(READY_FLAG);
     if update_readiness(host)?.is_none()
         && !was_ready
-        && crate::host::unit_file::Service::load(host, READY_TARGET)?.is_some()
+        && crate::host::unit_file::Service::is_installed(host, READY_TARGET)
     {
         systemd.start(READY_TARGET)?;
     }

@@ -20,6 +20,7 @@ use fs_err as fs;
 use fs_err::os::unix::fs::OpenOptionsExt;
 use std::ffi::OsString;
 use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 /// For files that people write or that hold our state. Real ones are a few KiB.
@@ -31,6 +32,8 @@ const MOST_SYMLINKS: u32 = 40;
 #[derive(Clone, Debug)]
 pub struct Host {
     root: Option<PathBuf>,
+    /// Stands in for /run.
+    run: Option<PathBuf>,
 }
 
 impl Host {
@@ -42,7 +45,17 @@ impl Host {
         if let Some(root) = root.as_ref().filter(|root| !root.is_dir()) {
             stop!(BadInput, "--root: {} is not a directory", root.display());
         }
-        Ok(Self { root })
+        Ok(Self { root, run: None })
+    }
+
+    /// A chroot from within, as a scratch root. Its /run may be that of the machine that builds the image.
+    pub fn image(run: PathBuf) -> Self {
+        Self { root: Some("/".into()), run: Some(run) }
+    }
+
+    pub fn is_chroot(&self) -> bool {
+        let inode = |path: &str| Path::new(path).metadata().map(|dir| (dir.dev(), dir.ino())).ok();
+        self.is_live() && inode("/proc/1/root").is_some_and(|inits| inode("/") != Some(inits))
     }
 
     /// False under `--root`, where nothing is mounted and systemd, udev and default addresses are left alone.
@@ -93,6 +106,9 @@ impl Host {
     }
 
     fn prefixed(&self, path: &Path) -> PathBuf {
+        if let Some((run, rest)) = self.run.as_ref().and_then(|run| Some((run, path.strip_prefix("/run").ok()?))) {
+            return run.join(rest);
+        }
         self.root.as_ref().map_or_else(|| path.to_owned(), |root| root.join(path.strip_prefix("/").unwrap_or(path)))
     }
 

@@ -2,7 +2,6 @@
 
 use super::{Host, command};
 use anyhow::Result;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 pub const LOCAL_UNITS: &str = "/etc/systemd/system";
@@ -29,10 +28,7 @@ impl UnitState {
 impl Systemd {
     /// None under `--root`, and in a chroot or container that systemd does not run.
     pub fn of(host: &Host) -> Option<Self> {
-        let inode = |path: &str| Path::new(path).metadata().map(|dir| (dir.dev(), dir.ino())).ok();
-        // An image build may have the builder's /run.
-        let is_chroot = || inode("/proc/1/root").is_some_and(|inits| inode("/") != Some(inits));
-        (host.is_live() && Path::new("/run/systemd/system").is_dir() && !is_chroot()).then_some(Self(()))
+        (host.is_live() && Path::new("/run/systemd/system").is_dir() && !host.is_chroot()).then_some(Self(()))
     }
 
     pub fn reload(&self) -> Result<()> {

@@ -42,10 +42,13 @@ pub struct Service {
 }
 
 impl Service {
+    pub fn is_installed(host: &Host, unit: &str) -> bool {
+        main_file(host, unit).is_some()
+    }
+
     /// None if it is not installed. A masked one has no command.
     pub fn load(host: &Host, unit: &str) -> Result<Option<Self>> {
-        let mut candidates = UNIT_DIRS.iter().map(|dir| Path::new(dir).join(unit));
-        let Some(main) = candidates.find(|path| host.entry(path).symlink_metadata().is_ok()) else { return Ok(None) };
+        let Some(main) = main_file(host, unit) else { return Ok(None) };
         let mut drop_ins = BTreeMap::new();
         let prefixes = unit.rmatch_indices('-').map(|(at, _)| format!("{}-.service", &unit[..at]));
         for name in [unit.to_owned()].into_iter().chain(prefixes).chain(["service".into()]) {
@@ -144,6 +147,10 @@ impl Service {
         };
         self.exec_start.iter().flat_map(expand).collect()
     }
+}
+
+fn main_file(host: &Host, unit: &str) -> Option<PathBuf> {
+    UNIT_DIRS.iter().map(|dir| Path::new(dir).join(unit)).find(|path| host.entry(path).symlink_metadata().is_ok())
 }
 
 /// The words of the script in `sh -c SCRIPT`, and any other command as it is.

@@ -33,16 +33,20 @@ pub fn install(host: &Host, form: Form, apply_config: impl FnOnce() -> Result<()
         return Ok(Done::default());
     }
     let (lock, mut writer) = Writer::locked(host, false)?;
-    let message = match form {
+    let mut done = match form {
         Form::Bare => {
             files::refuse_to_replace_others(host)?;
             let program = program::settle(&mut writer)?;
             files::place(&mut writer, &program)?;
-            format!("the units and udev rules in /etc are in place, and run {program}")
+            Done::saying(format!("the units and udev rules in /etc are in place, and run {program}"))
         }
         Form::Package => {
+            let bare = drop_in::installed_program(host)?.filter(|program| program != drop_in::PACKAGED_PROGRAM);
             files::remove(&mut writer)?;
-            String::new()
+            let stale = |program| {
+                format!("the package takes over from {program}; delete that, or shells may still find it first")
+            };
+            Done { warnings: bare.map(stale).into_iter().collect(), ..Done::default() }
         }
     };
     writer.unlink(program::KEPT)?;
@@ -65,7 +69,8 @@ pub fn install(host: &Host, form: Form, apply_config: impl FnOnce() -> Result<()
         let resumed = was_removed.then_some(gate::SERVICE);
         files::LINK_WATCHERS.into_iter().chain(resumed).try_for_each(|unit| systemd.start(unit))?;
     }
-    Ok(Done { changed: !writer.changes.is_empty(), ..Done::saying(message) })
+    done.changed = !writer.changes.is_empty();
+    Ok(done)
 }
 
 /// Unmounts nothing and stops none but our own units.

@@ -24,7 +24,7 @@ pub fn retire(host: &Host, purge: bool) -> Result<Done> {
     let _idle: Vec<Lock> = volumes.keys().map(|name| volume::lock(host, name)).collect::<Result<_>>()?;
     let (_lock, mut writer) = Writer::locked(host, false)?;
     // Otherwise this is a second removal, and what the first one left is better informed.
-    let is_in_charge = Service::load(host, gate::SERVICE)?.is_some() || drop_in::exist(host)?;
+    let is_in_charge = Service::is_installed(host, gate::SERVICE) || drop_in::exist(host)?;
     if is_in_charge && !purge {
         refuse_if_unknown(&sources, &volumes)?;
     }
@@ -32,10 +32,7 @@ pub fn retire(host: &Host, purge: bool) -> Result<Done> {
 
     let mut done = Done::default();
     if purge {
-        for name in leftovers::remove(&mut writer, |_| true)? {
-            done.add(&format!("removed what was left for volume {name}"));
-        }
-        done.warnings.extend(leftovers::unprovided(host, &volumes)?);
+        leftovers::purge(&mut writer, &volumes, &mut done)?;
     } else if is_in_charge {
         leftovers::leave(&mut writer, &volumes, &mut done).context("novanode stays in charge")?;
     }
@@ -95,7 +92,7 @@ fn refuse_if_unknown([active, applied, _]: &[Result<Option<Config>>; 3], volumes
 
 fn stop_our_units(host: &Host) -> Result<()> {
     if let Some(systemd) = Systemd::of(host) {
-        let installed = files::stoppable_units().filter(|unit| Service::load(host, unit).is_ok_and(|is| is.is_some()));
+        let installed = files::stoppable_units().filter(|unit| Service::is_installed(host, unit));
         systemd.stop_only(&installed.map(|unit| unit.replace('@', "@*")).collect::<Vec<_>>())?;
     }
     if Lock::if_free(host, gate::BOOT_LOCK)?.is_none() {

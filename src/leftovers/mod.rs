@@ -20,65 +20,108 @@ use crate::volume::mount_point::{Survey, aside};
 use crate::volume::{Done, Target, dependents, protect, staging_dir};
 use anyhow::Result;
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 const BANNER: &str = "# Left at novanode's removal for volume ";
 
 pub fn leave(writer: &mut Writer, volumes: &Volumes, done: &mut Done) -> Result<()> {
     let host = writer.host;
-    let (names, mounts) = (Names::with_tags(host, None, Tags::last_known(host)), Mounts::read(host)?);
+    let (names, table) = (Names::with_tags(host, None, Tags::last_known(host)), Mounts::read(host)?);
     for (name, volume) in volumes {
         remove(writer, |other| other == name)?;
-        let (targets, id) = (Target::all(host, volume), disk_of(host, &names, name, volume));
-        let paths = joined(targets.iter().map(|target| target.path.display()), ", ");
-        if is_still_on_the_root_disk(host, &mounts, &targets, id.as_ref().ok()) {
-            targets.iter().try_for_each(|target| protect::lift(writer, &target.path).map(drop))?;
-            done.add(&format!("volume {name} was never mounted, so the files at {paths} stay where they are"));
-            continue;
+        let id = disk_of(host, &names, name, volume);
+        let (targets, untouched) = sort_targets(host, &table, volume, id.as_ref().ok());
+        if !untouched.is_empty() {
+            untouched.iter().try_for_each(|target| protect::lift(writer, &target.path).map(drop))?;
+            done.add(&format!("volume {name} was never mounted at {}, so the files there stay", paths(&untouched)));
         }
-        let root = volume.mount.as_ref().map_or_else(|| staging_dir(host, name), |path| host.resolve(path));
-        let write = |writer: &mut Writer, path: String, text: &str| {
-            writer.write(path, format!("{BANNER}{name}.\n{text}").as_str())
-        };
-        let services = dependents::of(host, volume);
-        for service in &services {
-            let path = format!("{LOCAL_UNITS}/{service}.d/novanode-volume-{name}.conf");
-            write(writer, path, &units::dependency(&root, &targets))?;
-        }
-        let mut installed = services.iter().filter(|unit| Service::load(host, unit).is_ok_and(|is| is.is_some()));
-        let needed_by = installed.next().map_or_else(String::new, |first| {
-            format!("; {} will not start without it", joined([first].into_iter().chain(installed), ", "))
-        });
-        let id = match id {
-            Ok(id) => id,
-            Err(error) => {
-                done.warnings.push(format!(
-                    "left no mount unit for volume {name}: {}\nput {paths} in /etc/fstab{needed_by}",
-                    format!("{error:#}").lines().next().unwrap_or_default()
-                ));
-                continue;
+        if !targets.is_empty() {
+            let whole = targets.iter().find(|target| target.is_the_whole());
+            let root = whole.map_or_else(|| staging_dir(host, name), |target| target.path.clone());
+            let leaving = Leaving { name, volume, targets, root };
+            let needed_by = leaving.dependencies(writer)?;
+            match id {
+                Ok(id) => leaving.mounts(writer, &names, &table, &id, &needed_by, done)?,
+                Err(error) => done.warnings.push(format!(
+                    "left no mount unit for volume {name}: {}\nput {} in /etc/fstab{needed_by}",
+                    format!("{error:#}").lines().next().unwrap_or_default(),
+                    paths(&leaving.targets)
+                )),
             }
-        };
-        let mut unprovided = Vec::new();
-        for target in &targets {
+        }
+    }
+    Ok(())
+}
+
+struct Leaving<'a> {
+    name: &'a str,
+    volume: &'a Volume,
+    targets: Vec<Target<'a>>,
+    /// Where the filesystem's root goes.
+    root: PathBuf,
+}
+
+impl Leaving<'_> {
+    fn write(&self, writer: &mut Writer, file: &str, text: &str) -> Result<()> {
+        writer.write(format!("{LOCAL_UNITS}/{file}"), format!("{BANNER}{}.\n{text}", self.name).as_str()).map(drop)
+    }
+
+    /// Returns the end of a sentence that names the installed services.
+    fn dependencies(&self, writer: &mut Writer) -> Result<String> {
+        let (host, text) = (writer.host, units::dependency(&self.root, &self.targets));
+        let mut services = dependents::of(host, self.volume);
+        for service in &services {
+            self.write(writer, &format!("{service}.d/novanode-volume-{}.conf", self.name), &text)?;
+        }
+        services.retain(|unit| Service::is_installed(host, unit));
+        Ok(if services.is_empty() {
+            String::new()
+        } else {
+            format!("; {} will not start without it", joined(services, ", "))
+        })
+    }
+
+    fn mounts(
+        &self,
+        writer: &mut Writer,
+        names: &Names,
+        table: &Mounts,
+        id: &VolumeId,
+        needed_by: &str,
+        done: &mut Done,
+    ) -> Result<()> {
+        let (host, Self { name, volume, targets, root }) = (writer.host, self);
+        let (mut unprovided, mut left) = (Vec::new(), Vec::new());
+        for target in targets {
             unprovided.extend((!is_mounted_by_another(host, &target.path)?).then_some(target));
         }
-        let mut left = Vec::new();
-        let source = links::source(host, &names, &id, volume.partition);
-        for (path, text) in units::mounts(name, volume, &source, &root, &unprovided, &mounts) {
+        let source = links::source(host, names, id, volume.partition);
+        for (path, text) in units::mounts(name, volume, &source, root, &unprovided, table) {
             if !is_mounted_by_another(host, &path)? {
                 let unit = mount_unit(&path);
-                write(writer, format!("{LOCAL_UNITS}/{unit}"), &text)?;
+                self.write(writer, &unit, &text)?;
                 writer.link(wants_link(units::STARTED_WITH, &unit), &format!("../{unit}"))?;
                 left.push(unit);
             }
         }
-        done.add(&match &left[..] {
-            [] => format!("volume {name} stays at {paths} by your own fstab line or unit{needed_by}"),
-            _ => format!("volume {name} stays at {paths} by {} in {LOCAL_UNITS}{needed_by}", left.join(", ")),
-        });
+        let by = if left.is_empty() {
+            "your own fstab line or unit".into()
+        } else {
+            format!("{} in {LOCAL_UNITS}", left.join(", "))
+        };
+        done.add(&format!("volume {name} at {} is left to {by}{needed_by}", paths(targets)));
+        if !Ledger::load(host).is_ok_and(|ledger| ledger.has_mounted(id)) {
+            done.warnings.push(format!(
+                "novanode has never mounted volume {name} here, so it may have no filesystem, or a line in fstab that is wrong\n\
+                 check that it mounts; if it is not needed, a purge lets its services start without it"
+            ));
+        }
+        Ok(())
     }
-    Ok(())
+}
+
+fn paths(targets: &[Target]) -> String {
+    joined(targets.iter().map(|target| target.path.display()), ", ")
 }
 
 /// A plain unit checks nothing, so none is left for what novanode itself would refuse to mount there.
@@ -91,13 +134,27 @@ fn disk_of(host: &Host, names: &Names, name: &str, volume: &Volume) -> Result<Vo
     Ledger::refuse_moved_data(host, name, &id, &Target::all(host, volume)).map(|()| id)
 }
 
-/// Whether the volume has yet to take over from files at its paths, which a plain unit would hide.
-fn is_still_on_the_root_disk(host: &Host, mounts: &Mounts, targets: &[Target], id: Option<&VolumeId>) -> bool {
-    let holds_data = |path: &Path| Survey::take(host, path, mounts, false).is_ok_and(|survey| survey.data.is_some());
-    let is_taken_over = |target: &Target| mounts.at(&target.path).is_some() || holds_data(&aside(&target.path, 1));
-    Ledger::load(host).is_ok_and(|ledger| id.is_none_or(|id| !ledger.has_mounted(id)))
-        && !targets.iter().any(is_taken_over)
-        && targets.iter().any(|target| holds_data(&target.path))
+/// Those to leave a unit for, and those where the services still use the root disk, whose files a unit would hide.
+fn sort_targets<'a>(
+    host: &Host,
+    table: &Mounts,
+    volume: &'a Volume,
+    id: Option<&VolumeId>,
+) -> (Vec<Target<'a>>, Vec<Target<'a>>) {
+    // A survey fails where pods have mounts below the path.
+    let holds_data = |path: &Path| !Survey::take(host, path, table, false).is_ok_and(|survey| survey.data.is_none());
+    let ledger = Ledger::load(host);
+    let has_shown_it = |target: &Target| {
+        table.at(&target.path).is_some()
+            || !ledger.as_ref().is_ok_and(|ledger| id.is_none_or(|id| !ledger.has_shown(id, target)))
+    };
+    let (mut ours, mut untouched): (Vec<Target>, Vec<Target>) =
+        Target::all(host, volume).into_iter().partition(|target| has_shown_it(target) || !holds_data(&target.path));
+    // Data in the way of one path has kept the volume from its bare ones too, unless a copy was moving it aside.
+    if !untouched.is_empty() && !ours.iter().any(|target| has_shown_it(target) || holds_data(&aside(&target.path, 1))) {
+        untouched.append(&mut ours);
+    }
+    (ours, untouched)
 }
 
 fn is_mounted_by_another(host: &Host, path: &Path) -> Result<bool> {
@@ -107,21 +164,27 @@ fn is_mounted_by_another(host: &Host, path: &Path) -> Result<bool> {
     Ok(has_unit || fstab_source(host, path)?.is_some())
 }
 
-/// A warning for each path that nothing will mount again.
-pub fn unprovided(host: &Host, volumes: &Volumes) -> Result<Vec<String>> {
-    let mut warnings = Vec::new();
-    for (name, volume) in volumes {
+/// Removes them all, with a warning for whatever nothing will mount again.
+pub fn purge(writer: &mut Writer, declared: &Volumes, done: &mut Done) -> Result<()> {
+    let host = writer.host;
+    let warning = |what: String| {
+        format!(
+            "after the next reboot, only a line in /etc/fstab would mount volume {what}\n\
+             without one, its services start on an empty directory"
+        )
+    };
+    for name in remove(writer, |_| true)? {
+        done.add(&format!("removed what was left for volume {name}"));
+        done.warnings.extend((!declared.contains_key(&name)).then(|| warning(name)));
+    }
+    for (name, volume) in declared {
         for Target { path, .. } in Target::all(host, volume) {
-            if !is_mounted_by_another(host, &path)? {
-                warnings.push(format!(
-                    "after the next reboot, nothing mounts volume {name} at {}, and its services start on an empty directory\n\
-                     put it in /etc/fstab before then",
-                    path.display()
-                ));
-            }
+            done.warnings.extend(
+                (!is_mounted_by_another(host, &path)?).then(|| warning(format!("{name} at {}", path.display()))),
+            );
         }
     }
-    Ok(warnings)
+    Ok(())
 }
 
 /// Those that something was left for.

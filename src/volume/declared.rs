@@ -195,7 +195,7 @@ impl<'a> Run<'a> {
         let Some(systemd) = Systemd::of(self.host) else { return Ok(()) };
         // A service can fail on its protected directory before its gate has had a say.
         for unit in dependents::of(self.host, volume).into_iter().filter(|unit| held::of(self.host, unit).is_none()) {
-            let is_installed = Service::load(self.host, &unit)?.is_some();
+            let is_installed = Service::is_installed(self.host, &unit);
             if is_installed && systemd.state(&unit).is_ok_and(|state| state.active == "failed" && !state.has_run) {
                 held::mark(self.host, &unit, Hold::AtGate)?;
             }

@@ -63,6 +63,10 @@ impl Ledger {
         self.volumes.iter().any(|mounted| mounted.matches(id))
     }
 
+    pub fn has_shown(&self, id: &VolumeId, target: &Target) -> bool {
+        self.places.iter().any(|place| place.is_where(&Place::new(id, target)))
+    }
+
     /// Where the tag led when this node last mounted by it.
     pub fn volume_of(&self, host: &Host, tag: &Tag) -> Option<VolumeId> {
         let instance = crate::identity::last_known(host)?;

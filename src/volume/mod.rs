@@ -76,6 +76,11 @@ impl Target<'_> {
         root.chain(binds).map(target).collect()
     }
 
+    /// Whether it shows the filesystem's root.
+    pub fn is_the_whole(&self) -> bool {
+        self.subdirectory.is_none()
+    }
+
     /// Its directory, when the filesystem's root is at `root`.
     pub fn below(&self, root: &Path) -> PathBuf {
         self.subdirectory.map_or_else(|| root.to_owned(), |name| root.join(name))

@@ -87,6 +87,18 @@ fn a_new_binary_replaces_the_installed_one_where_it_is() {
 }
 
 #[test]
+fn a_wrapper_in_a_drop_in_is_not_taken_for_the_program() {
+    for command in ["/usr/bin/env A=1 /usr/local/bin/novanode boot", "/bin/sh -c 'exec /usr/local/bin/novanode boot'"] {
+        let root = Root::instance();
+        root.install_kubeadm().write("/usr/bin/env", "env").write("/bin/sh", "sh").nova("install").exits(0);
+        root.write(&format!("{SERVICE}.d/mine.conf"), format!("[Service]\nExecStart=\nExecStart={command}\n"));
+        root.boot("").exits(0);
+        assert_eq!(root.program_of_the_gate(), "/usr/local/bin/novanode");
+        root.keeps("/", || root.nova("install").exits(0));
+    }
+}
+
+#[test]
 fn it_replaces_nobodys_file_or_mask() {
     let root = Root::new();
     root.write(SERVICE, "[Service]\n").nova("install").exits(4).says(SERVICE);
@@ -118,7 +130,7 @@ fn a_package_takes_over_from_a_bare_binary_with_its_gates() {
     root.install_kubeadm().nova("install").exits(0);
     root.boot("").exits(0);
     assert_eq!(root.program_of_the_gate(), "/usr/local/bin/novanode");
-    root.install_package();
+    root.install_package().says("takes over from /usr/local/bin/novanode");
     assert_eq!(root.program_of_the_gate(), "/usr/bin/novanode");
     assert!(!root.has(SERVICE) && !root.has("/etc/udev/rules.d/62-novanode.rules"));
     assert!(root.names_below(&format!("{UNITS}/multi-user.target.wants")).is_empty());

@@ -71,7 +71,11 @@ fn the_gates_and_the_identity_go_for_every_installer() {
 #[test]
 fn a_volume_gets_a_plain_unit_and_its_services_need_it() {
     let root = etcd_node();
-    root.nova("uninstall").exits(0).says("var-lib-etcd.mount").says("etcd.service, kubelet.service will not start");
+    root.nova("uninstall")
+        .exits(0)
+        .says("may have no filesystem")
+        .says("var-lib-etcd.mount")
+        .says("etcd.service, kubelet.service will not start");
     assert_has_line(&root.read(ETCD_MOUNT), &format!("What={}", link(1)));
     assert!(root.has(&format!("{UNITS}/local-fs.target.wants/var-lib-etcd.mount")));
     assert!(root.read(&rule(1)).contains(&volume_id(1)[..20]));
@@ -127,13 +131,17 @@ fn a_tag_is_pinned_to_the_volume_that_was_mounted_by_it() {
 fn where_no_unit_would_be_right_the_services_are_still_held() {
     let unknown_tag = node(&etcd_config("tag: never-seen"));
     let moved = etcd_node();
-    let place = json!({"volume": volume_id(1), "path": "/var/lib/etcd", "directory": "/etcd"});
-    moved.write(LEDGER, json!({"version": 1, "volumes": [volume_id(1)], "tags": [], "places": [place]}).to_string());
+    has_shown(&moved, "/var/lib/etcd", "/etcd");
     for root in [unknown_tag, moved] {
         root.nova("uninstall").exits(0).says("left no mount unit for volume etcd").says("/etc/fstab");
         assert!(!root.has(ETCD_MOUNT));
         assert_has_line(&dependency(&root, "etcd.service"), "AssertPathIsMountPoint=/var/lib/etcd");
     }
+}
+
+fn has_shown(root: &Root, path: &str, directory: &str) {
+    let place = json!({"volume": volume_id(1), "path": path, "directory": directory});
+    root.write(LEDGER, json!({"version": 1, "volumes": [volume_id(1)], "tags": [], "places": [place]}).to_string());
 }
 
 #[test]
@@ -143,9 +151,22 @@ fn data_that_never_moved_to_the_volume_is_not_hidden() {
     assert!(root.names_below(UNITS).is_empty());
 
     let root = etcd_node();
-    root.write(LEDGER, json!({"version": 1, "volumes": [volume_id(1)], "tags": []}).to_string());
-    root.write("/var/lib/etcd/member", "stale").nova("uninstall").exits(0);
+    root.shows_mount("0:50", "tmpfs", "/var/lib/etcd/pod").nova("uninstall").exits(0).says("was never mounted");
+    assert!(root.names_below(UNITS).is_empty());
+
+    let root = etcd_node();
+    has_shown(&root, "/var/lib/etcd", "/");
+    root.write("/var/lib/etcd/member", "stale").nova("uninstall").exits(0).never_says("never mounted");
     assert!(root.has(ETCD_MOUNT));
+}
+
+#[test]
+fn a_path_that_was_added_and_refused_is_left_out_of_its_volumes_units() {
+    let root = node(&etcd_config(&format!("id: {}, binds: {{kubelet: /var/lib/kubelet}}", volume_id(1))));
+    has_shown(&root, "/var/lib/kubelet", "/kubelet");
+    root.write("/var/lib/etcd/member", "only copy").nova("uninstall").exits(0).says("never mounted at /var/lib/etcd");
+    assert!(!root.has(ETCD_MOUNT) && !dependency(&root, KUBELET).contains("/var/lib/etcd"));
+    assert_has_line(&root.read(&format!("{UNITS}/var-lib-kubelet.mount")), "What=/run/novanode/mnt/etcd/kubelet");
 }
 
 #[test]
@@ -240,6 +261,7 @@ fn a_new_install_takes_over_only_the_volumes_that_are_still_declared() {
     );
 
     root.nova("uninstall").exits(0);
-    root.config("volumes: {}").nova("install").exits(0);
+    root.config("volumes: {}").nova("install").exits(0).never_says("start without it");
     assert!(root.has(ETCD_MOUNT) && root.has(&rule(1)) && !dependency(&root, "etcd.service").is_empty());
+    root.nova("uninstall --purge").exits(0).says("volume etcd").says("start on an empty directory");
 }

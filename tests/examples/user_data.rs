@@ -59,7 +59,7 @@ fn reaches_kubernetes(example: &str, download: &str, failing: &str) -> bool {
     let commands = documents(&user_data)[0]["runcmd"].as_array().unwrap().clone();
     root.write("runcmd", commands.iter().map(|line| format!("{}\n", line.as_str().unwrap())).collect::<String>());
     root.write("calls", "");
-    for program in ["curl", "dpkg", "novanode", "systemctl", "kubeadm", "sh"] {
+    for program in ["curl", "apt-get", "novanode", "systemctl", "kubeadm", "sh"] {
         let call = format!("\"{program} $*\"");
         root.write(program, format!("#!/bin/sh\necho {call} >>calls\ncase {call} in '{failing}'*) exit 3; esac\n"));
         fs::set_permissions(root.path(program), fs::Permissions::from_mode(0o755)).unwrap();
@@ -74,7 +74,7 @@ fn only_a_ready_node_goes_on_to_kubernetes() {
     for example in every_example() {
         assert!(reaches_kubernetes(&example, "whole", "novanode boot"), "{example} gives up on a late volume");
         assert!(!reaches_kubernetes(&example, "cut short", "nothing"), "{example} ignores the checksum");
-        for failing in ["curl", "dpkg", "systemctl start novanode-ready.target"] {
+        for failing in ["curl", "apt-get", "systemctl start novanode-ready.target"] {
             assert!(!reaches_kubernetes(&example, "whole", failing), "{example} carries on after {failing}");
         }
     }

@@ -155,14 +155,17 @@ impl Guest {
         self.announce(name);
         if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| scenario(self))).is_err() {
             self.failed.push(name);
-            let journal =
-                self.running.as_mut().map(|running| running.agent.try_run("journalctl -b -o short-monotonic"));
-            if let Some(Ok(journal)) = journal {
-                fs::write(self.dir.join(format!("{name}.log")), journal.stdout).unwrap();
-            }
+            self.save_journal(name);
             if std::env::var_os("NOVANODE_KEEP_GOING").is_none() {
                 self.conclude();
             }
+        }
+    }
+
+    fn save_journal(&mut self, name: &str) {
+        let journal = self.running.as_mut().map(|running| running.agent.try_run("journalctl -b -o short-monotonic"));
+        if let Some(Ok(journal)) = journal {
+            fs::write(self.dir.join(format!("{name}.log")), journal.stdout).unwrap();
         }
     }
 
@@ -260,6 +263,9 @@ impl Drop for Guest {
         if !std::thread::panicking() {
             self.running = None;
             return fs::remove_dir_all(&self.dir).unwrap();
+        }
+        if self.failed.is_empty() {
+            self.save_journal("journal");
         }
         eprintln!("the guest's disks and logs are kept in {}", self.dir.display());
     }

@@ -29,8 +29,10 @@ impl Guest {
     /// Its stdout, once it succeeds.
     #[track_caller]
     pub fn until(&mut self, script: &str) -> String {
-        eventually(&format!("`{script}` succeeds"), || {
+        let log = self.dir.join("last-try.log");
+        eventually(&format!("`{script}` succeeds; see {}", log.display()), || {
             let finished = self.try_sh(script);
+            std::fs::write(&log, format!("{finished:#?}")).unwrap();
             // Each try takes the guest's only core from what it is waiting for.
             std::thread::sleep(std::time::Duration::from_millis(if finished.status == 0 { 0 } else { 600 }));
             (finished.status == 0).then_some(finished.stdout)
