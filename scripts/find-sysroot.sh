@@ -15,7 +15,7 @@ if [ ! -d "$sysroot" ]; then
   # Nothing is installed, so there is no dpkg database, and the hook notes each package's source for the notices.
   # shellcheck disable=SC2016 # The hook's shell and dpkg-deb expand these.
   mmdebstrap --quiet --mode=chrootless --variant=extract --architectures="$1" --include=libblkid-dev,libc6-dev \
-    --skip=check/qemu --keyring=/usr/share/keyrings/debian-archive-keyring.gpg \
+    --skip=check/qemu,check/chrootless --keyring=/usr/share/keyrings/debian-archive-keyring.gpg \
     --extract-hook='for deb in "$1"/var/cache/apt/archives/*.deb; do
       dpkg-deb --show --showformat "\${Package} \${source:Package} \${source:Version}\n" "$deb"; done >"$1/sources"' \
     bookworm "$work/root" ${DEBIAN_MIRROR:+"$DEBIAN_MIRROR"} >&2

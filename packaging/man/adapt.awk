@@ -34,6 +34,10 @@ in_code { print; next }
 }
 { columns = 0 }
 
+# lowdown sees a list only after an empty line.
+/^- / && !in_list { print "" }
+{ in_list = /^- / || (in_list && /^ /) }
+
 /^## / { print toupper(substr($0, 2)); next }
 /^### / { print substr($0, 2); next }
 { print }

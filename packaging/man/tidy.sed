@@ -15,4 +15,4 @@ s/(\n\.S[HS] [^\n]*)\n\.[LP]P/\1/g
 :hyphens
 s/(\n([^.\n][^\n]*)?[^\\\n]|\n)-/\1\\-/g
 t hyphens
-s/\n\.TH [^\n]*/&\n.nh\n.ad l/
+s/\n\.TH [^\n]*/&\n.nr HY 0\n.nh\n.ad l/
