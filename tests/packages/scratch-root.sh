@@ -39,7 +39,7 @@ files() {
   find "$root" \( -path "$root/var/lib/dpkg" -o -path "$root/rpmdb" \) -prune -o ! -type d -printf '/%P\n' | sort
 }
 
-# Usage: manager install|remove|purge
+# Usage: manager install|unpack|remove|purge
 manager() {
   local dpkg=(traced dpkg --root "$root" --log /dev/null --force-depends) rpm_there=(traced rpm --root "$root" --dbpath /rpmdb --nodeps)
   [ "$way" != DPKG_ROOT ] || dpkg+=(--force-script-chrootless)
@@ -47,6 +47,7 @@ manager() {
     rpm:install) "${rpm_there[@]}" --upgrade --replacepkgs "$rpm" ;;
     rpm:remove) "${rpm_there[@]}" --erase novanode ;;
     rpm:purge) [ ! -e "$root/var/lib/novanode/novanode" ] || traced "$root/var/lib/novanode/novanode" --root "$root" uninstall --purge ;;
+    *:unpack) "${dpkg[@]}" --unpack "$deb" ;;
     *:install) "${dpkg[@]}" --install "$deb" ;;
     *) "${dpkg[@]}" "--$1" novanode ;;
   esac
@@ -115,10 +116,32 @@ a_failure_after_unpacking_only_warns() {
   says 'warning: novanode is installed' manager install
 }
 
+a_removal_after_half_an_upgrade_still_leaves_the_mount_unit() {
+  install_and_boot
+  manager unpack >/dev/null 2>&1
+  says var-lib-etcd.mount manager remove
+  same "gates after a removal" '' "$(files | grep zz-novanode.conf || true)"
+}
+
+# The builder is played by this root as it was after `boot`, of which only /run is kept.
+the_builders_run_is_neither_read_nor_changed() {
+  local before
+  install_and_boot
+  rm -r "${root:?}"/{etc/{novanode,systemd},var/lib/novanode}
+  mkdir -p "$root"/{proc,tmp,run/systemd/system}
+  before=$(files | grep -v ^/usr/)
+  for command in installed removing; do
+    traced unshare --root="$root" --mount-proc=/proc /usr/bin/novanode package $command
+  done
+  same "the files outside /usr" "$before" "$(files | grep -v ^/usr/)"
+}
+
 the_trace_would_show_a_contact
 for way in DPKG_ROOT dpkg-chroot rpm; do
-  for test in an_image_gets_the_packages_files_and_nothing_else only_a_purge_takes_the_mount_unit_and_the_state \
-    a_removal_that_cannot_provide_for_the_volumes_stops a_failure_after_unpacking_only_warns; do
+  tests=(an_image_gets_the_packages_files_and_nothing_else only_a_purge_takes_the_mount_unit_and_the_state
+    a_removal_that_cannot_provide_for_the_volumes_stops a_failure_after_unpacking_only_warns)
+  [ $way != DPKG_ROOT ] || tests+=(a_removal_after_half_an_upgrade_still_leaves_the_mount_unit the_builders_run_is_neither_read_nor_changed)
+  for test in "${tests[@]}"; do
     new_root
     $test
     same "contacts with a network, systemd or udev" '' "$(contacts)"

@@ -80,7 +80,7 @@ impl Guest {
         self.until(
             "running=$(systemctl list-units --no-legend --state=active,activating 'novanode-event@*' | wc -l)
              flock --nonblock /run/novanode/locks/tag-follower true || running=$((running - 1))
-             [ $running -le 0 ] && for lock in /run/novanode/locks/volume-*; do flock $lock true; done",
+             [ $running -le 0 ] && for lock in /run/novanode/locks/volume-*; do flock \"$lock\" true; done",
         );
     }
 
