@@ -13,6 +13,10 @@ impl Times {
         (sorted[sorted.len() / 2] + sorted[(sorted.len() - 1) / 2]) / 2.0
     }
 
+    pub fn best(&self) -> f64 {
+        self.0.iter().copied().fold(f64::INFINITY, f64::min)
+    }
+
     pub fn worst(&self) -> f64 {
         self.0.iter().copied().fold(0.0, f64::max)
     }

@@ -128,26 +128,42 @@ fn wait(guest: &mut Guest) {
         ours.0.push(end);
         guest.detach(&disk);
     }
-    let (beside, result) = (format!("udev's link: {linked}"), format!("{} at worst", duration(ours.worst())));
+    let (beside, spread) = (format!("udev's link: {linked}"), ours.worst() - ours.best());
     // Without events it would look every 500 ms, and the times would spread over that.
-    row("`volume path --wait`, from the arrival", &ours, &beside, &result, "no interval shows", ours.worst() < 0.25);
+    let result = format!("all within {}", duration(spread));
+    row("`volume path --wait`, from the arrival", &ours, &beside, &result, "no interval shows", spread < 0.25);
+}
+
+/// A blank volume, from its arrival until novanode has mounted it.
+fn mount_by_novanode(guest: &mut Guest) -> f64 {
+    let disk = new_volume(guest, Bus::Virtio);
+    use_rules(guest, Rules::Ours);
+    guest.configure(&format!(
+        "{NO_TAGS}\nvolumes: {{v: {{id: {}, mount: /srv/v, format: if-blank, wait: 0}}}}",
+        disk.id
+    ));
+    guest.try_sh("novanode boot").exits(3);
+    let (_, end) = arrival(guest, &disk, "findmnt --poll=mount --first-only --mountpoint /srv/v", Duration::ZERO);
+    rest(guest);
+    guest.sh("novanode volume unmount v");
+    guest.detach(&disk);
+    end
+}
+
+/// Prints where the time of one such mount goes.
+fn mount_profile(guest: &mut Guest) {
+    let verbose = "/run/systemd/system/novanode-event@.service.d/verbose.conf";
+    guest.write(verbose, "[Service]\nExecStart=\nExecStart=/usr/bin/novanode -v udev settle");
+    guest.sh("systemctl daemon-reload");
+    let end = mount_by_novanode(guest);
+    let log = guest.sh(&format!("rm {verbose}; journalctl --sync; journalctl -o short-monotonic -n 60 | tac | sed '/virtio_blk.*logical/q' | tac"));
+    eprintln!("{log}\nmounted {} after the arrival", duration(end));
 }
 
 fn mount(guest: &mut Guest) {
     let [mut ours, mut by_hand, mut cloud_init, mut modules]: [Times; 4] = Default::default();
     for _ in 0..5 {
-        let disk = new_volume(guest, Bus::Virtio);
-        use_rules(guest, Rules::Ours);
-        guest.configure(&format!(
-            "{NO_TAGS}\nvolumes: {{v: {{id: {}, mount: /srv/v, format: if-blank, wait: 0}}}}",
-            disk.id
-        ));
-        guest.try_sh("novanode boot").exits(3);
-        ours.0.push(arrival(guest, &disk, "findmnt --poll=mount --first-only --mountpoint /srv/v", Duration::ZERO).1);
-        rest(guest);
-        guest.sh("novanode volume unmount v");
-        guest.detach(&disk);
-
+        ours.0.push(mount_by_novanode(guest));
         use_rules(guest, Rules::Stock);
         let mut peer = |script: &dyn Fn(&str) -> String| {
             let disk = new_volume(guest, Bus::Virtio);
@@ -169,8 +185,9 @@ fn mount(guest: &mut Guest) {
         let within = r#"cloud-init analyze dump | jq '[.[] | select(.name | test("config-")) | if .event_type == "start" then -.timestamp else .timestamp end] | add'"#;
         modules.0.push(udev + guest.sh(within).parse::<f64>().unwrap());
     }
+    mount_profile(guest);
     guest.configure(NO_TAGS);
-    guest.sh("novanode boot");
+    guest.sh("systemctl daemon-reload; novanode boot");
     ratio_row("Hot-plug to mounted, blank ext4", &ours, ("udev, `mkfs` and `mount`", &by_hand), 1.5);
     ratio_row("The same", &ours, ("cloud-init", &cloud_init), 1.0);
     ratio_row("The same", &ours, ("cloud-init's two modules, without its start-up", &modules), 1.0);
