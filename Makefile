@@ -4,7 +4,7 @@ SHELL := bash
 .PHONY: build cross-build packages cross-packages release publish docs demo
 .PHONY: test check lint quick-test cloud-conf-test doctor-test examples-test package-test cross-test guest-test soak bench fuzz
 
-SHELL_SCRIPTS = $(shell grep -rlE '^\#!.*sh$$|^\# shellcheck shell' .ci benches demo fuzz packaging scripts tests)
+SHELL_SCRIPTS = $(shell grep -rlE --exclude='*.rs' '^\#!.*sh$$|^\# shellcheck shell' .ci benches demo fuzz packaging scripts tests)
 
 build:
 	scripts/build.sh native

@@ -54,25 +54,36 @@ fn rest(guest: &mut Guest) {
     guest.sh("udevadm settle; while pgrep -x novanode; do sleep 0.5; done; sync");
 }
 
-/// Attaches `disk` while `script` waits for it. Returns the seconds until udev was done with it, and until `script` was.
-fn arrival(guest: &mut Guest, disk: &Disk, script: &str, delay: Duration) -> (f64, f64) {
+/// In seconds from the kernel's event.
+struct Arrival {
+    /// udev notes this time once it has made the links.
+    linked: f64,
+    /// It has run the `RUN` programs too, and tells its listeners.
+    announced: f64,
+    script_ended: f64,
+}
+
+/// Attaches `disk` while `script` waits for it.
+fn arrival(guest: &mut Guest, disk: &Disk, script: &str, delay: Duration) -> Arrival {
     rest(guest);
     guest.sh(&format!(
-        "rm -f /run/end; udevadm monitor --kernel --udev --subsystem-match=block >/run/events & echo $! >/run/monitor
+        "rm -f /run/end; udevadm monitor --kernel --udev --property --subsystem-match=block >/run/events & echo $! >/run/monitor
          ({script}; {{ {NOW}; }} >/run/end) >/run/said 2>&1 &
          until grep -q KERNEL /run/events; do sleep 0.1; done; sleep 1"
     ));
     std::thread::sleep(delay);
     guest.attach(disk);
     // Asking would take the guest's only core.
-    std::thread::sleep(Duration::from_secs(4));
+    std::thread::sleep(Duration::from_secs(3));
     let end: f64 = guest.until("grep . /run/end || { cat /run/said; sleep 2; false; }").parse().unwrap();
     let events = guest.sh("udevadm settle; kill $(cat /run/monitor); cat /run/events");
     let time = |source: &str| -> f64 {
         let line = events.lines().find(|line| line.starts_with(source) && line.contains("] add ")).expect(&events);
         line.split(['[', ']']).nth(1).unwrap().parse().unwrap()
     };
-    (time("UDEV") - time("KERNEL"), end - time("KERNEL"))
+    let noted = events.lines().find_map(|line| line.strip_prefix("USEC_INITIALIZED=")).expect(&events);
+    let (start, linked) = (time("KERNEL"), noted.parse::<f64>().unwrap() / 1e6);
+    Arrival { linked: linked - start, announced: time("UDEV") - start, script_ended: end - start }
 }
 
 fn rules_row(work: &str, [stock, idle, ours]: &[Times; 3]) {
@@ -80,18 +91,21 @@ fn rules_row(work: &str, [stock, idle, ours]: &[Times; 3]) {
 }
 
 fn link(guest: &mut Guest) {
-    let mut all: [Times; 3] = Default::default();
-    for _ in 0..9 {
-        for (rules, times) in RULES.into_iter().zip(&mut all) {
+    let [mut linked, mut announced]: [[Times; 3]; 2] = Default::default();
+    for _ in 0..11 {
+        for (at, rules) in RULES.into_iter().enumerate() {
             use_rules(guest, rules);
             let disk = new_volume(guest, Bus::Virtio);
-            times.0.push(arrival(guest, &disk, "true", Duration::ZERO).0);
+            let arrival = arrival(guest, &disk, "true", Duration::ZERO);
+            linked[at].0.push(arrival.linked);
+            announced[at].0.push(arrival.announced);
             let link = format!("test -b /dev/disk/openstack/by-volume/{}", disk.short_id());
             assert_eq!(guest.holds(&link), rules != Rules::Stock);
             guest.detach(&disk);
         }
     }
-    rules_row("Hot-plug to link", &all);
+    rules_row("Hot-plug to link", &linked);
+    rules_row("Hot-plug to the end of udev's event", &announced);
 }
 
 fn trigger(guest: &mut Guest) {
@@ -123,9 +137,9 @@ fn wait(guest: &mut Guest) {
     for _ in 0..12 {
         let disk = new_volume(guest, Bus::Virtio);
         let script = format!("novanode volume path {} --wait 5m", disk.id);
-        let (udev, end) = arrival(guest, &disk, &script, Duration::from_millis(rng.u64(..1000)));
-        linked.0.push(udev);
-        ours.0.push(end);
+        let arrival = arrival(guest, &disk, &script, Duration::from_millis(rng.u64(..1000)));
+        linked.0.push(arrival.linked);
+        ours.0.push(arrival.script_ended);
         guest.detach(&disk);
     }
     let (beside, spread) = (format!("udev's link: {linked}"), ours.worst() - ours.best());
@@ -143,7 +157,8 @@ fn mount_by_novanode(guest: &mut Guest) -> f64 {
         disk.id
     ));
     guest.try_sh("novanode boot").exits(3);
-    let (_, end) = arrival(guest, &disk, "findmnt --poll=mount --first-only --mountpoint /srv/v", Duration::ZERO);
+    let end =
+        arrival(guest, &disk, "findmnt --poll=mount --first-only --mountpoint /srv/v", Duration::ZERO).script_ended;
     rest(guest);
     guest.sh("novanode volume unmount v");
     guest.detach(&disk);
@@ -173,17 +188,17 @@ fn mount(guest: &mut Guest) {
             guest.detach(&disk);
             times
         };
-        by_hand.0.push(peer(&|device| format!("mkfs.ext4 -q {device}; mount {device} /mnt")).1);
-        let (udev, end) = peer(&|device| {
+        by_hand.0.push(peer(&|device| format!("mkfs.ext4 -q {device}; mount {device} /mnt")).script_ended);
+        let Arrival { announced, script_ended, .. } = peer(&|device| {
             format!(
                 "echo '{{fs_setup: [{{device: {device}, filesystem: ext4, partition: none}}], mounts: [[{device}, /mnt]]}}' >/run/peer.yaml
                  : >/var/log/cloud-init.log
                  for module in disk_setup mounts; do cloud-init --force --file /run/peer.yaml single --report --frequency always --name $module; done"
             )
         });
-        cloud_init.0.push(end);
+        cloud_init.0.push(script_ended);
         let within = r#"cloud-init analyze dump | jq '[.[] | select(.name | test("config-")) | if .event_type == "start" then -.timestamp else .timestamp end] | add'"#;
-        modules.0.push(udev + guest.sh(within).parse::<f64>().unwrap());
+        modules.0.push(announced + guest.sh(within).parse::<f64>().unwrap());
     }
     mount_profile(guest);
     guest.configure(NO_TAGS);

@@ -227,3 +227,15 @@ fn a_broken_config_declares_nothing_and_a_typed_directory_needs_none() {
     node.nova("volume mount etcd").exits(2).says("partiton");
     node.mount("/var/lib/etcd").exits(4).says("partiton").says("formatting is not allowed");
 }
+
+#[test]
+fn a_copy_that_would_not_fit_is_refused_before_the_format() {
+    let (many, large) = (Root::instance(), Root::instance());
+    (0..SIZE / (16 << 10)).for_each(|number| _ = many.write(&format!("/var/lib/etcd/{number}"), ""));
+    many.write("/var/lib/etcd/db", "data");
+    large.write("/var/lib/etcd/db", vec![1; SIZE as usize]);
+    for node in [many, large] {
+        node.declare("format: if-blank, existing-data: copy").etcd_disk();
+        node.nova("volume mount etcd --dry-run").exits(4).says("would not fit");
+    }
+}

@@ -3,14 +3,13 @@
 # Usage: run.sh [part of a test's name]
 set -euo pipefail
 cd "$(dirname "$0")/../.."
-# shellcheck source=scripts/common.sh
-. scripts/common.sh
+# shellcheck source=scripts/test-tools.sh
+. scripts/test-tools.sh
 
 tofu_version=1.11.5
 project=$PWD
 tools=tests/examples/tools
 built=$cache/examples
-venv=$built/venv
 scripts/install-packages.sh examples
 mkdir -p "$built"
 
@@ -57,15 +56,8 @@ provide cloud-init unpack_cloud_init
 provide opentofu fetch_opentofu
 "$built/opentofu/tofu" fmt -check -diff docs/examples "$tools"
 
-if ! cmp --silent "$tools/requirements.txt" "$venv/requirements.txt"; then
-  /usr/bin/python3 -m venv --clear "$venv"
-  "$venv/bin/pip" install --quiet --disable-pip-version-check --no-compile --requirement "$tools/requirements.txt"
-  cp "$tools/requirements.txt" "$venv"
-fi
-"$venv/bin/ruff" format --quiet --no-cache --line-length 120 --diff "$tools"
-"$venv/bin/ruff" check --quiet --no-cache --line-length 120 "$tools"
 # Heat has no type annotations.
-"$venv/bin/mypy" --strict --ignore-missing-imports --no-error-summary --cache-dir "$built/mypy-cache" "$tools"
+python_tools "$tools" "$built/venv" --ignore-missing-imports
 
 export NOVANODE_EXAMPLE_TOOLS=$built
-cargo test --locked --config "target.'cfg(all())'.runner = ['$PWD/scripts/as-root.sh']" --test examples -- "$@"
+test_as_root examples "$@"

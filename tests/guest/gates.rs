@@ -46,6 +46,10 @@ fn a_broken_first_config_holds_the_kubelet(guest: &mut Guest) {
     guest.try_sh("systemctl start kubelet").exits(1);
     guest.await_log("kubelet", "no config has been applied");
     guest.sh("test ! -e /run/arguments; systemctl stop kubelet");
+    guest.write("/run/systemd/system/etcd.service", "[Service]\nExecStart=/bin/true");
+    guest.try_sh("systemctl start etcd").exits(1);
+    guest.await_log("etcd", "no config has been applied");
+    guest.sh("rm /run/systemd/system/etcd.service; systemctl reset-failed etcd");
 }
 
 fn a_kubelet_installed_later_waits_and_then_starts_by_itself(guest: &mut Guest) {

@@ -8,6 +8,7 @@ mod support;
 
 mod control_plane;
 mod corpus;
+mod faults;
 mod gates;
 mod interruptions;
 mod kubeadm;
