@@ -18,7 +18,8 @@ const NO_TAGS: &str = "identity: {sources: [dmi]}";
 #[derive(Clone, Copy, PartialEq)]
 enum Rules {
     Stock,
-    /// Ours with /bin/true for the helper. The ID comes from systemd's rules, so the same links are made.
+    /// Ours with /bin/true for the helper. The ID comes from systemd's rules, so the same links are made,
+    /// and `RUN` is skipped as often.
     DoNothing,
     Ours,
 }
@@ -38,7 +39,7 @@ fn new_volume(guest: &Guest, bus: Bus) -> Disk {
 }
 
 fn use_rules(guest: &mut Guest, rules: Rules) {
-    let borrowed = r#"ENV{OPENSTACK_VOLUME_SERIAL}="$env{ID_SERIAL}"\nENV{ID_SCSI_SERIAL}=="?*", ENV{OPENSTACK_VOLUME_ID}="$env{ID_SCSI_SERIAL}""#;
+    let borrowed = r#"ENV{OPENSTACK_VOLUME_SERIAL}="$env{ID_SERIAL}"\nENV{ID_SCSI_SERIAL}=="?*", ENV{OPENSTACK_VOLUME_ID}="$env{ID_SCSI_SERIAL}"\nACTION=="change", ENV{.NOVANODE_ROUTINE}="1""#;
     let change = match rules {
         Rules::Stock => format!(": >{OVERRIDE}"),
         Rules::DoNothing => format!(

@@ -36,16 +36,21 @@ struct Arrivals {
     tag_due_since: Option<f64>,
 }
 
-/// Runs under udev, on every event of every volume, so it reads even the plan only if the event may matter.
+/// Whether a `change` event of this disk is sure to need nothing done. Most are such, and Cinder CSI sends many.
+pub fn is_routine(host: &Host, disk: &Block) -> bool {
+    !is_new(host, disk) && !Attempt::all(host).any(|attempt| attempt.was_pulled(host) || attempt.was_resized(host))
+}
+
+fn is_new(host: &Host, disk: &Block) -> bool {
+    disk.arrival(host).is_some_and(|arrival| !ARRIVALS.load_or_warn(host).unwrap_or_default().seen.contains(&arrival))
+}
+
+/// Runs under udev, so it reads even the plan only if the event may matter.
 pub fn on_event(host: &Host, block: &Block, action: &str, sequence: &str) -> Result<()> {
     let disk = block.whole_disk(host);
-    let is_new = disk
-        .arrival(host)
-        .is_some_and(|arrival| !ARRIVALS.load_or_warn(host).unwrap_or_default().seen.contains(&arrival));
     // A detach can end a tie between two disks, and a partition comes after its disk.
     let (is_detach, is_partition) = (action == "remove", action == "add" && disk != *block);
-    let has_changed = |attempt: Attempt| attempt.was_pulled(host) || attempt.was_resized(host);
-    if !(is_new || is_detach || is_partition || Attempt::all(host).any(has_changed)) {
+    if !is_detach && !is_partition && is_routine(host, &disk) {
         return Ok(());
     }
     let Some(config) = ACTIVE.load(host)? else { return Ok(()) };
@@ -54,7 +59,7 @@ pub fn on_event(host: &Host, block: &Block, action: &str, sequence: &str) -> Res
         None => volume.is_to_be_mounted() && (is_detach || is_partition && volume.partition.is_some()),
     };
     match Systemd::of(host) {
-        Some(systemd) if is_new || config.volumes.iter().any(needs_attention) => start(&systemd, sequence),
+        Some(systemd) if is_new(host, &disk) || config.volumes.iter().any(needs_attention) => start(&systemd, sequence),
         _ => Ok(()),
     }
 }

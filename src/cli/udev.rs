@@ -24,8 +24,15 @@ pub fn run(context: &Context, command: UdevCommand) -> Result<()> {
             let before = env::var("NOVANODE_EARLIER_ID").ok().and_then(|id| id.parse().ok());
             // The first group of an ID reads the same in each of its forms.
             let may_name = |id: &VolumeId| context.config_file.is_some() || config::mentions(host, &id.short()[..8]);
-            let properties =
+            let mut properties =
                 links::properties(host, &block, before, |id| may_name(id).then(|| context.config().ok())?);
+            // It spares the rules a second process.
+            if env::var("ACTION").is_ok_and(|action| action == "change")
+                && !properties.is_empty()
+                && hook::is_routine(host, &block)
+            {
+                properties.push((".NOVANODE_ROUTINE", "1".into()));
+            }
             output::print(&properties.iter().map(|(name, value)| format!("{name}={value}\n")).collect::<String>())
         }
         UdevCommand::Event => {

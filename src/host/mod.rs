@@ -20,8 +20,8 @@ use fs_err as fs;
 use fs_err::os::unix::fs::OpenOptionsExt;
 use std::ffi::OsString;
 use std::io::{self, Read};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 /// For files that people write or that hold our state. Real ones are a few KiB.
 pub const FILE_LIMIT: u64 = 1 << 20;
@@ -54,8 +54,8 @@ impl Host {
     }
 
     pub fn is_chroot(&self) -> bool {
-        let inode = |path: &str| Path::new(path).metadata().map(|dir| (dir.dev(), dir.ino())).ok();
-        self.is_live() && inode("/proc/1/root").is_some_and(|inits| inode("/") != Some(inits))
+        static IS_CHROOT: LazyLock<bool> = LazyLock::new(mounts::root_is_not_inits);
+        self.is_live() && *IS_CHROOT
     }
 
     /// False under `--root`, where nothing is mounted and systemd, udev and default addresses are left alone.

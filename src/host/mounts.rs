@@ -82,6 +82,15 @@ impl Mounts {
     }
 }
 
+/// By the mount tables, which anyone may read. False where there is no /proc to tell.
+pub fn root_is_not_inits() -> bool {
+    let root = |process: &str| {
+        let table = Mounts::parse(&read_file(format!("/proc/{process}/mountinfo").as_ref(), TABLE_LIMIT).ok()?);
+        Some(table.at(Path::new("/")).map(|mount| (mount.device.clone(), mount.root.clone())))
+    };
+    matches!((root("1"), root("self")), (Some(Some(inits)), Some(ours)) if ours.as_ref() != Some(&inits))
+}
+
 fn parse_line(line: &[u8]) -> Option<Mount> {
     let fields: Vec<&[u8]> = line.split(|&byte| byte == b' ').collect();
     let [id, parent, device, root, target, options, rest @ ..] = &fields[..] else { return None };

@@ -137,3 +137,20 @@ fn the_helper_writes_nothing() {
 fn a_device_that_is_gone_is_not_there() {
     assert_eq!(Root::new().nova("udev identify /devices/pci0000:00/virtio4/block/vdb").exits(3).stdout, "");
 }
+
+#[test]
+fn only_a_change_that_needs_nothing_spares_udev_the_second_call() {
+    let node = Root::as_released();
+    let is_routine = |name: &str, action: &str| {
+        let mut command =
+            node.command(&["udev", "identify", &format!("/devices/pci0000:00/virtio-{name}/block/{name}")]);
+        crate::support::process::run(command.env("ACTION", action)).contains(".NOVANODE_ROUTINE=1\n")
+    };
+    node.virtio("vdd", &volume_id(3));
+    assert_eq!(
+        [is_routine("vdb", "change"), is_routine("vdb", "add"), is_routine("vdd", "change")],
+        [true, false, false]
+    );
+    node.write("/sys/devices/pci0000:00/virtio-vdb/block/vdb/size", "999999\n");
+    assert!(!is_routine("vdb", "change"));
+}
