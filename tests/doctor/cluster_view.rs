@@ -99,3 +99,28 @@ fn a_claim_that_cannot_be_followed_is_not_checked() {
     let scene = Scene::with(|objects| (objects.claim, objects.volume) = (Value::Null, Value::Null));
     scene.doctor("--cloud").is_healthy().notes(&["partly-checked"]).says("persistentvolumeclaims");
 }
+
+#[test]
+fn a_watch_that_a_busy_server_breaks_off_is_tried_again() {
+    let scene = Scene::healthy();
+    scene.root.write("/proc/sys/kernel/hostname", &scene.name);
+    for (breaks, said) in [(4, "watching the status"), (5, "broke off the watch")] {
+        let (mut watches, node) = (0, json!({"kind": "Node", "metadata": {"name": scene.name}}));
+        let server = Server::on_loopback(move |request| {
+            watches += u32::from(request.path.contains("watch=1"));
+            match (request.path.contains("watch=1"), watches <= breaks) {
+                (true, true) => {
+                    Reply::new(200, json!({"type": "ERROR", "object": {"kind": "Status", "reason": "Timeout"}}))
+                }
+                (true, false) => Reply::new(200, json!({"type": "ADDED", "object": node})),
+                (false, _) if request.path.contains("/v1/nodes/") => Reply::new(200, &node),
+                (false, _) if request.path.contains("/pods") => {
+                    Reply::new(200, json!({"kind": "PodList", "items": []}))
+                }
+                (false, _) => Reply::new(404, "{}"),
+            }
+        });
+        scene.root.write(KUBECONFIG, kubeconfig(json!({"server": server.url()}), json!({"token": "hunter2"})));
+        scene.doctor("--watch 1s").says(said);
+    }
+}

@@ -7,6 +7,7 @@ use crate::doctor::in_background;
 use crate::doctor::node::STORAGE_LIMIT;
 use crate::duration::Wait;
 use crate::host::Host;
+use crate::text::quoted;
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,6 +18,9 @@ use std::time::Duration;
 pub const FLAPPING: u32 = 3;
 /// Proxies drop a request that is silent for long, so a long watch is made of short ones.
 const LONGEST_REQUEST: Duration = Duration::from_secs(30);
+/// In a row. A busy API server ends a watch with an error while its cache is behind, and expects another try.
+const MOST_BREAKS: u32 = 5;
+const PAUSE: Duration = Duration::from_millis(100);
 const GRACE: Duration = Duration::from_secs(10);
 
 pub struct Watched {
@@ -29,8 +33,8 @@ pub struct Watched {
 
 /// Watching forever ends with the first volume that keeps changing.
 pub fn follow(host: &Host, connection: &Connection, duration: Wait) -> Result<Watched> {
-    let (before, deadline, node) = (arrivals(host)?, duration.start(), &connection.node);
-    let (mut changes, mut previous) = (BTreeMap::<VolumeId, u32>::new(), None);
+    let (before, mut deadline, node) = (arrivals(host)?, duration.start(), &connection.node);
+    let (mut changes, mut previous, mut breaks) = (BTreeMap::<VolumeId, u32>::new(), None, 0);
     'requests: loop {
         let span = deadline.remaining().min(LONGEST_REQUEST);
         let (server, name, seconds) = (&connection.server, segment(node), span.as_secs_f64().ceil().max(1.0));
@@ -39,14 +43,30 @@ pub fn follow(host: &Host, connection: &Connection, duration: Wait) -> Result<Wa
         let mut events = BufReader::new(connection.api.stream(&url, span + GRACE)?);
         let mut is_silent = true;
         while let Some(event) = next_event(&mut events)? {
+            if event["object"]["kind"] != "Node" {
+                breaks += 1;
+                if breaks == MOST_BREAKS {
+                    bail!(
+                        "the API server broke off the watch: {}",
+                        quoted(event["object"]["reason"].as_str().unwrap_or_default())
+                    );
+                }
+                std::thread::sleep(PAUSE);
+                if previous.is_none() {
+                    deadline = duration.start();
+                }
+                continue 'requests;
+            }
             let now: BTreeSet<VolumeId> = listed(&event["object"]).into_iter().map(|(id, _)| id).collect();
             match previous.replace(now.clone()) {
-                None => log::info!("watching the status of Node {node} (limit: {duration})"),
+                None => {
+                    log::info!("watching the status of Node {node} (limit: {duration})");
+                }
                 Some(last) => {
                     last.symmetric_difference(&now).for_each(|id| *changes.entry(id.clone()).or_default() += 1)
                 }
             }
-            is_silent = false;
+            (is_silent, breaks) = (false, 0);
             if duration == Wait::FOREVER && changes.values().any(|&count| count >= FLAPPING) {
                 break 'requests;
             }
@@ -58,7 +78,7 @@ pub fn follow(host: &Host, connection: &Connection, duration: Wait) -> Result<Wa
         if deadline.has_passed() {
             break;
         }
-        std::thread::sleep(Duration::from_millis(100));
+        std::thread::sleep(PAUSE);
     }
     let steady = arrivals(host)?.into_iter().filter(|disk| before.contains(disk)).map(|(id, _)| id).collect();
     Ok(Watched { duration: Wait::seconds(deadline.elapsed().as_secs().max(1)), changes, steady })
@@ -69,10 +89,7 @@ fn next_event(events: &mut impl BufRead) -> Result<Option<Value>> {
     if events.take(REPLY_LIMIT).read_until(b'\n', &mut line)? == 0 {
         return Ok(None);
     }
-    match parse(&line) {
-        Ok(event) if event["object"]["kind"] == "Node" => Ok(Some(event)),
-        _ => bail!("the API server broke off the watch"),
-    }
+    parse(&line).ok().context("the API server broke off the watch").map(Some)
 }
 
 fn arrivals(host: &Host) -> Result<Vec<(VolumeId, u64)>> {
