@@ -84,7 +84,7 @@ fn the_package_links_attached_disks_and_leaves_the_kubelet_alone(guest: &mut Gue
     }
     assert_package_is_idle(guest);
     assert_eq!(guest.metadata.novanodes_requests().len(), 0);
-    assert_eq!(guest.sh("cd /usr/lib/systemd/system; systemd-analyze verify novanode*[a-z].{service,target,path} novanode-event@1.service 2>&1"), "");
+    assert_eq!(guest.sh("cd /usr/lib/systemd/system; systemd-analyze verify --man=no novanode*[a-z].{service,target,path} novanode-event@1.service 2>&1"), "");
 }
 
 fn hot_plug_makes_links_and_unplug_takes_them(guest: &mut Guest) {

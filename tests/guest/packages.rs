@@ -43,7 +43,6 @@ fn the_deb() {
     let install = "dpkg --install /host/novanode.deb";
     scenarios!(guest:
         installing_links_the_disks_and_disturbs_nothing(&volumes, install),
-        the_units_pass_systemds_check,
         boot_mounts_the_volumes(&volumes),
         an_upgrade_keeps_links_and_mounts(&volumes, "dpkg --install /host/next.deb"),
         removal_disturbs_nothing_and_leaves_a_kubelet_that_starts("dpkg --remove novanode"),
@@ -86,12 +85,6 @@ fn installing_links_the_disks_and_disturbs_nothing(guest: &mut Guest, volumes: &
     assert_eq!(guest.sh(started), before);
     assert!(guest.metadata.novanodes_requests().is_empty() && !guest.is_active("novanode.service"));
     assert_eq!(guest.sh("systemctl list-units --failed --no-legend 'novanode*'"), "");
-}
-
-fn the_units_pass_systemds_check(guest: &mut Guest) {
-    let verify = "cd /usr/lib/systemd/system; systemd-analyze verify --man=no novanode*";
-    let finished = guest.try_sh(verify).exits(0);
-    assert!(!finished.stderr.contains("novanode"), "{finished:?}");
 }
 
 fn boot_mounts_the_volumes(guest: &mut Guest, volumes: &Volumes) {

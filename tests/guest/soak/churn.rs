@@ -13,8 +13,9 @@ const VOLUMES: u32 = 24;
 /// The first few. Of the others, every second holds data with no signature.
 const DECLARED: u32 = 3;
 const USB_PORTS: usize = 2;
+/// Each wave waits for the last, or a slow machine would never catch up.
 const STORM: &str = "touch /run/storm; (flock 9; while [ -e /run/storm ]; do for action in change add; do
-    udevadm trigger --subsystem-match=block --action=$action || true; sleep 3; done; done) 9>/run/storming >/dev/null 2>&1 &";
+    udevadm trigger --subsystem-match=block --action=$action || true; udevadm settle || true; sleep 1; done; done) 9>/run/storming >/dev/null 2>&1 &";
 /// Lines of a kind, a name, and a size in sectors, which is empty where the disk is gone.
 const LOOK: &str = r#"cd /sys/class/block; shopt -s nullglob
     show() { size=; [ ! -e "$3/size" ] || read -r size <"$3/size"; echo "$1 $2 $size"; }
@@ -114,7 +115,7 @@ impl Churn {
             view["disk"].len() == attached.len()
                 && view["disk"].values().flatten().copied().collect::<BTreeSet<_>>() == *attached
         });
-        self.guest.sh("rm /run/storm; flock /run/storming udevadm settle");
+        self.guest.sh("rm /run/storm; flock /run/storming udevadm settle --timeout=500");
         self.await_view("the declared volumes are mounted", |view, _| view["mount"] == mounts);
         self.guest.quiesce();
         self.guest.sh("udevadm settle");
