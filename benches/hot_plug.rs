@@ -117,10 +117,10 @@ fn trigger(guest: &mut Guest) {
         guest.device_of(&batch[4]);
     }
     let mut all: [Times; 3] = Default::default();
-    // The first run is the one in which novanode takes note of the disks, and is not counted.
-    for round in 0..4 {
-        for (rules, times) in RULES.into_iter().zip(&mut all).filter(|(rules, _)| round > 0 || *rules == Rules::Ours) {
-            use_rules(guest, rules);
+    for (rules, times) in RULES.into_iter().zip(&mut all) {
+        use_rules(guest, rules);
+        // The first run replaces the last rules' links, and is not counted.
+        for round in 0..4 {
             rest(guest);
             let said = guest
                 .sh(&format!("{NOW}; udevadm trigger --subsystem-match=block; udevadm settle --timeout=590; {NOW}"));
