@@ -1,7 +1,7 @@
 //! Commands on this machine, under `--root` and against loopback.
 
 use crate::figures::{Times, duration, megabytes, ratio_row, row};
-use crate::hyperfine::{peak_memory, side_by_side};
+use crate::hyperfine::{peak_memory, side_by_side, side_by_side_with};
 use crate::support::http::{Reply, Server};
 use crate::support::node::{ClosedPort, provider_id, service};
 use crate::support::root::Root;
@@ -65,11 +65,14 @@ fn identify() {
     let (declared, other) = (root.virtio("vdb", &volume_id(99)), root.virtio("vdc", &volume_id(200)));
     let measure = |case: &str, disk: &crate::support::disks::Disk, id: &str| {
         disk.is_linked_as(id);
-        let [ours, theirs] = side_by_side([&line(&root, &format!("udev identify {}", disk.devpath)), TRUE], 1000);
+        let ours = line(&root, &format!("udev identify {}", disk.devpath));
+        // Of udev's events, this one costs the helper most.
+        let [ours, theirs] = side_by_side_with(&[("ACTION", "change")], [&ours, TRUE], 1000);
         ratio_row(&format!("`udev identify` with 100 volumes: {case}"), &ours, ("`/bin/true`", &theirs), 1.5);
     };
     measure("one of them, in the second before its ID is on record", &declared, &volume_id(99));
     root.boot("").says("in force");
+    root.nova("udev settle").exits(0);
     measure("one of them", &declared, &volume_id(99));
     measure("another", &other, &volume_id(200)[..20]);
 }

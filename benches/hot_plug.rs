@@ -106,7 +106,10 @@ fn link(guest: &mut Guest) {
         }
     }
     rules_row("Hot-plug to link", &linked);
-    rules_row("Hot-plug to the end of udev's event", &announced);
+    let [stock, idle, ours] = &announced;
+    let (beside, ratio) =
+        (format!("stock rules: {stock}; do-nothing helper: {idle}"), format!("{:.2}×", ours.over(idle)));
+    row("Hot-plug to the end of udev's event", ours, &beside, &ratio, "none", true);
 }
 
 fn trigger(guest: &mut Guest) {

@@ -8,11 +8,21 @@ const ROUNDS: usize = 10;
 
 /// They take turns, so that a change in the machine's speed reaches them all.
 pub fn side_by_side<const COUNT: usize>(commands: [&str; COUNT], runs: usize) -> [Times; COUNT] {
+    side_by_side_with(&[], commands, runs)
+}
+
+pub fn side_by_side_with<const COUNT: usize>(
+    environment: &[(&str, &str)],
+    commands: [&str; COUNT],
+    runs: usize,
+) -> [Times; COUNT] {
     let (mut all, report) = (commands.map(|_| Times::default()), tempfile::NamedTempFile::new().unwrap());
     for _ in 0..ROUNDS {
         let options = format!("--shell=none --style=none --warmup=3 --runs={} --export-json", runs / ROUNDS);
         // With cargo's library path, the peers would search it before they start.
-        run(tool("hyperfine").env_remove("LD_LIBRARY_PATH").args(options.split(' ')).arg(report.path()).args(commands));
+        let mut hyperfine = tool("hyperfine");
+        hyperfine.env_remove("LD_LIBRARY_PATH").envs(environment.iter().copied());
+        run(hyperfine.args(options.split(' ')).arg(report.path()).args(commands));
         let results: Value = serde_json::from_slice(&std::fs::read(report.path()).unwrap()).unwrap();
         for (times, result) in all.iter_mut().zip(results["results"].as_array().unwrap()) {
             times.0.extend(result["times"].as_array().unwrap().iter().map(|time| time.as_f64().unwrap()));

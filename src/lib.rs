@@ -8,6 +8,7 @@ mod cloud_config;
 mod config;
 mod disk;
 mod doctor;
+mod done;
 mod duration;
 mod exit;
 #[cfg(any(test, feature = "fuzzing"))]

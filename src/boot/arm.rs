@@ -3,6 +3,7 @@
 use super::Run;
 use super::report::Step;
 use crate::config::{self, Config, Selector, Volume, Volumes};
+use crate::done::Done;
 use crate::exit::{Exit, stop};
 use crate::gate::{SERVICE, drop_in};
 use crate::host::Host;
@@ -13,7 +14,7 @@ use crate::host::unit_file::Service;
 use crate::host::write::Writer;
 use crate::plan::{ACTIVE, APPLIED};
 use crate::volume::attempt::Attempt;
-use crate::volume::{self, Done, protect};
+use crate::volume::{self, protect};
 use crate::{kubelet, leftovers};
 use anyhow::Result;
 
@@ -52,7 +53,7 @@ pub fn arm(run: &Run, config: &Config) -> (Step, Config) {
         let results = [
             drop_in::install(writer, &[config, &active, kept.unwrap_or(config)])
                 .and_then(|()| if is_one_off { Ok(()) } else { take_over(writer, config, &mut done) }),
-            APPLIED.load(host).ok().flatten().map_or(Ok(()), |old| kubelet::withdraw(writer, &old, config)),
+            APPLIED.load(host).ok().flatten().map_or(Ok(()), |old| kubelet::withdraw(writer, &[&old], Some(config))),
             ACTIVE.save(writer, &active, is_one_off).map(drop),
             if kept.is_some() { Ok(()) } else { APPLIED.save(writer, config, is_one_off).map(drop) },
             if run.dry_run { Ok(()) } else { drop_in::reload_if_due(host) },

@@ -1,8 +1,8 @@
 //! What each step of `boot` did.
 
+use crate::done::Done;
 use crate::exit::Exit;
 use crate::host::write::{Change, Writer};
-use crate::volume::Done;
 use anyhow::Result;
 use serde::Serialize;
 

@@ -4,6 +4,7 @@ use super::Run;
 use super::report::Step;
 use crate::cloud_config::{self, CloudConf, Outcome};
 use crate::config::{Config, Flavor};
+use crate::done::Done;
 use crate::exit::Exit;
 use crate::gate;
 use crate::host::systemd::Systemd;
@@ -12,7 +13,6 @@ use crate::kubelet::{self, HandOff, Inheritance};
 use crate::names::tags::Tags;
 use crate::names::{Names, links};
 use crate::text::joined;
-use crate::volume::Done;
 use anyhow::Result;
 
 const NODE_ENV: &str = "/run/novanode/node.env";

@@ -2,10 +2,10 @@
 
 use super::args::Boot;
 use super::{Context, boot, output};
+use crate::done::Done;
 use crate::exit::stop;
 use crate::host::Host;
 use crate::install::{self, Form};
-use crate::volume::Done;
 use anyhow::{Context as _, Result};
 
 pub fn install(context: &Context, form: Form) -> Result<()> {

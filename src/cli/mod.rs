@@ -14,7 +14,6 @@ mod udev;
 mod volume;
 
 use crate::config::Config;
-use crate::duration::Reminder;
 use crate::exit::{Exit, stop};
 use crate::gate;
 use crate::host::Host;
@@ -80,7 +79,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Udev(command) => udev::run(&context, command),
         Command::Gate(GateCommand::Check { unit }) => gate::pass(&context.host, &unit),
         Command::Gate(GateCommand::Stopped { unit }) => gate::note_stop(&context.host, &unit),
-        Command::Gate(GateCommand::Wait) => wait_until_ready(&context.host),
+        Command::Gate(GateCommand::Wait) => gate::ready::wait(&context.host),
         Command::Install => install::install(&context, Form::Bare),
         Command::Uninstall { purge } => install::uninstall(&context, Form::Bare, purge),
         Command::Package(PackageCommand::Installed) => install::install(&context, Form::Package),
@@ -94,15 +93,4 @@ fn check_config(context: &Context) -> Result<()> {
     let config = context.config()?;
     crate::cloud_config::check(&context.host, &config)?.iter().for_each(|warning| log::warn!("{warning}"));
     output::print(&crate::yaml::emit(&serde_json::to_value(&config)?))
-}
-
-fn wait_until_ready(host: &Host) -> Result<()> {
-    let mut reminder = Reminder::new();
-    while let Some(missing) = gate::release::update_readiness(host)? {
-        if reminder.is_due() {
-            log::info!("waiting: {missing}");
-        }
-        std::thread::sleep(std::time::Duration::from_millis(500));
-    }
-    Ok(())
 }

@@ -27,9 +27,7 @@ pub fn run(context: &Context, command: UdevCommand) -> Result<()> {
             let mut properties =
                 links::properties(host, &block, before, |id| may_name(id).then(|| context.config().ok())?);
             // It spares the rules a second process.
-            if env::var("ACTION").is_ok_and(|action| action == "change")
-                && !properties.is_empty()
-                && hook::is_routine(host, &block)
+            if !properties.is_empty() && env::var("ACTION").is_ok_and(|action| hook::is_routine(host, &block, &action))
             {
                 properties.push((".NOVANODE_ROUTINE", "1".into()));
             }

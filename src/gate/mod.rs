@@ -3,6 +3,7 @@
 //! A `Requires=` on one of our units would not be tried again later, and would pass on our restarts.
 
 pub mod drop_in;
+pub mod ready;
 pub mod release;
 
 use crate::config::Config;

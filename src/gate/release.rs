@@ -1,21 +1,12 @@
 //! Starts what was held back, once it may run.
 
-use super::check;
+use super::{check, ready};
 use crate::duration::Wait;
 use crate::held::{self, Hold};
 use crate::host::Host;
-use crate::host::mounts::Mounts;
 use crate::host::systemd::Systemd;
-use crate::host::write::Writer;
-use crate::identity::CURRENT;
-use crate::plan::ACTIVE;
-use crate::volume::attempt;
 use anyhow::Result;
 use std::time::Duration;
-
-const READY_TARGET: &str = "novanode-ready.target";
-/// The target asserts this, so that nothing but readiness can reach it.
-const READY_FLAG: &str = "/run/novanode/ready";
 
 /// Safe to call at any time. A failure is only logged: most services also retry by themselves.
 pub fn release(host: &Host) {
@@ -24,7 +15,7 @@ pub fn release(host: &Host) {
     for unit in held::all(host).unwrap_or_default() {
         release_unit(host, &systemd, &unit).unwrap_or_else(warn);
     }
-    announce(host, &systemd).unwrap_or_else(warn);
+    ready::announce(host, &systemd).unwrap_or_else(warn);
 }
 
 fn release_unit(host: &Host, systemd: &Systemd, unit: &str) -> Result<()> {
@@ -55,32 +46,4 @@ fn release_unit(host: &Host, systemd: &Systemd, unit: &str) -> Result<()> {
     } else {
         Ok(())
     }
-}
-
-fn announce(host: &Host, systemd: &Systemd) -> Result<()> {
-    let was_ready = host.exists(READY_FLAG);
-    if update_readiness(host)?.is_none()
-        && !was_ready
-        && crate::host::unit_file::Service::is_installed(host, READY_TARGET)
-    {
-        systemd.start(READY_TARGET)?;
-    }
-    Ok(())
-}
-
-/// What is still missing, if anything.
-pub fn update_readiness(host: &Host) -> Result<Option<String>> {
-    let (_lock, mut writer) = Writer::locked(host, false)?;
-    let mounts = Mounts::read(host)?;
-    let missing = match ACTIVE.load(host)? {
-        None => Some("no config has been applied yet".into()),
-        Some(_) if !host.exists(CURRENT.path) => Some("this instance's identity is not known yet".into()),
-        Some(config) => config.volumes.iter().find_map(|(name, volume)| attempt::absence(host, name, volume, &mounts)),
-    };
-    if missing.is_none() {
-        writer.write(READY_FLAG, "")?
-    } else {
-        writer.remove(READY_FLAG)?
-    };
-    Ok(missing)
 }

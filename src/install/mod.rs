@@ -6,6 +6,7 @@ mod purge;
 mod retire;
 
 use crate::disk::events;
+use crate::done::Done;
 use crate::exit::stop;
 use crate::gate::{self, drop_in};
 use crate::host::systemd::Systemd;
@@ -14,7 +15,6 @@ use crate::host::{Host, command};
 use crate::leftovers;
 use crate::names::{Names, links};
 use crate::plan::{ACTIVE, APPLIED};
-use crate::volume::Done;
 use anyhow::Result;
 
 /// Who owns the binary, the units and the rules.
@@ -62,7 +62,7 @@ pub fn install(host: &Host, form: Form, apply_config: impl FnOnce() -> Result<()
     if was_removed {
         apply_config()?;
     }
-    leftovers::links::remove_unused(&mut writer)?;
+    Writer::locked(host, false).and_then(|_lock| leftovers::links::remove_unused(&mut writer))?;
     if let Some(systemd) = systemd {
         systemd.reload()?;
         link_attached_disks(host)?;

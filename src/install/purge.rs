@@ -1,8 +1,9 @@
 //! Removes what a removal keeps. Volumes, the config and cloud.conf are the operator's, and stay.
 
+use crate::done::Done;
 use crate::host::write::Writer;
 use crate::kubelet;
-use crate::volume::{Done, protect};
+use crate::volume::protect;
 use anyhow::Result;
 
 pub const STATE_DIR: &str = "/var/lib/novanode";

@@ -2,6 +2,7 @@
 
 use super::files;
 use crate::config::{self, Config, Flavor, Volumes};
+use crate::done::Done;
 use crate::exit::stop;
 use crate::gate::{self, drop_in};
 use crate::host::Host;
@@ -11,7 +12,7 @@ use crate::host::unit_file::Service;
 use crate::host::write::Writer;
 use crate::identity::CURRENT;
 use crate::plan::{ACTIVE, APPLIED};
-use crate::volume::{self, Done};
+use crate::volume::{self};
 use crate::{held, kubelet, leftovers};
 use anyhow::{Context, Result};
 
@@ -41,12 +42,9 @@ pub fn retire(host: &Host, purge: bool) -> Result<Done> {
     drop_in::remove_all(&mut writer)?;
     drop_in::reload_if_due(host)?;
     let had_identity = host.exists(CURRENT.path);
-    let mut without_kubelet = Config::from_document(None)?;
-    without_kubelet.kubelet.flavor = Flavor::None;
-    for config in sources.iter().flatten().flatten().chain([&without_kubelet]) {
-        kubelet::withdraw(&mut writer, config, &without_kubelet)?;
-    }
-    if had_identity && sources.iter().flatten().flatten().next().is_some_and(gives_the_external_flag) {
+    let configs: Vec<&Config> = sources.iter().flatten().flatten().collect();
+    kubelet::withdraw(&mut writer, &configs, None)?;
+    if had_identity && configs.first().copied().is_some_and(gives_the_external_flag) {
         done.warnings.push(
             "from its next start, the kubelet gets neither --provider-id nor --cloud-provider=external from novanode\n\
              a Node keeps its provider ID, but add the second to the kubelet's own flags"

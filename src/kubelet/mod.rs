@@ -97,7 +97,7 @@ impl HandOff {
             (Flavor::Kubeadm, Some(service)) => kubeadm::propose(host, &wanted, service)?,
             (Flavor::ConfigDir, service) => config_dir::propose(host, &wanted, service)?,
             (Flavor::K3s | Flavor::Rke2, service)
-                if service.is_some() || rancher::is_expected(host, config, flavor, unit)? =>
+                if service.is_some() || rancher::is_expected(host, config, flavor, unit) =>
             {
                 rancher::propose(host, &wanted, flavor, unit, service)?
             }
@@ -155,15 +155,12 @@ pub fn credential_records(host: &Host) -> Vec<String> {
 }
 
 /// Removes files of a flavor that is no longer chosen. With no gate to renew them, they would outlive a snapshot.
-pub fn withdraw(writer: &mut Writer, old: &Config, new: &Config) -> Result<()> {
-    let mut files = Vec::new();
-    if old.kubelet.flavor == Flavor::ConfigDir
-        && (new.kubelet.flavor, &new.kubelet.config_dir) != (Flavor::ConfigDir, &old.kubelet.config_dir)
-    {
-        files.push(config_dir::file(old));
-    }
+pub fn withdraw(writer: &mut Writer, old: &[&Config], new: Option<&Config>) -> Result<()> {
+    let drop_in = |config: &Config| (config.kubelet.flavor == Flavor::ConfigDir).then(|| config_dir::file(config));
+    let mut files: Vec<PathBuf> = old.iter().copied().filter_map(drop_in).collect();
+    files.retain(|file| Some(file) != new.and_then(drop_in).as_ref());
     for (unit, flavor) in UNITS {
-        if ![Flavor::Auto, flavor].contains(&new.kubelet.flavor) {
+        if new.is_none_or(|new| ![Flavor::Auto, flavor].contains(&new.kubelet.flavor)) {
             files.push(match flavor {
                 Flavor::Kubeadm => ENV_FILE.into(),
                 _ => rancher::file(writer.host, flavor, unit)?,

@@ -103,14 +103,10 @@ pub(super) fn credentials(host: &Host, flavor: Flavor, service: &Service) -> Res
 }
 
 /// Whether to prepare for a unit that is not installed: once per program, if the config or its own directory announces it.
-pub fn is_expected(host: &Host, config: &Config, flavor: Flavor, unit: &str) -> Result<bool> {
-    for sibling in gated_units(flavor) {
-        if Service::load(host, sibling)?.is_some() {
-            return Ok(false);
-        }
-    }
-    Ok(gated_units(flavor).next() == Some(unit)
-        && (config.kubelet.flavor == flavor || host.exists(format!("/etc/rancher/{flavor}"))))
+pub fn is_expected(host: &Host, config: &Config, flavor: Flavor, unit: &str) -> bool {
+    gated_units(flavor).all(|sibling| !Service::is_installed(host, sibling))
+        && gated_units(flavor).next() == Some(unit)
+        && (config.kubelet.flavor == flavor || host.exists(format!("/etc/rancher/{flavor}")))
 }
 
 pub(super) fn propose(

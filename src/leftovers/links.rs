@@ -2,6 +2,7 @@
 
 use crate::config::Selector;
 use crate::disk::{Bus, VolumeId};
+use crate::done::Done;
 use crate::host::Host;
 use crate::host::systemd::LOCAL_UNITS;
 use crate::host::write::Writer;
@@ -9,7 +10,6 @@ use crate::names::Names;
 use crate::names::links::{DIR, LOCAL_RULES, volume_behind};
 use crate::names::tags::Tags;
 use crate::text::printable;
-use crate::volume::Done;
 use anyhow::Result;
 use std::collections::BTreeSet;
 

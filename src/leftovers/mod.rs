@@ -7,6 +7,7 @@ mod units;
 
 use crate::config::{Selector, Volume, Volumes};
 use crate::disk::VolumeId;
+use crate::done::Done;
 use crate::host::Host;
 use crate::host::mounts::{Mounts, fstab_source};
 use crate::host::systemd::{LOCAL_UNITS, mount_unit, wants_link};
@@ -17,7 +18,7 @@ use crate::names::tags::Tags;
 use crate::text::joined;
 use crate::volume::ledger::Ledger;
 use crate::volume::mount_point::{Survey, aside};
-use crate::volume::{Done, Target, dependents, protect, staging_dir};
+use crate::volume::{Target, dependents, protect, staging_dir};
 use anyhow::Result;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

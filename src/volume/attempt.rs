@@ -34,19 +34,13 @@ pub enum Outcome {
     Failed(String),
 }
 
-const DIR: &str = "/run/novanode/volumes";
-
 fn path(name: &str) -> String {
-    format!("{DIR}/{name}.json")
+    format!("/run/novanode/volumes/{name}.json")
 }
 
 impl Attempt {
     pub fn load(host: &Host, name: &str) -> Option<Self> {
         StateFile::new(&path(name)).load_or_warn(host)
-    }
-
-    pub fn all(host: &Host) -> impl Iterator<Item = Self> {
-        host.list(DIR).unwrap_or_default().into_iter().filter_map(|file| Self::load(host, file.strip_suffix(".json")?))
     }
 
     /// Callers hold the volume's lock.

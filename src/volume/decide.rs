@@ -85,9 +85,9 @@ pub fn is_our_killed_mkfs(facts: &Facts) -> bool {
 }
 
 fn may_mount(facts: &Facts, volume: &Volume, kind: &str) -> Result<Action, Refusal> {
-    let usable = kind.parse().ok().filter(|&found| volume.filesystem.is_none_or(|wanted| wanted == found));
-    let filesystem =
-        usable.ok_or_else(|| Refusal::OtherFilesystem { found: kind.into(), wanted: volume.filesystem })?;
+    let filesystem = volume
+        .accepts(kind)
+        .ok_or_else(|| Refusal::OtherFilesystem { found: kind.into(), wanted: volume.filesystem })?;
     match &facts.superblock {
         None => Err(Refusal::Occupied(Content::Unreadable("its superblock".into()))),
         Some(block) if block.is_half_made => Err(Refusal::HalfMade),

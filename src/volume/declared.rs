@@ -3,10 +3,11 @@
 use super::attempt::{Attempt, Outcome, absence};
 use super::device::block_of;
 use super::mount::Job;
-use super::{Done, Target, dependents, grow, protect, unmount};
+use super::{Target, dependents, grow, protect, unmount};
 use crate::config::{Config, Filesystem, FormatPolicy, Selector};
 use crate::disk::events::Events;
 use crate::disk::{Block, Disk};
+use crate::done::Done;
 use crate::duration::{Reminder, Wait};
 use crate::exit::{Exit, stop};
 use crate::held::{self, Hold};

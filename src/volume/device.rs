@@ -5,7 +5,7 @@
 use crate::disk::{Block, Serial};
 use crate::duration::{Reminder, Wait};
 use crate::exit::stop;
-use crate::host::{Host, unless_missing};
+use crate::host::Host;
 use crate::names::Attached;
 use anyhow::{Context, Result};
 use nix::libc;
@@ -132,9 +132,12 @@ impl Device {
 }
 
 fn open(host: &Host, block: &Block) -> Result<File> {
-    match unless_missing(fs_err::File::open(host.path(block.node())))? {
-        Some(file) => Ok(file.into_file()),
-        None => stop!(NotYet, "{} is not there", block.node().display()),
+    match File::open(host.path(block.node())) {
+        // A disk shows in sysfs and in /dev a moment before the kernel lets it be opened.
+        Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENXIO)) => {
+            stop!(NotYet, "{} is not there", block.node().display())
+        }
+        opened => opened.with_context(|| format!("cannot open {}", block.node().display())),
     }
 }
 

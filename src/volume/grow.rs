@@ -2,10 +2,10 @@
 
 pub mod room;
 
-use super::Done;
 use super::device::Device;
 use super::observe::csi_owner;
 use crate::config::Filesystem;
+use crate::done::Done;
 use crate::exit::stop;
 use crate::host::mounts::Mounts;
 use crate::host::{Host, command};
@@ -13,10 +13,8 @@ use crate::names::Attached;
 use crate::probe::Superblock;
 use crate::text::{printable, size};
 use anyhow::{Context, Result};
+use room::Room;
 use std::path::Path;
-
-/// A new filesystem leaves out the marker's MiB, and mkfs may drop a last group that is too small to be of use.
-const SLACK: u64 = 8 << 20;
 
 /// Some controllers do not announce an extend.
 pub fn rescan(host: &Host, volume: &Attached) -> Result<()> {
@@ -47,7 +45,7 @@ pub fn grow(host: &Host, name: &str, volume: &Attached, partition: Option<u32>, 
     };
     let before = current_size(host, &device, filesystem, &mount.target)?;
     let sizes = |now: u64| format!("the filesystem has {} and the device {}", size(now), size(device.length));
-    if before.saturating_add(SLACK) >= device.length {
+    if !(Room { filesystem: before, device: device.length }).is_worth_growing() {
         return Ok(Done::saying(format!("{subject} has nothing to grow into: {}", sizes(before))));
     }
     if mount.read_only {

@@ -33,26 +33,6 @@ use crate::names::Attached;
 use anyhow::Result;
 use std::path::{Path, PathBuf};
 
-/// What was done to a volume, or would be.
-#[derive(Debug, Default)]
-pub struct Done {
-    pub changed: bool,
-    pub message: String,
-    pub warnings: Vec<String>,
-}
-
-impl Done {
-    pub fn saying(message: impl Into<String>) -> Self {
-        Self { message: message.into(), ..Self::default() }
-    }
-
-    /// One more thing that changed.
-    pub fn add(&mut self, line: &str) {
-        self.changed = true;
-        self.message = format!("{}\n{line}", self.message);
-    }
-}
-
 /// One place where a volume shows.
 pub struct Target<'a> {
     /// With symlinks resolved, as the mount table has it.

@@ -69,7 +69,7 @@ impl Survey {
     /// A process that keeps its files open would go on writing to the originals.
     pub fn refuse_if_open(&self, host: &Host, path: &Path) -> Result<()> {
         match (self.count() > 0)
-            .then(|| openers::find(host, |device, inode| self.inodes.contains(&(device, inode))))
+            .then(|| openers::find(host, self.count() > 1, |device, inode| self.inodes.contains(&(device, inode))))
             .flatten()
         {
             Some(openers) => stop!(

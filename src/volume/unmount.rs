@@ -3,8 +3,9 @@
 use super::attempt::{Attempt, Outcome};
 use super::device::{Device, number};
 use super::observe::csi_owner;
-use super::{Done, Target, dependents, kernel, openers, protect, staging_dir};
+use super::{Target, dependents, kernel, openers, protect, staging_dir};
 use crate::config::Volumes;
+use crate::done::Done;
 use crate::exit::stop;
 use crate::held;
 use crate::host::Host;
@@ -51,7 +52,8 @@ pub fn release(host: &Host, volumes: &Volumes, name: &str, attached: &Attached) 
                 printable(&inner.target.to_string_lossy())
             );
         }
-        if let Some(openers) = openers::find(host, |device, _| ours.iter().any(|mount| mount.device == number(device)))
+        if let Some(openers) =
+            openers::find(host, true, |device, _| ours.iter().any(|mount| mount.device == number(device)))
         {
             stop!(Refused, "refusing to unmount {subject}: it is in use by {openers}\nstop that first");
         }

@@ -15,6 +15,7 @@ fn on_real_disks() {
         an_xfs_clone_mounts_beside_its_source,
         partitions_and_read_only_disks_are_mounted_as_they_are,
         a_failed_mount_never_leads_to_mkfs,
+        a_disk_that_was_seen_too_early_is_mounted_at_its_own_event,
         persist_declares_it_and_an_extend_grows_it,
         a_volume_that_was_emptied_needs_a_person,
         existing_files_are_never_hidden_silently,
@@ -188,6 +189,34 @@ fn a_failed_mount_never_leads_to_mkfs(guest: &mut Guest) {
     guest.sh(&format!("udevadm trigger --settle {device}; udevadm trigger --settle --action=add {device}; sleep 3"));
     assert_eq!(counts(guest), before);
     guest.sh("rm /etc/novanode/config.yaml.d/picky.yaml; novanode boot; touch /srv/picky/given-back");
+    guest.detach(&disk);
+}
+
+/// Its node leads nowhere, as while the kernel is still adding a disk and another's event is being handled.
+fn a_disk_that_was_seen_too_early_is_mounted_at_its_own_event(guest: &mut Guest) {
+    let disk = Disk::volume(guest, 22, Bus::Virtio);
+    declare(guest, "early", &format!("id: {}, mount: /srv/early, format: if-blank, wait: 0", disk.id));
+    guest.try_sh("novanode boot").exits(3);
+    guest.quiesce();
+    guest.sh("udevadm control --stop-exec-queue");
+    guest.attach(&disk);
+    let device =
+        guest.until(&format!("node=$(novanode volume path {}); head -c1 $node >/dev/null; echo $node", disk.id));
+    let said = guest.sh(&format!(
+        "mv {device} /dev/kept; mknod {device} b $(stat -c '%Hr' /dev/kept) $(($(stat -c '%Lr' /dev/kept) + 9))
+         : >/run/said; novanode -v udev settle 2>/run/said & until grep {device} /run/said; do sleep 0.2; done; kill $! || true
+         mv /dev/kept {device}; udevadm control --start-exec-queue"
+    ));
+    assert_eq!(said, format!("novanode: {device} is not there"));
+    guest.await_mount("/srv/early");
+
+    let mut runs_the_hook = |action: &str| {
+        guest
+            .sh(&format!("udevadm test --action={action} {device} 2>&1"))
+            .contains("run: '/usr/bin/novanode udev event'")
+    };
+    assert_eq!([runs_the_hook("change"), runs_the_hook("add")], [false, true]);
+    guest.sh("novanode volume unmount early; rm /etc/novanode/config.yaml.d/early.yaml; novanode boot");
     guest.detach(&disk);
 }
 

@@ -5,6 +5,7 @@ use super::subject::Subject;
 use crate::cli::args::{Boot, Mount};
 use crate::cli::{Context, boot};
 use crate::config::{self, DROP_IN_DIR, Selector, Volume};
+use crate::done::Done;
 use crate::duration::Wait;
 use crate::exit::{Exit, stop};
 use crate::gate::release::release;
@@ -132,7 +133,7 @@ fn once(
     name: &str,
     volume: &Volume,
     is_declared: bool,
-) -> Result<volume::Done> {
+) -> Result<Done> {
     let (host, dry_run) = (&context.host, options.dry_run);
     let attached = subject.locate(if dry_run { Wait::NONE } else { options.wait.unwrap_or(volume.wait) })?;
     let _lock = (!dry_run).then(|| volume::lock(host, name)).transpose()?;

@@ -1,10 +1,13 @@
 //! How far a mounted filesystem falls short of its device. It only reads.
 
-use super::{Device, SLACK, current_size};
+use super::{Device, current_size};
 use crate::host::Host;
 use crate::host::mounts::Mount;
 use crate::names::Attached;
 use anyhow::Result;
+
+/// A new filesystem leaves out the marker's MiB, and mkfs may drop a last group that is too small to be of use.
+const SLACK: u64 = 8 << 20;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Room {

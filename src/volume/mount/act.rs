@@ -4,15 +4,15 @@ use super::Job;
 use super::plan::{Plan, Vacancy};
 use crate::config::ExistingData;
 use crate::disk::events;
+use crate::done::Done;
 use crate::exit::stop;
 use crate::host::mounts::Mounts;
 use crate::host::write::Writer;
 use crate::names::links;
 use crate::volume::decide::Action;
-
 use crate::volume::marker::Marker;
 use crate::volume::mount_point::{Survey, vacate};
-use crate::volume::{Done, Observation, Target, copy, format, kernel, prepare, protect, staging_dir};
+use crate::volume::{Observation, Target, copy, format, kernel, prepare, protect, staging_dir};
 use anyhow::{Context, Result};
 use nix::mount::MsFlags;
 use std::path::Path;

@@ -10,8 +10,9 @@ use super::ledger::Ledger;
 use super::marker::{self, Marker};
 use super::mount_point::Survey;
 use super::observe::csi_owner;
-use super::{Done, Target, kernel, staging_dir};
+use super::{Target, kernel, staging_dir};
 use crate::config::{ExistingData, Filesystem, Selector, Tag, Volume};
+use crate::done::Done;
 use crate::exit::{Exit, stop};
 use crate::host::Host;
 use crate::host::mounts::{Mount, Mounts};
@@ -150,9 +151,7 @@ impl Job<'_> {
 
     fn accept_mounted(&self, mount: &Mount) -> Result<Filesystem> {
         self.refuse_unfinished_copy(&self.host.path(&mount.target))?;
-        let found =
-            mount.filesystem.parse().ok().filter(|&found| self.volume.filesystem.is_none_or(|wanted| wanted == found));
-        found.ok_or_else(|| {
+        self.volume.accepts(&mount.filesystem).ok_or_else(|| {
             self.refuse(&Refusal::OtherFilesystem {
                 found: printable(&mount.filesystem),
                 wanted: self.volume.filesystem,

@@ -2,13 +2,14 @@
 
 use super::Job;
 use crate::config::{ExistingData, Filesystem};
+use crate::done::Done;
 use crate::exit::stop;
 use crate::host::command;
 use crate::host::mounts::{Mounts, fstab_source};
 use crate::text::{printable, size};
 use crate::volume::decide::{Action, decide};
 use crate::volume::mount_point::Survey;
-use crate::volume::{Done, Observation, Target, format, fstab, option_words, prepare, staging_dir};
+use crate::volume::{Observation, Target, format, fstab, option_words, prepare, staging_dir};
 use anyhow::{Context, Result};
 use std::path::Path;
 
