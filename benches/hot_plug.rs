@@ -52,7 +52,9 @@ fn use_rules(guest: &mut Guest, rules: Rules) {
 }
 
 fn rest(guest: &mut Guest) {
-    guest.sh("udevadm settle; while pgrep -x novanode; do sleep 0.5; done; sync");
+    // A busy systemd starts a unit long after it was asked to.
+    guest
+        .sh("udevadm settle; while systemctl list-jobs | grep novanode || pgrep -x novanode; do sleep 0.5; done; sync");
 }
 
 /// In seconds from the kernel's event.
@@ -119,6 +121,8 @@ fn trigger(guest: &mut Guest) {
         batch.iter().for_each(|disk| guest.attach(disk));
         guest.device_of(&batch[4]);
     }
+    // Under our rules, each disk's own attach would have seen to this.
+    guest.sh("novanode udev settle");
     let mut all: [Times; 3] = Default::default();
     for (rules, times) in RULES.into_iter().zip(&mut all) {
         use_rules(guest, rules);

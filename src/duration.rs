@@ -5,6 +5,9 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::{Duration, Instant};
 
+/// 100 years.
+const LONGEST: Duration = Duration::from_secs(36_525 * 86_400);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Wait(pub Duration);
 
@@ -25,13 +28,20 @@ impl FromStr for Wait {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        // humantime panics where a sum just overflows.
+        let may_overflow = text.len() > 64
+            || text.split(|c: char| !c.is_ascii_digit() && !c.is_whitespace()).any(|number| number.trim().len() > 10);
         let parsed = match text.parse::<f64>() {
-            _ if text.eq_ignore_ascii_case("forever") => Some(Duration::MAX),
+            _ if text.eq_ignore_ascii_case("forever") => return Ok(Self::FOREVER),
             Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+            Err(_) if may_overflow => None,
             // humantime reads M as months, which nobody means here.
             Err(_) => humantime::parse_duration(&text.to_ascii_lowercase()).ok(),
         };
-        parsed.map(Self).ok_or_else(|| "expected a duration such as 500ms, 30s, 5m or forever".into())
+        parsed
+            .filter(|duration| *duration <= LONGEST)
+            .map(Self)
+            .ok_or_else(|| "expected a duration such as 500ms, 30s, 5m or forever".into())
     }
 }
 
@@ -105,12 +115,24 @@ mod tests {
             assert_eq!(wait.0.as_millis(), millis, "{text}");
             assert_eq!(wait.to_string().parse(), Ok(wait));
         }
+        let wordiest = Wait(LONGEST - Duration::from_nanos(1));
+        assert_eq!(wordiest.to_string().parse(), Ok(wordiest));
         assert!(!"forever".parse::<Wait>().unwrap().start().has_passed());
     }
 
     #[test]
     fn refuses_other_text() {
-        for text in ["", "-1", "soon", "nan", "inf", "1e99"] {
+        for text in [
+            "",
+            "-1",
+            "soon",
+            "nan",
+            "inf",
+            "1e99",
+            "101years",
+            "18446744073709551615s 1000ms",
+            "1844674407 3709551615s 1000ms",
+        ] {
             assert!(text.parse::<Wait>().is_err(), "{text}");
         }
     }

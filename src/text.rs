@@ -1,6 +1,7 @@
 //! Text for people, and text from them.
 
 use anyhow::{Result, anyhow};
+use sha2::{Digest, Sha256};
 use std::fmt::Display;
 
 /// Whether it could steer a terminal, turn a line around or forge a log line.
@@ -21,6 +22,12 @@ pub fn quoted(text: &str) -> String {
     format!("\"{}{}\"", printable(&shown), if shown.len() < text.len() { "..." } else { "" })
 }
 
+/// One word of a command that a person will paste into a shell.
+pub fn shell_word(text: &str) -> String {
+    let is_plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.".contains(c));
+    if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}
+
 pub fn joined(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
 }
@@ -30,6 +37,11 @@ pub fn nearest<'a>(typed: &str, known: &[&'a str]) -> &'a str {
     let typed = typed.chars().take(64).collect::<String>().to_lowercase();
     let likeness = |candidate: &str| strsim::jaro_winkler(&typed, &candidate.to_lowercase());
     known.iter().copied().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or_default()
+}
+
+/// In hex.
+pub fn sha256(text: &str) -> String {
+    Sha256::digest(text).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 pub fn size(bytes: u64) -> String {
@@ -66,6 +78,15 @@ mod tests {
     #[test]
     fn terminal_controls_are_spelled_out() {
         assert_eq!(printable("é\u{1b}[2J\n\u{202e}"), "é\\u{1b}[2J\\n\\u{202e}");
+    }
+
+    #[test]
+    fn a_shell_reads_a_word_back() {
+        for text in ["/etc/a.conf", "a b;echo $HOME 'c' \\", ""] {
+            let said =
+                std::process::Command::new("sh").args(["-c", &format!("printf %s. {}", shell_word(text))]).output();
+            assert_eq!(said.unwrap().stdout, format!("{text}.").as_bytes());
+        }
     }
 
     #[test]

@@ -4,9 +4,8 @@ use super::gcfg;
 use crate::config::{CloudConfig, Config};
 use crate::host::write::{Content, Writer};
 use crate::host::{Host, unless_missing};
-use crate::text::quoted;
+use crate::text::{quoted, sha256};
 use anyhow::Result;
-use sha2::{Digest, Sha256};
 use std::path::Path;
 
 const BANNER: &str = "# Written by `novanode boot`. Edit it, and novanode leaves it alone from then on.\n";
@@ -19,8 +18,7 @@ pub enum Outcome {
 
 /// The proof of authorship is in the file itself, so it outlasts lost state and needs no second write.
 fn sealed(body: &str) -> String {
-    let digest: String = Sha256::digest(body).iter().map(|byte| format!("{byte:02x}")).collect();
-    format!("{BANNER}{SEAL}{digest}\n{body}")
+    format!("{BANNER}{SEAL}{}\n{body}", sha256(body))
 }
 
 /// The digest goes too: with the rest of the file known, it would let a password be guessed.

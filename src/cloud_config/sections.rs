@@ -70,6 +70,9 @@ fn add_setting(document: &mut Document, section: &Section, setting: &Setting) ->
         if let Ok(Err(expected)) = kind.as_ref().map(|kind| kind.check(value)) {
             anyhow::bail!("{key} is {}, which would stop the controllers; it must be {expected}", quoted(value));
         }
+        if is(setting, "auth-url") && reqwest::Url::parse(value).is_ok_and(|url| url.authority().contains('@')) {
+            anyhow::bail!("{key} holds a user or a password, which would end up in logs; remove that part");
+        }
         let value = if kind.is_ok() { keys::with_lower_case_id(key, value) } else { value.clone() };
         document.add(name, subsection.as_deref(), key, &value)?;
     }

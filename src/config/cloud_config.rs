@@ -118,6 +118,7 @@ fn read_section(entry: &Entry, sections: &mut Vec<Section>) -> Result<()> {
     let (name, subsection) =
         quoted_part.map_or((entry.key.as_str(), None), |(name, subsection)| (name, Some(subsection)));
     let mut add = |subsection: Option<&str>, entries: Vec<&Entry>| -> Result<()> {
+        entries.windows(2).try_for_each(|pair| refuse_cut_secret(pair[0], pair[1]))?;
         let mut settings: Vec<Setting> = entries.into_iter().map(read_setting).collect::<Result<_>>()?;
         settings.retain(|setting| setting.values.iter().any(|value| !value.is_empty()));
         if !settings.is_empty() {
@@ -129,6 +130,17 @@ fn read_section(entry: &Entry, sections: &mut Vec<Section>) -> Result<()> {
     let (nested, own): (Vec<&Entry>, _) = entry.node.entries()?.iter().partition(is_nested);
     add(subsection, own)?;
     nested.into_iter().try_for_each(|entry| add(Some(&entry.key), entry.node.entries()?.iter().collect()))
+}
+
+/// Inside braces a comma ends a value, and the rest of it becomes a key with none.
+fn refuse_cut_secret(secret: &Entry, next: &Entry) -> Result<()> {
+    let is_rest = matches!(next.node.value, Value::Empty) && next.place == secret.place;
+    if is_rest && CloudConfig::is_secret(&secret.key) && !secret.node.is_unset() {
+        return Err(secret.place.error(
+            "a comma may have cut this secret short; put it in single quotes, or remove the empty key after it",
+        ));
+    }
+    Ok(())
 }
 
 fn read_setting(entry: &Entry) -> Result<Setting> {

@@ -7,6 +7,7 @@ pub mod firmware;
 pub mod lock;
 pub mod mounts;
 pub mod owner;
+mod read;
 pub mod resolver;
 pub mod state;
 pub mod systemd;
@@ -14,12 +15,13 @@ pub mod tls;
 pub mod unit_file;
 pub mod write;
 
+pub use read::{open_without_waiting, read_at_most, read_file, unless_missing};
+
 use crate::exit::{Exit, stop};
 use anyhow::Result;
 use fs_err as fs;
-use fs_err::os::unix::fs::OpenOptionsExt;
 use std::ffi::OsString;
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -143,34 +145,6 @@ impl Host {
         names.sort();
         Ok(names)
     }
-}
-
-pub fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
-        other => other.map(Some),
-    }
-}
-
-/// Opens for reading without waiting for a FIFO's writer or a CD-ROM's tray.
-pub fn open_without_waiting(path: &Path) -> io::Result<fs::File> {
-    fs::OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK).open(path)
-}
-
-pub fn read_file(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
-    read_at_most(open_without_waiting(path)?, limit, &path.display().to_string())
-}
-
-pub fn read_at_most(source: impl Read, limit: u64, name: &str) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(4096);
-    source.take(limit + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > limit {
-        return Err(io::Error::new(
-            io::ErrorKind::FileTooLarge,
-            format!("{name} is larger than {}", crate::text::size(limit)),
-        ));
-    }
-    Ok(bytes)
 }
 
 #[cfg(test)]

@@ -114,9 +114,7 @@ impl Search {
         }
         let mut answers = Answers::default();
         let patience = if proven.is_some() { Patience::Brief } else { Patience::Full };
-        // Where the firmware is not Nova's own, its agreeing with the saved identity is proof too.
-        let proof = firmware.proof.clone().or_else(|| saved(host, &firmware).ok().map(|saved| saved.instance.uuid));
-        if let Some(identity) = self.ask(host, remote, proof.as_ref(), patience, &mut answers) {
+        if let Some(identity) = self.ask(host, remote, proof(host, &firmware).as_ref(), patience, &mut answers) {
             return Ok(identity);
         }
         let Some(identity) = proven else {
@@ -197,6 +195,11 @@ impl Search {
             }
         }
     }
+}
+
+/// Where the firmware is not Nova's own, its agreeing with the saved identity is proof too.
+pub(super) fn proof(host: &Host, firmware: &Firmware) -> Option<Uuid> {
+    firmware.proof.clone().or_else(|| saved(host, firmware).ok().map(|saved| saved.instance.uuid))
 }
 
 /// A request that is routed through another VM gets that VM's identity.

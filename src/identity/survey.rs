@@ -1,6 +1,7 @@
 //! Asks every source once and chooses none, for a person to compare.
 
 use super::race::Race;
+use super::search::proof;
 use super::{Instance, SAVED, Search};
 use crate::config::Source;
 use crate::duration::Wait;
@@ -52,11 +53,10 @@ pub fn take(host: &Host, search: &Search, limit: Wait) -> Vec<Statement> {
 
 /// The statement to go by: the first that the firmware does not contradict. A saved one needs its support.
 pub fn believed(host: &Host, statements: &[Statement]) -> Option<Instance> {
-    let firmware = Firmware::read(host);
+    let proof = proof(host, &Firmware::read(host));
     let holds = |statement: &Statement| {
         let instance = statement.said.clone().ok()?;
-        (firmware.is(&instance.uuid) || firmware.proof.is_none() && statement.source != Source::Saved)
-            .then_some(instance)
+        proof.as_ref().map_or(statement.source != Source::Saved, |proof| *proof == instance.uuid).then_some(instance)
     };
     statements.iter().find_map(holds)
 }

@@ -7,7 +7,7 @@ use crate::host::Host;
 use crate::host::systemd::LOCAL_UNITS;
 use crate::host::write::Writer;
 use crate::names::Names;
-use crate::names::links::{DIR, LOCAL_RULES, volume_behind};
+use crate::names::links::{DIR, LOCAL_RULES, volume_behind, without_partition};
 use crate::names::tags::Tags;
 use crate::text::printable;
 use anyhow::Result;
@@ -55,7 +55,7 @@ pub fn remove_unused(writer: &mut Writer) -> Result<()> {
 
 /// As a disk's link, and as that of one of its partitions.
 fn readings(link: &str) -> [&str; 2] {
-    [link, link.trim_end_matches(|c: char| c.is_ascii_digit()).strip_suffix("-part").unwrap_or(link)]
+    [link, without_partition(link).unwrap_or(link)]
 }
 
 fn file(link: &str) -> String {

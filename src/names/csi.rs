@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use std::path::{Path, PathBuf};
 
-const DRIVER: &str = "cinder.csi.openstack.org";
+pub const DRIVER: &str = "cinder.csi.openstack.org";
 /// The kubelet's default directory, then k0s's and MicroK8s's.
 const KUBELET_DIRS: [&str; 3] =
     ["/var/lib/kubelet", "/var/lib/k0s/kubelet", "/var/snap/microk8s/common/var/lib/kubelet"];

@@ -77,7 +77,15 @@ fn escape(tag: &Tag) -> String {
         };
         if is_safe && !only_dots { text } else { text.bytes().map(|byte| format!("\\x{byte:02x}")).collect() }
     };
-    tag.as_str().chars().map(escape).collect()
+    let name: String = tag.as_str().chars().map(escape).collect();
+    // It would be the link of another disk's partition too.
+    without_partition(&name).map_or_else(|| name.clone(), |stem| format!("{stem}\\x2d{}", &name[stem.len() + 1..]))
+}
+
+/// The disk's link, if this is that of a partition.
+pub fn without_partition(link: &str) -> Option<&str> {
+    let (disk, number) = link.rsplit_once("-part")?;
+    (!number.is_empty() && number.bytes().all(|byte| byte.is_ascii_digit())).then_some(disk)
 }
 
 /// Stores what is known now, and has udev redo the disks whose links differ from it. Returns those disks.

@@ -10,8 +10,9 @@ pub const fn superblock_of(filesystem: Filesystem) -> &'static str {
 }
 
 /// Offset within a sector, and bytes. Each is long enough that noise does not match it.
-const MAGICS: [(usize, &[u8], &str); 14] = [
+const MAGICS: [(usize, &[u8], &str); 15] = [
     (0, b"XFSB\0\0", superblock_of(Filesystem::Xfs)),
+    (0, b"XFSB\0\x01\0\0", superblock_of(Filesystem::Xfs)),
     (64, b"_BHRfS_M", "a Btrfs superblock"),
     (0, b"EFI PART", "a GPT header"),
     (0, b"LUKS\xba\xbe", "a LUKS header"),
@@ -38,4 +39,16 @@ pub fn find(bytes: &[u8]) -> Option<(u64, &'static str)> {
         known.or(is_ext.then_some(superblock_of(Filesystem::Ext4)))
     };
     bytes.as_chunks().0.iter().zip((0..).step_by(512)).find_map(|(sector, at)| Some((at, recognise(sector)?)))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn xfs_is_known_at_every_block_size() {
+        for power in 9..=16 {
+            let mut sector = [0; 512];
+            sector[..8].copy_from_slice(&[*b"XFSB", (1_u32 << power).to_be_bytes()].concat());
+            assert_eq!(super::find(&sector), Some((0, "an XFS superblock")), "{power}");
+        }
+    }
 }

@@ -2,7 +2,7 @@
 
 use super::{Entry, Node, Place, Value, spacing};
 use crate::text::{self, quoted};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -13,6 +13,10 @@ const MOST_WEIGHT: usize = 4 << 20;
 const NODE_WEIGHT: usize = 100;
 /// The standard's own limit for a key without a `?`.
 const LONGEST_KEY: usize = 1024;
+/// Inside brackets the parser reads ahead without bound, before any other limit can apply. Each token has one of these
+/// at or next to its start.
+const INDICATORS: &[u8] = b"-?:,[]{}#&*!|>'\"%";
+const MOST_INDICATORS: usize = 100_000;
 
 /// What a web page or a word processor puts in place of a space or a quote, if `text` has any.
 pub fn look_alike(text: &str) -> Option<&'static str> {
@@ -62,6 +66,9 @@ fn build(file: &str, bytes: &[u8], weight: &mut usize, forgiving: bool) -> Resul
     if let Some(line) = text.lines().position(|line| line.split('\r').any(is_directive)) {
         return Err(Place { line: line + 1, ..start }.error("novanode reads no %TAG directive"));
     }
+    if text.bytes().filter(|byte| INDICATORS.contains(byte)).count() > MOST_INDICATORS {
+        bail!("{file} is too large: it has more than {MOST_INDICATORS} of YAML's punctuation marks");
+    }
     let text = spacing::completed(&text).unwrap_or(text);
     let mut builder = Builder {
         parser: Parser::new_from_str(&text),
@@ -104,7 +111,11 @@ impl<'a> Builder<'a> {
                 // The parser often stumbles only on a later line.
                 let mut lines = self.text.lines().zip(1..=error.marker().line());
                 let hint = lines.find_map(|(line, number)| Some(format!("\nline {number} {}", look_alike(line)?)));
-                let message = format!("not valid YAML: {}{}", error.info(), hint.unwrap_or_default());
+                let hint = hint.unwrap_or(
+                    "\ncheck the indentation, and put a value that holds punctuation in single quotes".into(),
+                );
+                // It shows the character that it stumbled on, which tends to be the first of a password.
+                let message = format!("not valid YAML: {}{hint}", error.info().split(": `").next().unwrap_or_default());
                 Err(place(error.marker().line()).error(message))
             }
             None => Ok((Event::StreamEnd, place(1))),
@@ -244,6 +255,7 @@ mod tests {
         assert_eq!(error("a: 1\nb: 2\na: 3"), "f:3: key \"a\" appears twice");
         assert!(error("a: 1\n---\nb: 2").starts_with("f:3: a second YAML document"));
         assert!(error("a: 1\n\0\0b: 2").starts_with("f:2: holds a NUL"));
+        assert!(!error("password: @secret").contains('@'));
         assert!(error("a: !secret").starts_with("f:1: YAML reads a leading !"));
     }
 

@@ -131,3 +131,16 @@ fn bad_usage_is_exit_2_and_changes_nothing() {
         node.keeps("/", || node.boot(options).exits(2));
     }
 }
+
+#[test]
+fn a_secret_that_would_be_cut_or_logged_is_refused_without_being_shown() {
+    for (setting, cause) in [
+        ("password: ab,hunter2", "a comma may have cut"),
+        ("auth-url: 'https://u:hunter2@keystone.example/v3'", "would end up in logs"),
+    ] {
+        let node = Root::new();
+        node.config(&format!("cloud-config: {{sections: {{Global: {{{setting}}}}}}}"));
+        let finished = node.nova("config check").exits(2).says(cause);
+        assert!(!(finished.stdout + &finished.stderr).contains("hunter2"));
+    }
+}

@@ -86,6 +86,8 @@ fn no_tag_makes_a_link_outside_its_directory() {
         (".", Some(r"\x2e")),
         ("a\nB=$c\\", Some(r"a\x0aB=\x24c\x5c")),
         ("données", Some("données")),
+        ("data-part1", Some(r"data\x2dpart1")),
+        ("data-parts", Some("data-parts")),
         ("../../sda", None),
     ] {
         let node = booted_with(&[(&volume_id(3), tag)]);

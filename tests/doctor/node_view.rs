@@ -26,6 +26,13 @@ fn each_identity_source_has_its_say() {
 }
 
 #[test]
+fn a_saved_identity_that_the_firmware_confirms_outweighs_the_service() {
+    let (scene, server) = (Scene::healthy(), service(document(OTHER_INSTANCE, &[])));
+    scene.root.firmware("Other", &scene.instance, "").remove("/srv/drive/openstack");
+    scene.doctor(&format!("--metadata-url {}", server.url())).reports(&["identity-conflict"]);
+}
+
+#[test]
 fn a_clone_has_its_originals_identity_saved() {
     let scene = Scene::healthy();
     scene.root.clone_as(OTHER_INSTANCE).nova_firmware(OTHER_INSTANCE);

@@ -7,8 +7,10 @@ use std::collections::BTreeSet;
 use std::os::unix::fs::FileExt;
 
 pub const MAKE_FILES: &str =
-    "mkdir -p $dir/a; for n in $(seq 12); do head -c $((n * 100))K /usr/bin/kubeadm >$dir/a/$n; echo $n >$dir/$n; done";
-pub const FINGERPRINT: &str = "find . -mindepth 1 | sort | cksum; find . -type f | sort | xargs cat | cksum";
+    "mkdir -p $dir/a; for n in $(seq 12); do head -c $((n * 100))K /usr/bin/kubeadm >$dir/a/$n; echo $n >$dir/$n; done
+    ln -sf a/1 $dir/link; chown 7:8 $dir/1; chmod 600 $dir/2";
+pub const FINGERPRINT: &str =
+    "find . -mindepth 1 -printf '%p %y %m %U:%G %l\\n' | sort | cksum; find . -type f | sort | xargs cat | cksum";
 
 #[test]
 fn of_format_and_copy() {

@@ -3,7 +3,7 @@
 use crate::host::Host;
 use crate::text::joined;
 use crate::yaml::{self, Node};
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
@@ -83,17 +83,7 @@ impl Location {
 
     fn load(self) -> Result<Found> {
         let name = self.path.display().to_string();
-        let document = yaml::parse(&name, &super::read(&self.host, &self.path)?).map_err(without_content)?;
+        let document = yaml::parse(&name, &super::read(&self.host, &self.path)?)?;
         Ok(Found { name, host: self.host, document })
     }
-}
-
-/// The parser shows the character that it stumbled on, which tends to be the first of a password.
-fn without_content(error: anyhow::Error) -> anyhow::Error {
-    let message = format!("{error:#}");
-    if !message.contains("not valid YAML") {
-        return error;
-    }
-    let message = message.split(": `").next().unwrap_or_default();
-    anyhow!("{message}\ncheck the indentation, and put a value that holds punctuation in single quotes")
 }

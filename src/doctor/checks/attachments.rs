@@ -2,11 +2,11 @@
 
 use super::{NOT_OURS, UNMOUNT_FIRST};
 use crate::doctor::accounts::Accounts;
-use crate::doctor::cluster::DRIVER;
 use crate::doctor::cluster::volumes::ZoneDemand;
 use crate::doctor::cluster::watch::FLAPPING;
 use crate::doctor::finding::{Finding, Kind, Side};
 use crate::doctor::node::directories::{Content, Directory, is_of_pod};
+use crate::names::csi::DRIVER;
 use crate::text::{joined, quoted};
 use crate::uuid::Uuid;
 

@@ -5,7 +5,7 @@ use crate::cloud_config::keys::{self, Kind as KeyKind};
 use crate::config::CloudConfig;
 use crate::doctor::finding::{Finding, Kind};
 use crate::doctor::node::cloud_conf::CloudConf;
-use crate::text::quoted;
+use crate::text::{quoted, shell_word};
 
 /// The built-in provider's, which old installers still write. Dropping them does no harm.
 const RETIRED_KEYS: [&str; 4] = ["use-octavia", "bs-version", "trust-device-path", "node-security-group"];
@@ -16,6 +16,7 @@ const MOST_LINES: usize = 10;
 
 pub fn check(conf: &CloudConf) -> Vec<Finding> {
     let (path, parsed) = (conf.path.display(), &conf.parsed);
+    let word = shell_word(&path.to_string());
     let per_setting = |judge: fn(&Setting) -> Option<String>| {
         parsed.settings.iter().filter_map(move |setting| Some(format!("line {}: {}", setting.line, judge(setting)?)))
     };
@@ -27,7 +28,7 @@ pub fn check(conf: &CloudConf) -> Vec<Finding> {
     add(
         Kind::CloudConfBom,
         format!("{path} starts with a byte order mark, on which the controllers stop"),
-        &format!("sed -i '1s/^\\xef\\xbb\\xbf//' {path}"),
+        &format!("sed -i '1s/^\\xef\\xbb\\xbf//' {word}"),
         parsed.has_bom.then(|| "its first bytes are EF BB BF".into()).into_iter().collect(),
     );
     add(
@@ -58,7 +59,7 @@ pub fn check(conf: &CloudConf) -> Vec<Finding> {
     add(
         Kind::CloudConfExposed,
         format!("every user of this node can read the secrets in {path}"),
-        &format!("chmod o-r {path}, and replace the secrets"),
+        &format!("chmod o-r {word}, and replace the secrets"),
         per_setting(secret).filter(|_| conf.is_world_readable).collect(),
     );
     findings

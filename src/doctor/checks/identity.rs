@@ -11,7 +11,12 @@ pub fn check(setup: &Setup) -> Option<Finding> {
         let statements = setup.statements.iter().filter(|statement| with_saved || statement.source != Source::Saved);
         statements.filter_map(|statement| Some(&statement.said.as_ref().ok()?.uuid)).collect::<BTreeSet<_>>().len()
     };
-    let finding = if uuids(false) > 1 {
+    let is_believed = |statement: &Statement| {
+        statement.said.as_ref().ok().map(|said| &said.uuid) == setup.instance.as_ref().map(|instance| &instance.uuid)
+    };
+    let is_saved_ours =
+        setup.statements.iter().any(|statement| statement.source == Source::Saved && is_believed(statement));
+    let finding = if uuids(is_saved_ours) > 1 {
         Kind::IdentityConflict.found(
             "the sources disagree on which instance this is",
             &[

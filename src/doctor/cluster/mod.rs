@@ -10,6 +10,7 @@ use super::finding::{Finding, Kind};
 use super::node::kubelet::Kubelet;
 use crate::disk::VolumeId;
 use crate::host::Host;
+use crate::names::csi::DRIVER;
 use anyhow::{Context, Result};
 use kubeconfig::Kubeconfig;
 use serde_json::Value;
@@ -17,7 +18,6 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use volumes::ClusterVolume;
 
-pub const DRIVER: &str = "cinder.csi.openstack.org";
 const UNINITIALIZED: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 
 pub struct Connection {

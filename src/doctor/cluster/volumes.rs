@@ -1,10 +1,11 @@
 //! The Cinder volumes that this node's pods want, or that its status lists.
 
-use super::{Connection, DRIVER, listed};
+use super::{Connection, listed};
 use crate::disk::VolumeId;
 use crate::doctor::api::{Cause, Failure, items, segment, text};
+use crate::names::csi::DRIVER;
+use crate::text::sha256;
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 use std::collections::BTreeMap;
 
 const ZONE_LABELS: [&str; 3] =
@@ -145,8 +146,7 @@ fn demands(term: &Value) -> Vec<ZoneDemand> {
 
 /// A node may not list attachments, but their names can be worked out. It is forbidden one that does not exist.
 fn attachment(connection: &Connection, id: &VolumeId) -> Result<Option<Attachment>, Failure> {
-    let digest = Sha256::digest(format!("{id}{DRIVER}{}", connection.node));
-    let name = digest.iter().fold("csi-".to_owned(), |name, byte| format!("{name}{byte:02x}"));
+    let name = format!("csi-{}", sha256(&format!("{id}{DRIVER}{}", connection.node)));
     let found = connection.get(&format!("apis/storage.k8s.io/v1/volumeattachments/{name}"), &[403, 404])?;
     Ok(found.map(|object| {
         let status = &object["status"];

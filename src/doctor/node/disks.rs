@@ -4,6 +4,7 @@ use super::or_gap;
 use crate::disk::{Block, Disk, Serial, VolumeId};
 use crate::host::Host;
 use crate::host::mounts::{Mount, Mounts};
+use crate::names::links::{DIR, volume_behind, without_partition};
 use crate::names::{Attached, Names};
 use crate::uuid::Uuid;
 use crate::volume::grow::room::Room;
@@ -98,12 +99,10 @@ pub fn links(host: &Host, names: &Names) -> Result<Vec<Link>> {
     let mut links = Vec::new();
     for dir in [BY_ID, BY_VOLUME, BY_TAG] {
         for name in host.list(dir)? {
-            let partition = name.rsplit_once("-part").filter(|(_, number)| number.parse::<u32>().is_ok());
-            let stem = partition.map_or(name.as_str(), |(stem, _)| stem);
-            let claim = match dir {
-                BY_ID => claim_of_stock_name(stem),
-                BY_VOLUME => VolumeId::from_serial(stem),
-                _ => stem.parse().ok().and_then(|tag| names.tags.volume(&tag).ok()).map(Into::into),
+            let stem = without_partition(&name).unwrap_or(&name);
+            let claim = match Path::new(dir).strip_prefix(DIR) {
+                Ok(kind) => volume_behind(&names.tags, &format!("{}/{stem}", kind.display())),
+                Err(_) => claim_of_stock_name(stem),
             };
             let path = Path::new(dir).join(name);
             let (target, is_dangling) = (host.resolve(&path), !host.exists(&path));

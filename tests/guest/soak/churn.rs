@@ -15,7 +15,8 @@ const DECLARED: u32 = 3;
 const USB_PORTS: usize = 2;
 /// Each wave waits for the last, or a slow machine would never catch up.
 const STORM: &str = "touch /run/storm; (flock 9; while [ -e /run/storm ]; do for action in change add; do
-    udevadm trigger --subsystem-match=block --action=$action || true; udevadm settle || true; sleep 1; done; done) 9>/run/storming >/dev/null 2>&1 &";
+    udevadm trigger --subsystem-match=block --action=$action && echo >>/run/waves || true; udevadm settle || true; sleep 1; done; done) 9>/run/storming >/dev/null 2>&1 &";
+const CALM: &str = "rm -f /run/storm; flock /run/storming udevadm settle --timeout=500";
 /// Lines of a kind, a name, and a size in sectors, which is empty where the disk is gone.
 const LOOK: &str = r#"cd /sys/class/block; shopt -s nullglob
     show() { size=; [ ! -e "$3/size" ] || read -r size <"$3/size"; echo "$1 $2 $size"; }
@@ -66,12 +67,13 @@ fn attach_and_detach_under_storms() {
         }
     }
     churn.round(&Vec::from_iter(churn.attached.clone()), &mut rng);
+    let waves: u64 = churn.guest.sh("wc -l </run/waves").parse().unwrap();
     let Churn { guest, cycles, reused_names, signed, .. } = &churn;
     let total: u64 = cycles.values().sum();
     guest.announce(&format!(
-        "{total} cycles in {rounds} rounds, {cycles:?}; {reused_names} names went to another volume"
+        "{total} cycles in {rounds} rounds, {cycles:?}; {waves} waves; {reused_names} names went to another volume"
     ));
-    assert!(*reused_names > 0 && !signed.is_empty());
+    assert!(waves > 0 && *reused_names > 0 && !signed.is_empty());
 }
 
 impl Churn {
@@ -95,7 +97,12 @@ impl Churn {
     /// Attaches those of `numbers` that are away, and pulls the others, mounted or not.
     fn round(&mut self, numbers: &[u32], rng: &mut fastrand::Rng) {
         self.guest.sh(STORM);
-        for &number in numbers {
+        // A wave after the last plug would mend whatever that plug's own event had left wrong.
+        let calm_from = rng.bool().then_some(numbers.len() * 2 / 3);
+        for (at, &number) in numbers.iter().enumerate() {
+            if calm_from == Some(at) {
+                self.guest.sh(CALM);
+            }
             let disk = &mut self.volumes[number as usize];
             if self.attached.remove(&number) {
                 let writes = self.guest.count(disk, "wr_operations");
@@ -115,7 +122,7 @@ impl Churn {
             view["disk"].len() == attached.len()
                 && view["disk"].values().flatten().copied().collect::<BTreeSet<_>>() == *attached
         });
-        self.guest.sh("rm /run/storm; flock /run/storming udevadm settle --timeout=500");
+        self.guest.sh(CALM);
         self.await_view("the declared volumes are mounted", |view, _| view["mount"] == mounts);
         self.guest.quiesce();
         self.guest.sh("udevadm settle");

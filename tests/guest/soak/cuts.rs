@@ -189,7 +189,7 @@ volumes: {{{name}: {{id: {id}, {place}, filesystem: {filesystem}, format: if-bla
             "! pgrep --full '{running}' && [ -z \"$({restarting})\" ] && ! pgrep --full '{running}' && cat {attempt}"
         ));
         let is_refused = !record.contains("\"mounted\"");
-        let fingerprint = |dir: &str| format!("(cd /srv/{name}{dir}; {FINGERPRINT})");
+        let fingerprint = |dir: &str| format!("(cd /srv/{name}{dir} || exit 1; {FINGERPRINT})");
         if is_refused {
             assert!(record.contains("refusing") && guest.source_of(&format!("/srv/{name}")).is_empty(), "{record}");
             guest.announce(&record);
@@ -202,7 +202,7 @@ volumes: {{{name}: {{id: {id}, {place}, filesystem: {filesystem}, format: if-bla
             assert_eq!(guest.sh(&originals), self.original);
             return self.retire(disk, "refused");
         }
-        guest.sh(&format!("mountpoint /srv/{name}; test -e /run/novanode/ready; grep {name} /etc/kubernetes/cloud.conf /run/novanode/node.env"));
+        guest.sh(&format!("mountpoint /srv/{name}; test -e /run/novanode/ready; grep {name} /etc/kubernetes/cloud.conf; grep {name} /run/novanode/node.env"));
         match work {
             Work::Format => assert_eq!(guest.sh(&format!("cd /srv/{name}; ls -A; touch file")), ""),
             _ => assert_eq!(
