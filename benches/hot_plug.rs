@@ -53,8 +53,8 @@ fn use_rules(guest: &mut Guest, rules: Rules) {
 
 fn rest(guest: &mut Guest) {
     // A busy systemd starts a unit long after it was asked to.
-    guest
-        .sh("udevadm settle; while systemctl list-jobs | grep novanode || pgrep -x novanode; do sleep 0.5; done; sync");
+    let is_busy = "systemctl list-jobs | grep novanode || pgrep -x novanode";
+    guest.sh(&format!("udevadm settle; while {is_busy}; do sleep 0.5; done; sync"));
 }
 
 /// In seconds from the kernel's event.
@@ -124,18 +124,18 @@ fn trigger(guest: &mut Guest) {
     // Under our rules, each disk's own attach would have seen to this.
     guest.sh("novanode udev settle");
     let mut all: [Times; 3] = Default::default();
-    for (rules, times) in RULES.into_iter().zip(&mut all) {
+    // The two that make the same links take turns, since the machine's speed drifts. The first run of each kind of
+    // links has to make them, and is not counted.
+    let turns = [Rules::Stock; 4].into_iter().chain([Rules::Ours]).chain([Rules::DoNothing, Rules::Ours].repeat(3));
+    for (turn, rules) in turns.enumerate() {
         use_rules(guest, rules);
-        // The first run replaces the last rules' links, and is not counted.
-        for round in 0..4 {
-            rest(guest);
-            let said = guest
-                .sh(&format!("{NOW}; udevadm trigger --subsystem-match=block; udevadm settle --timeout=590; {NOW}"));
-            let [start, end] = [0, 1].map(|line| said.lines().nth(line).unwrap().parse::<f64>().unwrap());
-            times.0.extend((round > 0).then_some(end - start));
-            let links = guest.sh("ls /dev/disk/openstack/by-volume 2>/dev/null | wc -l || true");
-            assert_eq!(links, if rules == Rules::Stock { "0" } else { "500" });
-        }
+        rest(guest);
+        let said =
+            guest.sh(&format!("{NOW}; udevadm trigger --subsystem-match=block; udevadm settle --timeout=590; {NOW}"));
+        let [start, end] = [0, 1].map(|line| said.lines().nth(line).unwrap().parse::<f64>().unwrap());
+        all[rules as usize].0.extend((turn != 0 && turn != 4).then_some(end - start));
+        let links = guest.sh("ls /dev/disk/openstack/by-volume 2>/dev/null | wc -l || true");
+        assert_eq!(links, if rules == Rules::Stock { "0" } else { "500" });
     }
     rules_row("`udevadm trigger` until settled, 250 disks", &all);
 }

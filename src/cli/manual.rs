@@ -168,7 +168,7 @@ fn every_command_and_flag_in_the_docs_exists() {
 /// The keys that src/config accepts, from the list that each `Fields::new` is given.
 fn config_keys() -> BTreeSet<String> {
     let mut keys = BTreeSet::new();
-    for file in files_in("src/config", "rs") {
+    for file in ["src/config", "src/config/volumes"].into_iter().flat_map(|dir| files_in(dir, "rs")) {
         let source = fs::read_to_string(&file).unwrap();
         for call in source.split("Fields::new(").skip(1) {
             let list = match call.split_once(")?;").unwrap().0.rsplit_once('&').unwrap().1 {

@@ -264,6 +264,12 @@ mod tests {
     }
 
     #[test]
+    fn a_host_name_outside_ascii_is_refused_in_any_letter_case() {
+        let given = read(&Host::new(None).unwrap(), "f", "export OS_AUTH_URL=http://A雲B.example/v3").unwrap();
+        assert!(super::super::global::settings(&given, None).unwrap_err().to_string().contains("is not a URL"));
+    }
+
+    #[test]
     fn growth_and_depth_are_limited() {
         let error = |text: &str| {
             let given = read(&Host::new(None).unwrap(), "f", text);
