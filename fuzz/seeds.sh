@@ -4,7 +4,7 @@
 set -euo pipefail
 export PATH=$PATH:/usr/sbin:/sbin MTOOLS_SKIP_CHECK=1 SOURCE_DATE_EPOCH=1700000000
 
-mkdir -p "$1"/{iso9660,fat,vpd,openrc,cloud-conf,mounts,resolver,units,yaml}
+mkdir -p "$1"/{iso9660,fat,vpd,superblock,openrc,cloud-conf,mounts,resolver,units,yaml}
 cd "$1"
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
@@ -33,6 +33,10 @@ fat 32 33400 290001
 
 printf '\0\x80\0\x24%s' "$id" >vpd/serial
 printf '\0\x83\0\x34\x01\x03\0\x10%.16s\x01\x13\0\x04port\x02\0\0\x14%.20s' "$id" "$id" >vpd/identification
+
+mkfs.ext4 -q -O ^has_journal -U $id -E hash_seed=$id "$scratch/ext4" 1M >/dev/null
+head -c 2048 "$scratch/ext4" >superblock/ext4
+printf 'XFSB\0\0\x10\0%504s' '' >superblock/xfs
 
 cat >openrc/password <<'END'
 #!/usr/bin/env bash

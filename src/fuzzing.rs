@@ -3,10 +3,11 @@
 /// Returns whether the parser made something of the input.
 pub type Target = fn(&[u8]) -> bool;
 
-pub const TARGETS: [(&str, Target); 9] = [
+pub const TARGETS: [(&str, Target); 10] = [
     ("iso9660", crate::identity::fuzz::iso9660),
     ("fat", crate::identity::fuzz::fat),
     ("vpd", crate::disk::fuzz::vpd),
+    ("superblock", crate::probe::fuzz::superblock),
     ("openrc", crate::cloud_config::fuzz::openrc),
     ("cloud-conf", crate::cloud_config::gcfg::fuzz::cloud_conf),
     ("mounts", crate::host::mounts::fuzz::tables),

@@ -8,6 +8,8 @@ mod superblock;
 pub use magic::superblock_of;
 pub use signature::{Signature, look_up};
 pub use superblock::Superblock;
+#[cfg(any(test, feature = "fuzzing"))]
+pub use superblock::fuzz;
 
 use crate::text::{printable, size};
 use std::fmt;

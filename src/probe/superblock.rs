@@ -1,5 +1,8 @@
 //! The few superblock fields that decide whether to check, grow or refuse a filesystem.
 
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
+
 use crate::config::Filesystem;
 use std::fs::File;
 use std::io;
