@@ -14,6 +14,8 @@ pub struct Superblock {
     pub size: u64,
     /// The part of `size` that statfs leaves out, where that is known exactly.
     pub overhead: Option<u64>,
+    /// How far apart the backups are, where each is the first thing in its group.
+    pub group_size: Option<u64>,
     pub wants_check: bool,
     /// mkfs has not finished it, so it has never been mounted.
     pub is_half_made: bool,
@@ -21,8 +23,12 @@ pub struct Superblock {
 
 impl Superblock {
     pub fn read(device: &File, filesystem: Filesystem) -> io::Result<Self> {
+        Self::read_at(device, filesystem, 0)
+    }
+
+    pub fn read_at(device: &File, filesystem: Filesystem, start: u64) -> io::Result<Self> {
         let mut head = [0; 2048];
-        device.read_exact_at(&mut head, 0)?;
+        device.read_exact_at(&mut head, start)?;
         Ok(match filesystem {
             Filesystem::Ext4 => Self::of_ext4(&head[1024..]),
             Filesystem::Xfs => Self::of_xfs(&head),
@@ -52,6 +58,7 @@ impl Superblock {
         Self {
             size: bytes(field(8, 8)),
             overhead: Some(bytes(field(96, 4))),
+            group_size: Some(bytes(field(84, 4))).filter(|&size| size > 0),
             wants_check: false,
             is_half_made: field(126, 1) != 0,
         }

@@ -1,6 +1,7 @@
 //! Grows a mounted filesystem to its device.
 
 pub mod room;
+mod xfs_backups;
 
 use super::device::Device;
 use super::observe::csi_owner;
@@ -46,6 +47,14 @@ pub fn grow(host: &Host, name: &str, volume: &Attached, partition: Option<u32>, 
     let before = current_size(host, &device, filesystem, &mount.target)?;
     let sizes = |now: u64| format!("the filesystem has {} and the device {}", size(now), size(device.length));
     if !(Room { filesystem: before, device: device.length }).is_worth_growing() {
+        if filesystem == Filesystem::Xfs && host.is_live() && !mount.read_only && xfs_backups::are_stale(&device)? {
+            let what = format!("the backup superblocks of {subject}, which a grow left unfinished");
+            if !dry_run {
+                xfs_backups::rewrite(&device, &mount.target).with_context(|| format!("cannot rewrite {what}"))?;
+            }
+            let verb = if dry_run { "would rewrite" } else { "rewrote" };
+            return Ok(Done { changed: true, message: format!("{verb} {what}"), ..Done::default() });
+        }
         return Ok(Done::saying(format!("{subject} has nothing to grow into: {}", sizes(before))));
     }
     if mount.read_only {

@@ -16,6 +16,7 @@ fn on_real_disks() {
         partitions_and_read_only_disks_are_mounted_as_they_are,
         a_failed_mount_never_leads_to_mkfs,
         a_disk_that_was_seen_too_early_is_mounted_at_its_own_event,
+        an_xfs_grow_that_was_cut_off_is_finished,
         persist_declares_it_and_an_extend_grows_it,
         a_volume_that_was_emptied_needs_a_person,
         existing_files_are_never_hidden_silently,
@@ -198,13 +199,15 @@ fn a_disk_that_was_seen_too_early_is_mounted_at_its_own_event(guest: &mut Guest)
     declare(guest, "early", &format!("id: {}, mount: /srv/early, format: if-blank, wait: 0", disk.id));
     guest.try_sh("novanode boot").exits(3);
     guest.quiesce();
-    guest.sh("udevadm control --stop-exec-queue");
+    // A unit that still follows an earlier disk's tags would find this one by itself.
+    guest.sh("systemctl stop 'novanode-event@*'; udevadm control --stop-exec-queue");
     guest.attach(&disk);
     let device =
         guest.until(&format!("node=$(novanode volume path {}); head -c1 $node >/dev/null; echo $node", disk.id));
     let said = guest.sh(&format!(
         "mv {device} /dev/kept; mknod {device} b $(stat -c '%Hr' /dev/kept) $(($(stat -c '%Lr' /dev/kept) + 9))
-         : >/run/said; novanode -v udev settle 2>/run/said & until grep {device} /run/said; do sleep 0.2; done; kill $! || true
+         : >/run/said; novanode -v udev settle 2>/run/said & for _ in {{1..600}}; do grep . /run/said && break; sleep 0.5; done
+         kill $! || true; wait
          mv /dev/kept {device}; udevadm control --start-exec-queue"
     ));
     assert_eq!(said, format!("novanode: {device} is not there"));
@@ -217,6 +220,21 @@ fn a_disk_that_was_seen_too_early_is_mounted_at_its_own_event(guest: &mut Guest)
     };
     assert_eq!([runs_the_hook("change"), runs_the_hook("add")], [false, true]);
     guest.sh("novanode volume unmount early; rm /etc/novanode/config.yaml.d/early.yaml; novanode boot");
+    guest.detach(&disk);
+}
+
+fn an_xfs_grow_that_was_cut_off_is_finished(guest: &mut Guest) {
+    let (disk, device) = blank(guest, 23);
+    guest.sh(&format!(
+        "mkfs.xfs -q -L twelve-chars {device}; xfs_db -x -c 'sb 3' -c 'write dblocks 70000' {device}; udevadm settle"
+    ));
+    let check = format!("xfs_repair -n {device}");
+    guest.try_sh(&check).exits(1).says("superblock 3 conflict");
+    declare(guest, "cut", &format!("id: {}, mount: /srv/cut, filesystem: xfs", disk.id));
+    guest.try_sh("novanode boot").exits(0).says("rewrote the backup superblocks of volume cut");
+    guest.try_sh("novanode volume grow cut").exits(0).says("nothing to grow into");
+    guest.sh(&format!("novanode volume unmount cut; {check}; rm /etc/novanode/config.yaml.d/cut.yaml; novanode boot"));
+    assert_eq!(guest.sh(&format!("blkid -p -o value -s LABEL {device}")), "twelve-chars");
     guest.detach(&disk);
 }
 
