@@ -2,7 +2,8 @@ SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
 .PHONY: build cross-build packages cross-packages release publish docs demo
-.PHONY: test check lint quick-test cloud-conf-test doctor-test examples-test package-test cross-test guest-test soak bench fuzz
+.PHONY: test check lint quick-test cloud-conf-test doctor-test examples-test package-test cross-test guest-test
+.PHONY: release-test soak bench fuzz
 
 SHELL_SCRIPTS = $(shell grep -rlE --exclude='*.rs' '^\#!.*sh$$|^\# shellcheck shell' .ci benches demo fuzz packaging scripts tests)
 
@@ -32,7 +33,11 @@ docs:
 demo: build
 	demo/run.sh dist/novanode
 
-test: check demo cloud-conf-test doctor-test examples-test package-test cross-test guest-test
+test: check demo cloud-conf-test doctor-test examples-test package-test guest-test
+
+# Too slow for every push: a second build from nothing, and three suites under emulation.
+release-test: release cross-test
+	tests/packages/run.sh reproducible
 
 check: lint quick-test
 

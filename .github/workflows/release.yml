@@ -11,8 +11,17 @@ jobs:
   test:
     uses: ./.github/workflows/ci.yml
 
+  release-test:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - run: make release-test
+
   publish:
-    needs: test
+    needs: [test, release-test]
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     permissions:

@@ -7,7 +7,7 @@ cd "$(dirname "$0")/../.."
 . scripts/common.sh
 
 scripts/install-packages.sh package-test
-[ $# -gt 0 ] || set -- contents lint scratch-root cargo-install reproducible
+[ $# -gt 0 ] || set -- contents lint scratch-root cargo-install
 for name in "$@"; do
   echo "== $name"
   SECONDS=0
