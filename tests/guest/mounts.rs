@@ -206,7 +206,7 @@ fn a_disk_that_was_seen_too_early_is_mounted_at_its_own_event(guest: &mut Guest)
         guest.until(&format!("node=$(novanode volume path {}); head -c1 $node >/dev/null; echo $node", disk.id));
     let said = guest.sh(&format!(
         "mv {device} /dev/kept; mknod {device} b $(stat -c '%Hr' /dev/kept) $(($(stat -c '%Lr' /dev/kept) + 9))
-         : >/run/said; novanode -v udev settle 2>/run/said & for _ in {{1..600}}; do grep . /run/said && break; sleep 0.5; done
+         : >/run/said; novanode -v udev settle 2>/run/said & for _ in {{1..600}}; do grep -m1 {device} /run/said && break; sleep 0.5; done
          kill $! || true; wait
          mv /dev/kept {device}; udevadm control --start-exec-queue"
     ));
