@@ -35,7 +35,10 @@ pub fn arm(run: &Run, config: &Config) -> (Step, Config) {
         let mounted = before.map(|before| still_in_use(host, before.volumes, &idle)).transpose()?.unwrap_or_default();
         active.volumes = overlay(mounted, &config.volumes, &mut done.warnings);
 
-        let lasting = APPLIED.load_lasting(host).ok().flatten();
+        let lasting = APPLIED.load_lasting(host).unwrap_or_else(|error| {
+            done.warnings.push(format!("{error:#}; a volume that only it declares loses its gates"));
+            None
+        });
         let is_one_off = run.config_file.is_some();
         for (name, volume) in lasting.iter().flat_map(|lasting| &lasting.volumes) {
             let is_dropped = volume.is_to_be_mounted()
@@ -86,17 +89,24 @@ fn take_over(writer: &mut Writer, config: &Config, done: &mut Done) -> Result<()
 }
 
 /// A power cut or an unfilled template leaves a config that parses, and that would let etcd start on an empty directory.
-pub fn refuse_if_cut_short(run: &Run, config: Config) -> Result<Config> {
-    let lasting = APPLIED.load_lasting(run.host).ok().flatten().filter(|_| run.config_file.is_none());
-    let mut volumes = lasting.iter().flat_map(|lasting| &lasting.volumes);
-    if let Some((name, _)) =
-        volumes.find(|(name, volume)| volume.is_to_be_mounted() && !config.volumes.contains_key(*name))
+pub fn refuse_if_gates_at_risk(run: &Run, config: Config) -> Result<Config> {
+    let loss = match (APPLIED.load_lasting(run.host), run.config_file) {
+        (Ok(_), Some(_)) => None,
+        (Err(error), Some(_)) => stop!(
+            BadInput,
+            "--config could lift the gates of the lasting plan: {error:#}\nrun `novanode boot` without it first"
+        ),
+        (Ok(lasting), None) => lasting
+            .iter()
+            .flat_map(|lasting| &lasting.volumes)
+            .find(|(name, volume)| volume.is_to_be_mounted() && !config.volumes.contains_key(*name))
+            .map(|(name, _)| format!("volume {name} would be dropped")),
+        (Err(error), None) => Some(format!("a volume may be dropped ({error:#})")),
+    };
+    if let Some(loss) = loss
         && let Some(file) = config::file_left_blank(run.host)
     {
-        stop!(
-            BadInput,
-            "{file} looks cut short, and volume {name} would be dropped\nif that is meant, write `volumes: {{}}` there"
-        );
+        stop!(BadInput, "{file} looks cut short, and {loss}\nif that is meant, write `volumes: {{}}` there");
     }
     Ok(config)
 }
@@ -120,7 +130,7 @@ pub fn fall_back(run: &Run) -> (String, Option<Config>) {
     (
         held.map_or_else(
             |error| format!("cannot hold the kubelet: {error:#}"),
-            |()| "no config has been applied on this server before, so the kubelet is held".into(),
+            |()| "this server has no applied config to fall back on, so the kubelet is held".into(),
         ),
         None,
     )

@@ -101,7 +101,7 @@ impl Run<'_> {
     }
 
     fn arm(&self) -> Result<(Step, Option<Armed>)> {
-        match Config::load(self.host, self.config_file).and_then(|config| arm::refuse_if_cut_short(self, config)) {
+        match Config::load(self.host, self.config_file).and_then(|config| arm::refuse_if_gates_at_risk(self, config)) {
             Ok(config) => {
                 if let Some(unknown) = self.accept_new_volumes.iter().find(|name| !config.volumes.contains_key(*name)) {
                     stop!(

@@ -47,7 +47,9 @@ pub fn grow(host: &Host, name: &str, volume: &Attached, partition: Option<u32>, 
     let before = current_size(host, &device, filesystem, &mount.target)?;
     let sizes = |now: u64| format!("the filesystem has {} and the device {}", size(now), size(device.length));
     if !(Room { filesystem: before, device: device.length }).is_worth_growing() {
-        if filesystem == Filesystem::Xfs && host.is_live() && !mount.read_only && xfs_backups::are_stale(&device)? {
+        let may_rewrite = filesystem == Filesystem::Xfs && host.is_live() && !mount.read_only;
+        let unreadable = || format!("cannot read the backup superblocks of {subject}");
+        if may_rewrite && xfs_backups::are_stale(&device).with_context(unreadable)? {
             let what = format!("the backup superblocks of {subject}, which a grow left unfinished");
             if !dry_run {
                 xfs_backups::rewrite(&device, &mount.target).with_context(|| format!("cannot rewrite {what}"))?;

@@ -32,6 +32,19 @@ fn a_config_that_was_cut_short_drops_no_volume() {
 }
 
 #[test]
+fn a_damaged_plan_lets_only_a_whole_lasting_config_lift_a_gate() {
+    let node = control_plane();
+    node.reboot().write("/var/lib/novanode/plan.json", "{\n  \"version\": 1,\n  \"mach");
+    node.config("").boot("").exits(2).says("looks cut short").says("plan.json is damaged");
+    node.write("/other.yaml", "{}");
+    node.boot(&format!("--config {}", node.typed("/other.yaml"))).exits(2).says("plan.json is damaged");
+    assert!(node.has(ETCD_GATE));
+    node.gate("etcd.service").exits(3);
+    node.config("volumes: {}").boot("").exits(0).says("loses its gates");
+    assert!(!node.has(ETCD_GATE));
+}
+
+#[test]
 fn a_one_off_config_leaves_the_lasting_plan_and_its_gates() {
     let node = control_plane();
     node.write("/other.yaml", "{}");
