@@ -183,11 +183,11 @@ volumes: {{{name}: {{id: {id}, {place}, filesystem: {filesystem}, format: if-bla
     fn conclude(&mut self, Trial { work, disk, by_event }: &Trial) -> &'static str {
         let (guest, name) = (&mut self.guest, &disk.name);
         let attempt = format!("/run/novanode/volumes/{name}.json");
-        let restarting = "systemctl list-units --no-legend --state=activating 'novanode*'";
-        let running = if *by_event { IS_AT_WORK } else { "^/usr/bin/novanode boot" };
-        let record = guest.until(&format!(
-            "! pgrep --full '{running}' && [ -z \"$({restarting})\" ] && ! pgrep --full '{running}' && cat {attempt}"
-        ));
+        // systemd's view counts: a killed run has no process, but its unit lasts while a tool of its own still works.
+        let units = "systemctl list-units --all --plain --no-legend 'novanode*.service'";
+        let worker = if *by_event { "novanode(-event@.*)?" } else { "novanode" };
+        let busy = format!("activating| (re)?start |^{worker}[.]service .* running ");
+        let record = guest.until(&format!("units=$({units}) && ! grep -E '{busy}' <<<$units && cat {attempt}"));
         let is_refused = !record.contains("\"mounted\"");
         let fingerprint = |dir: &str| format!("(cd /srv/{name}{dir} || exit 1; {FINGERPRINT})");
         if is_refused {
