@@ -119,9 +119,16 @@ impl Ledger {
     /// A damaged ledger is replaced only on an operator's word, since it may have been all that forbade a format.
     fn change(host: &Host, start_over: bool, change: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         let (_lock, mut writer) = Writer::locked(host, false)?;
-        let mut ledger = Self::load(host).or_else(|error| if start_over { Ok(Self::default()) } else { Err(error) })?;
+        let (mut ledger, damage) = match Self::load(host) {
+            Err(error) if start_over => (Self::default(), Some(error)),
+            loaded => (loaded?, None),
+        };
         change(&mut ledger)?;
-        FILE.save(&mut writer, &ledger).map(drop)
+        FILE.save(&mut writer, &ledger)?;
+        if let Some(error) = damage {
+            log::warn!("{error:#}; it was started afresh, so this node has forgotten every volume that it mounted");
+        }
+        Ok(())
     }
 
     pub fn record(host: &Host, id: &VolumeId, tag: Option<&Tag>, targets: &[Target]) -> Result<()> {

@@ -87,6 +87,11 @@ fn a_tag_that_has_moved_needs_a_person(guest: &mut Guest, late: &Disk, moved: &D
     assert_eq!(guest.count(moved, "wr_operations"), 0);
     guest.sh("novanode boot --accept-new-volume data");
     assert_eq!(guest.source_of("/srv/data"), device);
+
+    guest.sh("systemctl stop user; novanode volume unmount data; truncate --size 25 /var/lib/novanode/volumes.json");
+    guest.try_sh("novanode boot").exits(4).says("volumes.json is damaged");
+    guest.try_sh("novanode boot --accept-new-volume data").exits(0).says("forgotten every volume");
+    assert_eq!(guest.source_of("/srv/data"), device);
 }
 
 fn saved_tags_outlast_a_reboot_without_the_service(guest: &mut Guest, moved: &Disk) {
