@@ -149,6 +149,17 @@ fn state_that_cannot_be_read_opens_no_gate_and_permits_no_format() {
 }
 
 #[test]
+fn doctor_names_damaged_state_before_it_is_needed() {
+    for file in [LEDGER, "/var/lib/novanode/plan.json"] {
+        let node = node();
+        let doctor = || finish(&mut command(&node, "doctor --no-cluster DRIVE"));
+        doctor().never_says(file);
+        node.write(file, cut(&node.read(file)));
+        doctor().says(&format!("{file} is damaged"));
+    }
+}
+
+#[test]
 fn boot_mends_what_was_cut_and_can_be_learned_again() {
     let node = node();
     let files = ["plan", "identity", "tags", "volume-ids"].map(|name| format!("/var/lib/novanode/{name}.json"));

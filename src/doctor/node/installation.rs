@@ -3,7 +3,8 @@
 use super::or_gap;
 use crate::host::Host;
 use crate::host::unit_file::{DROP_IN, Service};
-use crate::plan::ACTIVE;
+use crate::plan::{ACTIVE, APPLIED};
+use crate::volume::ledger::Ledger;
 use crate::{gate, held, kubelet};
 
 pub struct Installation {
@@ -19,6 +20,9 @@ pub struct Installation {
 impl Installation {
     pub fn observe(host: &Host, gaps: &mut Vec<String>) -> Self {
         let plan = or_gap(ACTIVE.load(host), gaps).flatten();
+        // Read only to name a damaged one before a reboot or a new volume needs it.
+        or_gap(APPLIED.load(host), gaps);
+        or_gap(Ledger::load(host), gaps);
         let mut service = |unit: &str| or_gap(Service::load(host, unit), gaps).flatten();
         let has_gate = |service: Service| service.drop_ins.iter().any(|path| path.ends_with(DROP_IN));
 
