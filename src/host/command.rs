@@ -17,9 +17,11 @@ const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sb
 /// mounts busy. Children start one at a time, so that none meets another in that state.
 static SPAWNING: Mutex<()> = Mutex::new(());
 
-/// Returns once no child holds a descriptor that we have closed.
-pub fn await_spawns() {
-    drop(SPAWNING.lock());
+/// For a descriptor that must be gone once `work` has closed it. To wait for `spawn` afterwards is not enough: that
+/// returns when the child has let go of one descriptor, and the kernel may not have reached the others.
+pub fn without_spawns<T>(work: impl FnOnce() -> T) -> T {
+    let _alone = SPAWNING.lock();
+    work()
 }
 
 pub fn find(program: &str) -> Result<PathBuf> {
@@ -41,10 +43,7 @@ pub fn new(program: &str) -> Result<Command> {
 
 pub fn output(command: &mut Command) -> Result<Output> {
     log::debug!("running {}", describe(command));
-    let child = {
-        let _alone = SPAWNING.lock();
-        command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()
-    };
+    let child = without_spawns(|| command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn());
     child.and_then(Child::wait_with_output).with_context(|| format!("cannot run {}", describe(command)))
 }
 
@@ -66,4 +65,23 @@ pub fn last_words(output: &Output) -> String {
 fn describe(command: &Command) -> String {
     let program = Path::new(command.get_program()).file_name().unwrap_or_default();
     joined([program].into_iter().chain(command.get_args()).map(|word| word.display()), " ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_child_inherits_what_is_opened_without_spawns() {
+        let dir = tempfile::tempdir().unwrap();
+        let started = dir.path().join("started");
+        std::thread::scope(|scope| {
+            without_spawns(|| {
+                scope.spawn(|| run(new("touch").unwrap().arg(&started)).unwrap());
+                std::thread::sleep(std::time::Duration::from_millis(200));
+                assert!(!started.exists());
+            });
+        });
+        assert!(started.exists());
+    }
 }

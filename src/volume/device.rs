@@ -5,7 +5,7 @@
 use crate::disk::{Block, Serial};
 use crate::duration::{Reminder, Wait};
 use crate::exit::stop;
-use crate::host::Host;
+use crate::host::{Host, command};
 use crate::names::Attached;
 use anyhow::{Context, Result};
 use nix::libc;
@@ -100,7 +100,6 @@ impl Device {
     }
 
     pub fn open_for_writing(&self, exclusively: bool) -> Result<File> {
-        crate::host::command::await_spawns();
         let flags = if exclusively { libc::O_EXCL } else { 0 };
         let opened = OpenOptions::new().read(true).write(true).custom_flags(flags).open(self.pinned_path());
         opened.with_context(|| format!("cannot open {} for writing", self.node().display()))
@@ -117,7 +116,8 @@ impl Device {
         };
         // A claim can outlast its owner by a moment, and udev makes one to read a partition table again.
         let deadline = Wait::seconds(1).start();
-        while is_busy() {
+        // A child that inherited our own trial claim would keep the disk busy for the write that follows.
+        while command::without_spawns(is_busy) {
             if deadline.has_passed() {
                 return true;
             }

@@ -56,5 +56,11 @@ impl Marker {
 fn put(device: &Device, exclusively: bool, blocks: &[(u64, &[u8])]) -> Result<()> {
     let file = device.open_for_writing(exclusively)?;
     let written = blocks.iter().try_for_each(|(at, block)| file.write_all_at(block, *at));
-    written.and_then(|()| file.sync_all()).with_context(|| format!("cannot write to {}", device.node().display()))
+    written.and_then(|()| file.sync_all()).with_context(|| format!("cannot write to {}", device.node().display()))?;
+    drop(file);
+    // Another volume's tool may have inherited our claim. Keeping those from starting would let one slow disk stall all.
+    if exclusively && device.is_claimed() {
+        log::debug!("{} is still claimed", device.node().display());
+    }
+    Ok(())
 }
