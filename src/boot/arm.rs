@@ -88,21 +88,25 @@ fn take_over(writer: &mut Writer, config: &Config, done: &mut Done) -> Result<()
     Ok(())
 }
 
-/// A power cut or an unfilled template leaves a config that parses, and that would let etcd start on an empty directory.
+/// A gate that is lifted by mistake lets etcd start on an empty directory.
 pub fn refuse_if_gates_at_risk(run: &Run, config: Config) -> Result<Config> {
-    let loss = match (APPLIED.load_lasting(run.host), run.config_file) {
-        (Ok(_), Some(_)) => None,
-        (Err(error), Some(_)) => stop!(
+    let lasting = APPLIED.load_lasting(run.host);
+    if run.config_file.is_some() {
+        let Err(error) = lasting else { return Ok(config) };
+        stop!(
             BadInput,
             "--config could lift the gates of the lasting plan: {error:#}\nrun `novanode boot` without it first"
-        ),
-        (Ok(lasting), None) => lasting
+        );
+    }
+    let loss = match lasting {
+        Ok(lasting) => lasting
             .iter()
             .flat_map(|lasting| &lasting.volumes)
             .find(|(name, volume)| volume.is_to_be_mounted() && !config.volumes.contains_key(*name))
             .map(|(name, _)| format!("volume {name} would be dropped")),
-        (Err(error), None) => Some(format!("a volume may be dropped ({error:#})")),
+        Err(error) => Some(format!("a volume may be dropped ({error:#})")),
     };
+    // A power cut or an unfilled template leaves a config that parses.
     if let Some(loss) = loss
         && let Some(file) = config::file_left_blank(run.host)
     {

@@ -14,7 +14,7 @@ use std::sync::Mutex;
 const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// Between its fork and its exec, a child holds every descriptor of every thread, and so keeps their disks and
-/// mounts busy. Children start one at a time, so that none meets another in that state.
+/// mounts busy. Children start one at a time, and only under this lock.
 static SPAWNING: Mutex<()> = Mutex::new(());
 
 /// For a descriptor that must be gone once `work` has closed it. To wait for `spawn` afterwards is not enough: that
@@ -72,7 +72,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn no_child_inherits_what_is_opened_without_spawns() {
+    fn a_child_starts_only_after_work_without_spawns() {
         let dir = tempfile::tempdir().unwrap();
         let started = dir.path().join("started");
         std::thread::scope(|scope| {

@@ -107,6 +107,11 @@ impl Device {
 
     /// Whether the kernel or a program has claimed it, as a mount in any namespace, swap, mkfs and fsck do.
     pub fn is_claimed(&self) -> bool {
+        !self.await_release()
+    }
+
+    /// Gives any claim a second to end, and says whether the device is then free.
+    pub fn await_release(&self) -> bool {
         let is_busy = || {
             OpenOptions::new()
                 .read(true)
@@ -119,11 +124,11 @@ impl Device {
         // A child that inherited our own trial claim would keep the disk busy for the write that follows.
         while command::without_spawns(is_busy) {
             if deadline.has_passed() {
-                return true;
+                return false;
             }
             std::thread::sleep(Duration::from_millis(50));
         }
-        false
+        true
     }
 
     pub fn is_mounted_at(&self, path: &Path) -> bool {

@@ -59,8 +59,8 @@ fn put(device: &Device, exclusively: bool, blocks: &[(u64, &[u8])]) -> Result<()
     written.and_then(|()| file.sync_all()).with_context(|| format!("cannot write to {}", device.node().display()))?;
     drop(file);
     // Another volume's tool may have inherited our claim. Keeping those from starting would let one slow disk stall all.
-    if exclusively && device.is_claimed() {
-        log::debug!("{} is still claimed", device.node().display());
+    if exclusively {
+        device.await_release();
     }
     Ok(())
 }
