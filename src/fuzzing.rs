@@ -6,14 +6,14 @@ pub type Target = fn(&[u8]) -> bool;
 pub const TARGETS: [(&str, Target); 10] = [
     ("iso9660", crate::identity::fuzz::iso9660),
     ("fat", crate::identity::fuzz::fat),
-    ("vpd", crate::disk::fuzz::vpd),
-    ("superblock", crate::probe::fuzz::superblock),
+    ("vpd", crate::storage::block::fuzz::vpd),
+    ("superblock", crate::storage::block::probe::fuzz::superblock),
     ("openrc", crate::cloud_config::fuzz::openrc),
-    ("cloud-conf", crate::cloud_config::gcfg::fuzz::cloud_conf),
-    ("mounts", crate::host::mounts::fuzz::tables),
-    ("resolver", crate::host::resolver::fuzz::resolver),
-    ("units", crate::host::unit_file::fuzz::unit_and_environment),
-    ("yaml", crate::yaml::fuzz::yaml),
+    ("cloud-conf", crate::formats::gcfg::fuzz::cloud_conf),
+    ("mounts", crate::sys::mounts::fuzz::tables),
+    ("resolver", crate::net::resolver::fuzz::resolver),
+    ("units", crate::formats::unit_file::fuzz::unit_and_environment),
+    ("yaml", crate::formats::yaml::fuzz::yaml),
 ];
 
 #[cfg(test)]

@@ -2,34 +2,29 @@
 //!
 //! A module imports only from those below it in docs/development.md.
 
-mod boot;
 mod cli;
 mod cloud_config;
+mod commands;
 mod config;
-mod disk;
 mod doctor;
 mod done;
 mod duration;
 mod exit;
+mod formats;
 #[cfg(any(test, feature = "fuzzing"))]
 #[doc(hidden)]
 pub mod fuzzing;
-mod gate;
-mod held;
-mod host;
 mod identity;
-mod install;
 mod kubelet;
-mod leftovers;
-mod names;
-mod plan;
-mod probe;
+mod net;
+mod services;
+mod state;
+mod storage;
+mod sys;
 #[cfg(test)]
 mod testing;
 mod text;
 mod uuid;
-mod volume;
-mod yaml;
 
 #[doc(hidden)]
 pub use cli::run;

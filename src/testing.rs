@@ -1,6 +1,6 @@
 //! Helpers for unit tests.
 
-use crate::host::Host;
+use crate::sys::Host;
 use tempfile::TempDir;
 
 /// A scratch root that holds these files.

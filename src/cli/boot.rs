@@ -2,9 +2,12 @@
 
 use super::args::Boot;
 use super::{Context, output};
-use crate::boot::{Report, Run, Status, Step};
+use crate::commands::boot::Report;
+use crate::commands::boot::Run;
+use crate::commands::boot::Status;
+use crate::commands::boot::Step;
 use crate::exit::Exit;
-use crate::volume::declared::Caller;
+use crate::storage::declared::Caller;
 use anyhow::Result;
 use std::process::ExitCode;
 

@@ -1,7 +1,9 @@
 //! `cloud-config`.
 
 use super::{Context, output};
-use crate::cloud_config::{CloudConf, CredentialSource, secret};
+use crate::cloud_config::CloudConf;
+use crate::cloud_config::CredentialSource;
+use crate::cloud_config::secret;
 use anyhow::Result;
 
 #[derive(clap::Args)]

@@ -6,7 +6,7 @@ use crate::config::Config;
 use crate::doctor::{self, Finding, Report, Request, Severity};
 use crate::duration::Wait;
 use crate::identity::Search;
-use crate::plan::ACTIVE;
+use crate::state::applied_config::ACTIVE;
 use crate::text::joined;
 use anyhow::Result;
 use std::io::IsTerminal;

@@ -2,10 +2,10 @@
 
 use super::args::Boot;
 use super::{Context, boot, output};
+use crate::commands::install::{self, Form};
 use crate::done::Done;
 use crate::exit::stop;
-use crate::host::Host;
-use crate::install::{self, Form};
+use crate::sys::Host;
 use anyhow::{Context as _, Result};
 
 pub fn install(context: &Context, form: Form) -> Result<()> {
@@ -32,7 +32,7 @@ fn run(context: &Context, form: Form, what: &str, work: impl FnOnce(&Context) ->
     }
     let run = nix::unistd::mkdtemp("/tmp/novanode-XXXXXX").context("cannot make a directory in /tmp")?;
     let done = work(&Context { host: Host::image(run.clone()), config_file: None, quiet: context.quiet });
-    crate::host::unless_missing(fs_err::remove_dir_all(run))?;
+    crate::sys::unless_missing(fs_err::remove_dir_all(run))?;
     present(context, form, &done?)
 }
 

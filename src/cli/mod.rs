@@ -13,12 +13,12 @@ mod output;
 mod udev;
 mod volume;
 
+use crate::commands::install::Form;
 use crate::config::Config;
 use crate::exit::{Exit, stop};
-use crate::gate;
-use crate::host::Host;
-use crate::install::Form;
-use crate::plan::ACTIVE;
+use crate::services::gate;
+use crate::state::applied_config::ACTIVE;
+use crate::sys::Host;
 use anyhow::Result;
 use args::{Cli, Command, ConfigCommand, GateCommand, PackageCommand};
 use clap::Parser;
@@ -79,7 +79,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Udev(command) => udev::run(&context, command),
         Command::Gate(GateCommand::Check { unit }) => gate::pass(&context.host, &unit),
         Command::Gate(GateCommand::Stopped { unit }) => gate::note_stop(&context.host, &unit),
-        Command::Gate(GateCommand::Wait) => gate::ready::wait(&context.host),
+        Command::Gate(GateCommand::Wait) => crate::services::ready::wait(&context.host),
         Command::Install => install::install(&context, Form::Bare),
         Command::Uninstall { purge } => install::uninstall(&context, Form::Bare, purge),
         Command::Package(PackageCommand::Installed) => install::install(&context, Form::Package),
@@ -92,5 +92,5 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
 fn check_config(context: &Context) -> Result<()> {
     let config = context.config()?;
     crate::cloud_config::check(&context.host, &config)?.iter().for_each(|warning| log::warn!("{warning}"));
-    output::print(&crate::yaml::emit(&serde_json::to_value(&config)?))
+    output::print(&crate::formats::yaml::emit(&serde_json::to_value(&config)?))
 }

@@ -2,13 +2,13 @@
 
 use super::args::UdevCommand;
 use super::{Context, output};
-use crate::boot::hook;
+use crate::commands::event;
 use crate::config;
-use crate::disk::{Block, VolumeId};
 use crate::exit::stop;
-use crate::host::Host;
-use crate::host::write::Writer;
-use crate::names::{Names, links};
+use crate::storage::block::{Block, VolumeId};
+use crate::storage::select::{Names, links};
+use crate::sys::Host;
+use crate::sys::write::Writer;
 use anyhow::Result;
 use std::env;
 use std::path::Path;
@@ -27,7 +27,7 @@ pub fn run(context: &Context, command: UdevCommand) -> Result<()> {
             let mut properties =
                 links::properties(host, &block, before, |id| may_name(id).then(|| context.config().ok())?);
             // It spares the rules a second process.
-            if !properties.is_empty() && env::var("ACTION").is_ok_and(|action| hook::is_routine(host, &block, &action))
+            if !properties.is_empty() && env::var("ACTION").is_ok_and(|action| event::is_routine(host, &block, &action))
             {
                 properties.push((".NOVANODE_ROUTINE", "1".into()));
             }
@@ -38,9 +38,9 @@ pub fn run(context: &Context, command: UdevCommand) -> Result<()> {
             let (Ok(devpath), Ok(action), Some(sequence)) = (env::var("DEVPATH"), env::var("ACTION"), sequence) else {
                 stop!(BadInput, "this is for udev's RUN, which sets DEVPATH, ACTION and SEQNUM");
             };
-            hook::on_event(host, &block_at(host, devpath.as_ref()), &action, &sequence.to_string())
+            event::on_event(host, &block_at(host, devpath.as_ref()), &action, &sequence.to_string())
         }
-        UdevCommand::Settle => hook::handle(host),
+        UdevCommand::Settle => event::handle(host),
         UdevCommand::Relink => relink(context),
     }
 }

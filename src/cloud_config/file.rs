@@ -1,9 +1,10 @@
 //! Keeps cloud.conf up to date, but only where it is still exactly what novanode wrote.
 
-use super::gcfg;
 use crate::config::{CloudConfig, Config};
-use crate::host::write::{Content, Writer};
-use crate::host::{Host, unless_missing};
+use crate::formats::gcfg;
+use crate::sys::Host;
+use crate::sys::unless_missing;
+use crate::sys::write::{Content, Writer};
 use crate::text::{quoted, sha256};
 use anyhow::Result;
 use std::path::Path;

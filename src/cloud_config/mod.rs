@@ -2,7 +2,6 @@
 
 mod credentials;
 mod file;
-pub mod gcfg;
 pub mod keys;
 pub mod secret;
 mod sections;
@@ -14,10 +13,10 @@ pub use file::{Outcome, other_region, update};
 
 use crate::config::{Config, Source};
 use crate::exit::Exit;
-use crate::host::Host;
+use crate::formats::gcfg::Document;
 use crate::identity::{DriveUse, Identity};
+use crate::sys::Host;
 use anyhow::Result;
-use gcfg::Document;
 
 /// The keys of `[Global]` that name a file, which the controllers open inside their pod.
 const FILE_KEYS: [&str; 3] = ["ca-file", "cert-file", "key-file"];

@@ -1,6 +1,7 @@
 //! The Kubernetes Secret that the controllers' manifests mount.
 
-use super::{CloudConf, credentials};
+use crate::cloud_config::CloudConf;
+use crate::cloud_config::credentials;
 use crate::text::{printable, size};
 use anyhow::{Context, Result, bail};
 use base64::Engine;
@@ -41,7 +42,7 @@ impl CloudConf {
         }
         let data: Map<_, _> =
             contents.iter().map(|(name, text)| ((*name).into(), STANDARD.encode(text).into())).collect();
-        let manifest = crate::yaml::emit(&json!({
+        let manifest = crate::formats::yaml::emit(&json!({
             "apiVersion": "v1",
             "kind": "Secret",
             "metadata": {"name": name, "namespace": namespace},

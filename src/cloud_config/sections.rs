@@ -1,9 +1,9 @@
 //! The config's `sections`, held against what the controllers know.
 
-use super::FILE_KEYS;
-use super::gcfg::Document;
-use super::keys::{self, Kind};
+use crate::cloud_config::FILE_KEYS;
+use crate::cloud_config::keys::{self, Kind};
 use crate::config::{Config, Section, Setting};
+use crate::formats::gcfg::Document;
 use crate::text::quoted;
 use anyhow::Result;
 

@@ -1,8 +1,8 @@
 //! The `cloud-config:` part of the config.
 
 use super::values::{self, Mode};
-use crate::host::owner::Owner;
-use crate::yaml::{Entry, Fields, Node, Place, Value};
+use crate::formats::yaml::{Entry, Fields, Node, Place, Value};
+use crate::sys::owner::Owner;
 use anyhow::Result;
 use serde::{Serialize, Serializer};
 use std::path::PathBuf;

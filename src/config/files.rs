@@ -1,8 +1,10 @@
 //! Finds and merges the config files.
 
-use crate::host::file_set::FileSet;
-use crate::host::{FILE_LIMIT, Host, read_at_most};
-use crate::yaml::{self, Node};
+use crate::formats::yaml::{self, Node};
+use crate::sys::FILE_LIMIT;
+use crate::sys::Host;
+use crate::sys::file_set::FileSet;
+use crate::sys::read_at_most;
 use anyhow::{Context, Result, bail};
 use std::path::Path;
 
@@ -57,7 +59,7 @@ pub fn mentions(host: &Host, lower_case: &str) -> bool {
 fn system_files(host: &Host) -> Result<Vec<String>> {
     let mut files = Vec::new();
     for file in MAIN_FILES {
-        if crate::host::unless_missing(fs_err::symlink_metadata(host.entry(file)))?.is_some() {
+        if crate::sys::unless_missing(fs_err::symlink_metadata(host.entry(file)))?.is_some() {
             files.push(file.to_owned());
         }
     }

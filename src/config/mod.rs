@@ -16,8 +16,8 @@ pub use volumes::{ExistingData, Filesystem, FormatPolicy, Selector, Volume, Volu
 
 use crate::duration::Wait;
 use crate::exit::Exit;
-use crate::host::Host;
-use crate::yaml::{Choice, Fields, Node, choices};
+use crate::formats::yaml::{Choice, Fields, Node, choices};
+use crate::sys::Host;
 use anyhow::Result;
 use serde::Serialize;
 use std::path::{Path, PathBuf};

@@ -1,6 +1,6 @@
 //! Small values that the config and the command line share.
 
-use crate::yaml::look_alike;
+use crate::formats::yaml::look_alike;
 use serde::{Deserialize, Serialize, Serializer};
 use std::fmt;
 use std::path::{Component, Path, PathBuf};

@@ -1,7 +1,7 @@
 //! JSON over HTTPS, within limits, for the cluster and the cloud.
 
 use crate::duration::{Deadline, Wait};
-use crate::host::read_at_most;
+use crate::sys::read_at_most;
 use crate::text::quoted;
 use reqwest::blocking::{Client, RequestBuilder, Response};
 use reqwest::header::{ACCEPT, CONTENT_TYPE};

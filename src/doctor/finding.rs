@@ -1,7 +1,7 @@
 //! What the checks say. The IDs are public, and docs/doctor.md has a row for each.
 
-use crate::disk::VolumeId;
-use crate::yaml::choices;
+use crate::formats::yaml::choices;
+use crate::storage::block::VolumeId;
 use serde::Serialize;
 use std::fmt::Display;
 
@@ -133,7 +133,7 @@ impl Finding {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::yaml::Choice;
+    use crate::formats::yaml::Choice;
 
     #[test]
     fn the_docs_have_a_row_for_each_id_and_no_other() {

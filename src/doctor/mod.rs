@@ -16,8 +16,8 @@ pub use report::Report;
 
 use crate::config::Config;
 use crate::duration::Wait;
-use crate::host::Host;
 use crate::identity::Search;
+use crate::sys::Host;
 use anyhow::Result;
 use cloud::Cloud;
 use cluster::watch::{self, Watched};

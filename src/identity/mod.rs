@@ -14,10 +14,10 @@ pub use drive::fuzz;
 pub use search::{Overrides, Search};
 
 use crate::config::Source;
-use crate::host::Host;
-use crate::host::env_file::assignment;
-use crate::host::state::StateFile;
-use crate::host::write::Writer;
+use crate::formats::env_file::assignment;
+use crate::state::file::StateFile;
+use crate::sys::Host;
+use crate::sys::write::Writer;
 use crate::uuid::Uuid;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};

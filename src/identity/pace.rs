@@ -2,10 +2,10 @@
 //!
 //! Neutron can limit a server to 10 requests in 10 s. It counts refused ones, and cloud-init shares the allowance.
 
-use crate::host::Host;
-use crate::host::lock::Lock;
-use crate::host::state::StateFile;
-use crate::host::write::Writer;
+use crate::state::file::StateFile;
+use crate::state::lock::Lock;
+use crate::sys::Host;
+use crate::sys::write::Writer;
 use serde::{Deserialize, Serialize};
 
 const SHARED: StateFile<Pace> = StateFile::new("/run/novanode/metadata-requests.json");

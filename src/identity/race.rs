@@ -5,7 +5,7 @@ use super::service::{self, Endpoint, Failure};
 use super::{DriveUse, Identity, Miss, Search, drive};
 use crate::config::{MetadataUrl, Source};
 use crate::duration::uptime;
-use crate::host::Host;
+use crate::sys::Host;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::thread;

@@ -3,7 +3,8 @@
 use super::Miss;
 use super::document::{self, Instance};
 use crate::config::MetadataUrl;
-use crate::host::{Host, read_at_most};
+use crate::sys::Host;
+use crate::sys::read_at_most;
 use reqwest::blocking::Client;
 use reqwest::{StatusCode, header, redirect};
 use std::net::{Ipv6Addr, SocketAddrV6};

@@ -5,8 +5,8 @@ use super::search::proof;
 use super::{Instance, SAVED, Search};
 use crate::config::Source;
 use crate::duration::Wait;
-use crate::host::Host;
-use crate::host::firmware::Firmware;
+use crate::sys::Host;
+use crate::sys::firmware::Firmware;
 
 #[derive(Clone, Debug)]
 pub struct Statement {

@@ -3,9 +3,9 @@
 use super::credentials::Credentials;
 use super::{Proposal, Wanted, kubeadm};
 use crate::config::Config;
-use crate::host::Host;
-use crate::host::unit_file::Service;
-use crate::yaml;
+use crate::formats::unit_file::Service;
+use crate::formats::yaml;
+use crate::sys::Host;
 use anyhow::Result;
 use std::path::PathBuf;
 

@@ -5,10 +5,10 @@
 use super::flags::Flags;
 use crate::config::Flavor;
 use crate::exit::stop;
-use crate::host::Host;
-use crate::host::state::StateFile;
-use crate::host::write::Writer;
 use crate::identity::{Identity, SAVED};
+use crate::state::file::StateFile;
+use crate::sys::Host;
+use crate::sys::write::Writer;
 use crate::uuid::Uuid;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};

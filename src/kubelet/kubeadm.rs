@@ -6,8 +6,9 @@ use super::credentials::Credentials;
 use super::flags::Flags;
 use super::theirs::Theirs;
 use super::{Proposal, Wanted};
-use crate::host::unit_file::{DROP_IN, Environment, Service};
-use crate::host::{Host, env_file};
+use crate::formats::env_file;
+use crate::formats::unit_file::{DROP_IN, Environment, Service};
+use crate::sys::Host;
 use anyhow::Result;
 
 pub const UNIT: &str = "kubelet.service";

@@ -16,10 +16,10 @@ pub use kubeadm::{ENV_FILE, UNIT};
 
 use crate::config::{Config, Flavor};
 use crate::exit::stop;
-use crate::host::Host;
-use crate::host::unit_file::Service;
-use crate::host::write::Writer;
+use crate::formats::unit_file::Service;
 use crate::identity::Identity;
+use crate::sys::Host;
+use crate::sys::write::Writer;
 use anyhow::Result;
 use credentials::Credentials;
 use std::path::PathBuf;

@@ -5,10 +5,10 @@ use super::flags::Flags;
 use super::theirs::Theirs;
 use super::{Proposal, Wanted, gated_units};
 use crate::config::{Config, Flavor};
-use crate::host::Host;
-use crate::host::file_set::FileSet;
-use crate::host::unit_file::{Environment, Service, without_shell};
-use crate::yaml::{self, Node};
+use crate::formats::unit_file::{Environment, Service, without_shell};
+use crate::formats::yaml::{self, Node};
+use crate::sys::Host;
+use crate::sys::file_set::FileSet;
 use anyhow::Result;
 use std::path::{Path, PathBuf};
 

@@ -3,10 +3,10 @@
 use super::flags::Flags;
 use super::{BANNER, Wanted};
 use crate::exit::stop;
-use crate::host::Host;
-use crate::host::file_set::FileSet;
+use crate::formats::yaml;
+use crate::sys::Host;
+use crate::sys::file_set::FileSet;
 use crate::text::quoted;
-use crate::yaml;
 use anyhow::Result;
 use std::path::{Path, PathBuf};
 

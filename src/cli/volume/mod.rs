@@ -10,9 +10,11 @@ use super::{Context, output};
 use crate::config::Selector;
 use crate::done::Done;
 use crate::duration::Wait;
-use crate::host::write::Writer;
-use crate::names::{Names, links};
-use crate::volume::{self, grow, unmount};
+use crate::storage;
+use crate::storage::fs::grow;
+use crate::storage::select::{Names, links};
+use crate::storage::unmount;
+use crate::sys::write::Writer;
 use anyhow::Result;
 use std::process::ExitCode;
 use subject::Subject;
@@ -52,14 +54,14 @@ fn path(context: &Context, named: &Named, wait: Wait) -> Result<()> {
 fn release(context: &Context, named: &Named) -> Result<()> {
     context.require_root("unmounting")?;
     let subject = Subject::as_mounted(context, named)?;
-    let _lock = volume::lock(&context.host, &subject.name)?;
+    let _lock = storage::lock(&context.host, &subject.name)?;
     report(&unmount::release(&context.host, &subject.config.volumes, &subject.name, &subject.locate_mounted()?)?)
 }
 
 fn grow(context: &Context, named: &Named, dry_run: bool) -> Result<()> {
     context.require_root("growing")?;
     let subject = Subject::as_mounted(context, named)?;
-    let _lock = (!dry_run).then(|| volume::lock(&context.host, &subject.name)).transpose()?;
+    let _lock = (!dry_run).then(|| storage::lock(&context.host, &subject.name)).transpose()?;
     let attached = subject.locate_mounted()?;
     grow::rescan(&context.host, &attached)?;
     report(&grow::grow(&context.host, &subject.name, &attached, subject.volume.partition, dry_run)?)

@@ -8,13 +8,13 @@ use crate::config::{self, DROP_IN_DIR, Selector, Volume};
 use crate::done::Done;
 use crate::duration::Wait;
 use crate::exit::{Exit, stop};
-use crate::gate::release::release;
-use crate::host::write::Writer;
-use crate::plan::ACTIVE;
-use crate::volume;
-use crate::volume::declared::{self, Caller};
-use crate::volume::mount::Job;
-use crate::yaml;
+use crate::formats::yaml;
+use crate::services::start_held::release;
+use crate::state::applied_config::ACTIVE;
+use crate::storage;
+use crate::storage::declared::{self, Caller};
+use crate::storage::job::Job;
+use crate::sys::write::Writer;
 use anyhow::Result;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -74,7 +74,7 @@ fn as_declared(context: &Context, options: &Mount, subject: &Subject) -> Result<
     run.all(&plan, &[name]).into_iter().try_for_each(|(_, result)| report(&result?))?;
     // Those inside it were waiting for it.
     let has_inner = plan.volumes.values().any(|inner| inner.is_inside(&plan.volumes[name]));
-    if has_inner && host.is_live() { crate::boot::hook::settle(host) } else { Ok(()) }
+    if has_inner && host.is_live() { crate::commands::event::settle(host) } else { Ok(()) }
 }
 
 /// At a directory from the command line.
@@ -121,7 +121,8 @@ fn at(context: &Context, options: &Mount, subject: &Subject, dir: PathBuf) -> Re
     }
     log::info!("declared it as volume {name} in {drop_in}");
     let defaults = Boot::default();
-    let run = crate::boot::Run { overrides: options.named.sources.overrides(), ..boot::run(context, &defaults) };
+    let run =
+        crate::commands::boot::Run { overrides: options.named.sources.overrides(), ..boot::run(context, &defaults) };
     let status = boot::present(context, &defaults, &run.all()?);
     reported.and(status)
 }
@@ -136,7 +137,7 @@ fn once(
 ) -> Result<Done> {
     let (host, dry_run) = (&context.host, options.dry_run);
     let attached = subject.locate(if dry_run { Wait::NONE } else { options.wait.unwrap_or(volume.wait) })?;
-    let _lock = (!dry_run).then(|| volume::lock(host, name)).transpose()?;
+    let _lock = (!dry_run).then(|| storage::lock(host, name)).transpose()?;
     let volume = &volume.with_policy(options.policy.filesystem, options.policy.format);
     Job { host, name, volume, attached: &attached, dry_run, is_declared, accept_new: false }.run()
 }

@@ -5,10 +5,10 @@ use crate::cli::args::{Named, Policy};
 use crate::cli::{Context, output};
 use crate::config::{FormatPolicy, Volume};
 use crate::duration::Wait;
-use crate::probe::Content;
+use crate::storage::Observation;
+use crate::storage::block::probe::Content;
+use crate::storage::decide::{Action, decide};
 use crate::text::size;
-use crate::volume::Observation;
-use crate::volume::decide::{Action, decide};
 use anyhow::Result;
 
 pub fn run(context: &Context, named: &Named, policy: &Policy, json: bool) -> Result<()> {
@@ -18,7 +18,7 @@ pub fn run(context: &Context, named: &Named, policy: &Policy, json: bool) -> Res
     let attached = subject.locate(Wait::NONE)?;
     let observation = Observation::take(&context.host, &attached, volume.partition, false)?;
     let facts = &observation.facts;
-    let is_in_place = subject.is_declared() && crate::volume::is_mounted(&context.host, &attached, &volume)?;
+    let is_in_place = subject.is_declared() && crate::storage::is_mounted(&context.host, &attached, &volume)?;
     let (action, reason) = match decide(facts, &volume) {
         _ if is_in_place => ("none", "it is mounted where the config says".into()),
         Ok(Action::Mount(_)) => ("mount", format!("it {}", facts.content)),

@@ -3,18 +3,18 @@
 use crate::cli::Context;
 use crate::cli::args::{Named, Sources};
 use crate::config::{Config, Selector, Volume};
-use crate::disk::Disk;
-use crate::disk::events::Events;
 use crate::duration::{Reminder, Wait};
 use crate::exit::{Exit, stop};
-use crate::host::Host;
-use crate::host::write::Writer;
 use crate::identity::{CURRENT, Overrides, Search};
-use crate::names::tags::{SECONDS_BETWEEN_ROUNDS, Tags};
-use crate::names::{Attached, Names};
-use crate::plan::ACTIVE;
+use crate::state::applied_config::ACTIVE;
+use crate::storage::block::Disk;
+use crate::storage::block::events::Events;
+use crate::storage::select::tags::{SECONDS_BETWEEN_ROUNDS, Tags};
+use crate::storage::select::{Attached, Names};
+use crate::storage::status::{Attempt, Outcome};
+use crate::sys::Host;
+use crate::sys::write::Writer;
 use crate::text::{joined, quoted};
-use crate::volume::attempt::{Attempt, Outcome};
 use anyhow::{Result, bail};
 
 pub struct Subject<'a> {

@@ -2,8 +2,8 @@
 
 use super::given::{Given, Item, Spelling};
 use super::search::Search;
+use crate::formats::yaml::{Entry, Node, Value};
 use crate::text::{joined, quoted};
-use crate::yaml::{Entry, Node, Value};
 use anyhow::{Result, bail};
 
 pub fn read(search: &Search, name: Option<&str>, region: Option<&str>) -> Result<Given> {

@@ -2,7 +2,7 @@
 
 use super::given::LONGEST_VALUE;
 use super::{global, openrc};
-use crate::host::Host;
+use crate::sys::Host;
 
 pub fn openrc(bytes: &[u8]) -> bool {
     let (Ok(text), Ok(host)) = (crate::text::decode(bytes), Host::new(None)) else { return false };

@@ -1,6 +1,6 @@
 //! What a source says, under clouds.yaml's names and before any of it is judged.
 
-use crate::host::Host;
+use crate::sys::Host;
 use anyhow::{Result, anyhow};
 use std::collections::BTreeMap;
 use std::fmt::Display;

@@ -12,7 +12,7 @@ mod search;
 mod shell;
 
 use crate::config::{CredentialFile, CredentialFiles};
-use crate::host::Host;
+use crate::sys::Host;
 use crate::text;
 use anyhow::{Context, Result, bail};
 use given::{Given, Item, Spelling};

@@ -4,7 +4,7 @@
 
 use super::given::{Given, Item, LONGEST_VALUE, PROMPTED, Spelling, TOO_LONG};
 use super::shell::{self, Command, End, Fault, Part, Word};
-use crate::host::Host;
+use crate::sys::Host;
 use anyhow::{Result, anyhow, bail};
 use std::collections::BTreeMap;
 

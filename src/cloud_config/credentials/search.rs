@@ -1,8 +1,8 @@
 //! Finds clouds.yaml and the files that go with it.
 
-use crate::host::Host;
+use crate::formats::yaml::{self, Node};
+use crate::sys::Host;
 use crate::text::joined;
-use crate::yaml::{self, Node};
 use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
 

@@ -5,11 +5,11 @@ mod read;
 pub use read::{mount_point, read};
 
 use super::values::{Mode, Tag};
-use crate::disk::{Claim, VolumeId, Witness};
 use crate::duration::Wait;
-use crate::host::owner::Owner;
+use crate::formats::yaml::choices;
+use crate::storage::block::{Claim, VolumeId, Witness};
+use crate::sys::owner::Owner;
 use crate::text::quoted;
-use crate::yaml::choices;
 use anyhow::{Result, bail};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};

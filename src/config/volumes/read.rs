@@ -2,8 +2,8 @@
 
 use super::{Bind, Filesystem, FormatPolicy, Selector, Volume, Volumes, declare, is_plain_name};
 use crate::config::values;
+use crate::formats::yaml::{Entry, Fields, Node, Value};
 use crate::text::quoted;
-use crate::yaml::{Entry, Fields, Node, Value};
 use anyhow::Result;
 use std::path::{Path, PathBuf};
 
@@ -65,11 +65,7 @@ pub fn mount_point(text: &str) -> Result<PathBuf, &'static str> {
             "the system or novanode itself needs this directory; choose one further down, such as /var/lib/etcd",
         );
     }
-    if crate::host::systemd::mount_unit(&path).len() > 255 {
-        Err("too long for a systemd mount unit")
-    } else {
-        Ok(path)
-    }
+    if crate::sys::systemd::mount_unit(&path).len() > 255 { Err("too long for a systemd mount unit") } else { Ok(path) }
 }
 
 fn read_volume(entry: &Entry) -> Result<Volume> {

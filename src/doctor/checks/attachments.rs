@@ -6,7 +6,7 @@ use crate::doctor::cluster::volumes::ZoneDemand;
 use crate::doctor::cluster::watch::FLAPPING;
 use crate::doctor::finding::{Finding, Kind, Side};
 use crate::doctor::node::directories::{Content, Directory, is_of_pod};
-use crate::names::csi::DRIVER;
+use crate::storage::select::csi::DRIVER;
 use crate::text::{joined, quoted};
 use crate::uuid::Uuid;
 

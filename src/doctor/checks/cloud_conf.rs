@@ -1,10 +1,10 @@
 //! cloud.conf, as the cloud controller and Cinder CSI will take it. No value is ever quoted.
 
-use crate::cloud_config::gcfg::{BAD_NAME, Fault, Setting};
 use crate::cloud_config::keys::{self, Kind as KeyKind};
 use crate::config::CloudConfig;
 use crate::doctor::finding::{Finding, Kind};
 use crate::doctor::node::cloud_conf::CloudConf;
+use crate::formats::gcfg::{BAD_NAME, Fault, Setting};
 use crate::text::{quoted, shell_word};
 
 /// The built-in provider's, which old installers still write. Dropping them does no harm.

@@ -1,10 +1,13 @@
 //! Which credentials to use, and the request that the controllers would make of them.
 
-use crate::cloud_config::{CredentialSource, Credentials, keys};
+use crate::cloud_config::CredentialSource;
+use crate::cloud_config::Credentials;
+use crate::cloud_config::keys;
 use crate::config::{CloudConfig, CredentialFile, CredentialFiles};
 use crate::doctor::node::cloud_conf::CloudConf;
-use crate::host::tls::{PEM_LIMIT, Trust};
-use crate::host::{Host, read_file};
+use crate::net::tls::{PEM_LIMIT, Trust};
+use crate::sys::Host;
+use crate::sys::read_file;
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;

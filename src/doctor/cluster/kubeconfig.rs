@@ -1,9 +1,11 @@
 //! From a kubeconfig to a connection.
 
 use crate::doctor::api::Api;
-use crate::host::tls::{self, PEM_LIMIT, Trust};
-use crate::host::{FILE_LIMIT, Host, read_file};
-use crate::yaml::{self, Node};
+use crate::formats::yaml::{self, Node};
+use crate::net::tls::{self, PEM_LIMIT, Trust};
+use crate::sys::FILE_LIMIT;
+use crate::sys::Host;
+use crate::sys::read_file;
 use anyhow::{Context, Result, anyhow, bail};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;

@@ -1,9 +1,9 @@
 //! The Cinder volumes that this node's pods want, or that its status lists.
 
 use super::{Connection, listed};
-use crate::disk::VolumeId;
 use crate::doctor::api::{Cause, Failure, items, segment, text};
-use crate::names::csi::DRIVER;
+use crate::storage::block::VolumeId;
+use crate::storage::select::csi::DRIVER;
 use crate::text::sha256;
 use serde_json::Value;
 use std::collections::BTreeMap;

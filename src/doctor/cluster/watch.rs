@@ -1,12 +1,12 @@
 //! Follows the Node's status for a while, and the disks with it.
 
 use super::{Connection, listed};
-use crate::disk::{Disk, VolumeId};
 use crate::doctor::api::{REPLY_LIMIT, parse, segment};
 use crate::doctor::in_background;
 use crate::doctor::node::STORAGE_LIMIT;
 use crate::duration::Wait;
-use crate::host::Host;
+use crate::storage::block::{Disk, VolumeId};
+use crate::sys::Host;
 use crate::text::quoted;
 use anyhow::{Context, Result, bail};
 use serde_json::Value;

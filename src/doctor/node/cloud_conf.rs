@@ -2,9 +2,9 @@
 
 use super::kubelet::Kubelet;
 use super::or_gap;
-use crate::cloud_config::gcfg::{self, Parsed};
 use crate::config::Config;
-use crate::host::Host;
+use crate::formats::gcfg::{self, Parsed};
+use crate::sys::Host;
 use anyhow::Context;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};

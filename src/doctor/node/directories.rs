@@ -3,11 +3,12 @@
 use super::disks::LocalDisk;
 use super::{Declared, or_gap};
 use crate::config::Config;
-use crate::disk::VolumeId;
-use crate::host::mounts::Mounts;
-use crate::host::{Host, unless_missing};
-use crate::names::csi::Record;
-use crate::volume::Target;
+use crate::storage::Target;
+use crate::storage::block::VolumeId;
+use crate::storage::select::csi::Record;
+use crate::sys::Host;
+use crate::sys::mounts::Mounts;
+use crate::sys::unless_missing;
 use std::path::{Path, PathBuf};
 
 /// What the kubelet calls the directory where a volume is staged, and the one where a pod gets it.

@@ -1,13 +1,13 @@
 //! Each disk with its mounts and sizes, and the links that claim to lead to a volume.
 
 use super::or_gap;
-use crate::disk::{Block, Disk, Serial, VolumeId};
-use crate::host::Host;
-use crate::host::mounts::{Mount, Mounts};
-use crate::names::links::{DIR, volume_behind, without_partition};
-use crate::names::{Attached, Names};
+use crate::storage::block::{Block, Disk, Serial, VolumeId};
+use crate::storage::fs::grow::room::Room;
+use crate::storage::select::links::{DIR, volume_behind, without_partition};
+use crate::storage::select::{Attached, Names};
+use crate::sys::Host;
+use crate::sys::mounts::{Mount, Mounts};
 use crate::uuid::Uuid;
-use crate::volume::grow::room::Room;
 use anyhow::Result;
 use std::path::{Path, PathBuf};
 

@@ -1,11 +1,13 @@
 //! Which of novanode's rules, units and gates are in place.
 
 use super::or_gap;
-use crate::host::Host;
-use crate::host::unit_file::{DROP_IN, Service};
-use crate::plan::{ACTIVE, APPLIED};
-use crate::volume::ledger::Ledger;
-use crate::{gate, held, kubelet};
+use crate::formats::unit_file::{DROP_IN, Service};
+use crate::kubelet;
+use crate::services::gate;
+use crate::services::holds;
+use crate::state::applied_config::{ACTIVE, APPLIED};
+use crate::storage::history::Ledger;
+use crate::sys::Host;
 
 pub struct Installation {
     pub has_rules: bool,
@@ -27,13 +29,13 @@ impl Installation {
         let has_gate = |service: Service| service.drop_ins.iter().any(|path| path.ends_with(DROP_IN));
 
         Self {
-            has_rules: crate::names::links::has_rules(host),
+            has_rules: crate::storage::select::links::has_rules(host),
             has_service: service(gate::SERVICE).is_some(),
             is_armed: plan.is_some(),
             ungated: (plan.iter().flat_map(|plan| kubelet::gated_units(plan.kubelet.flavor)))
                 .filter(|unit| service(unit).is_some_and(|service| !has_gate(service)))
                 .collect(),
-            held: or_gap(held::all(host), gaps).unwrap_or_default(),
+            held: or_gap(holds::all(host), gaps).unwrap_or_default(),
         }
     }
 }

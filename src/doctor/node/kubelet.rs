@@ -3,9 +3,10 @@
 use super::or_gap;
 use crate::doctor::in_background;
 use crate::duration::Wait;
-use crate::host::unit_file::Service;
-use crate::host::{Host, command};
+use crate::formats::unit_file::Service;
 use crate::kubelet::{Flags, UNIT};
+use crate::sys::Host;
+use crate::sys::command;
 use anyhow::{Context, Result};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};

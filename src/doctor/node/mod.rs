@@ -9,15 +9,15 @@ pub mod kubelet;
 use super::finding::Kind;
 use super::{Request, View, in_background};
 use crate::config::{Config, Selector};
-use crate::disk::VolumeId;
 use crate::duration::Wait;
-use crate::host::Host;
-use crate::host::mounts::Mounts;
 use crate::identity::Instance;
 use crate::identity::survey::{self, Statement};
-use crate::names::tags::Tags;
-use crate::names::{Names, csi};
-use crate::volume::attempt;
+use crate::storage::block::VolumeId;
+use crate::storage::select::tags::Tags;
+use crate::storage::select::{Names, csi};
+use crate::storage::status;
+use crate::sys::Host;
+use crate::sys::mounts::Mounts;
 use anyhow::Result;
 use cloud_conf::CloudConf;
 use directories::{Content, Directory};
@@ -100,7 +100,7 @@ impl Storage {
                 selector: volume.selector.clone(),
                 id: names.resolve(&volume.selector).ok(),
                 grows: volume.grow,
-                absence: attempt::absence(host, name, volume, &mounts),
+                absence: status::absence(host, name, volume, &mounts),
             })
             .collect();
         let disks = disks::read_all(host, &names, &mounts, &mut gaps)?;

@@ -1,0 +1,81 @@
+//! The packages' units and rules, placed in /etc for a bare binary.
+
+use crate::exit::stop;
+use crate::services::drop_in::PACKAGED_PROGRAM;
+use crate::storage::select::links::LOCAL_RULES;
+use crate::sys::Host;
+use crate::sys::systemd::{LOCAL_UNITS, wants_link};
+use crate::sys::write::Writer;
+use anyhow::Result;
+
+pub const PACKAGED_SERVICE: &str = "/usr/lib/systemd/system/novanode.service";
+pub const LINK_WATCHERS: [&str; 2] = ["novanode-links.path", "novanode-links.service"];
+const STARTED_WITH: &str = "multi-user.target";
+const BANNER: &str = "# Placed by `novanode install`. Edits are lost; use a drop-in or a rule of your own.\n";
+
+macro_rules! embed {
+    ($dir:literal: $($name:literal),+) => { [$(($name, include_str!(concat!("../../../", $dir, "/", $name)))),+] };
+}
+
+const UNITS: [(&str, &str); 7] = embed!("packaging/systemd":
+    "novanode.service", "novanode-gates.service", "novanode-ready.target", "novanode-wait.service",
+    "novanode-event@.service", "novanode-links.path", "novanode-links.service");
+const RULES: [(&str, &str); 1] = embed!("udev-rules": "62-novanode.rules");
+
+/// Each file's place and text. The rules come last, as they start the units.
+fn all() -> impl Iterator<Item = (String, &'static str)> {
+    let units = UNITS.map(|(name, text)| (format!("{LOCAL_UNITS}/{name}"), text));
+    units.into_iter().chain(RULES.map(|(name, text)| (format!("{LOCAL_RULES}/{name}"), text)))
+}
+
+fn enabled_units() -> impl Iterator<Item = &'static str> {
+    LINK_WATCHERS.into_iter().chain([crate::services::gate::SERVICE])
+}
+
+/// All that can be running. Not the target, whose stop would pass on to whatever requires it.
+pub fn stoppable_units() -> impl Iterator<Item = &'static str> {
+    UNITS.into_iter().map(|(name, _)| name).filter(|name| !name.ends_with(".target"))
+}
+
+/// By any release, so also those that this one no longer has.
+pub fn placed(host: &Host) -> Result<Vec<String>> {
+    let mut found = Vec::new();
+    for dir in [LOCAL_RULES, LOCAL_UNITS] {
+        let paths = host.list(dir)?.into_iter().filter(|name| name.contains("novanode"));
+        found.extend(paths.map(|name| format!("{dir}/{name}")).filter(|path| host.starts_with(path, BANNER)));
+    }
+    Ok(found)
+}
+
+pub fn refuse_to_replace_others(host: &Host) -> Result<()> {
+    let is_anothers = |path: &String| host.entry(path).symlink_metadata().is_ok() && !host.starts_with(path, BANNER);
+    match all().map(|(path, _)| path).find(is_anothers) {
+        Some(path) => {
+            stop!(Refused, "refusing to replace {path}, which `novanode install` did not write\nmove it away")
+        }
+        None => Ok(()),
+    }
+}
+
+pub fn place(writer: &mut Writer, program: &str) -> Result<()> {
+    for (path, text) in all() {
+        writer.write(path, format!("{BANNER}{}", text.replace(PACKAGED_PROGRAM, program)).as_str())?;
+    }
+    for unit in enabled_units() {
+        writer.link(wants_link(STARTED_WITH, unit), &format!("../{unit}"))?;
+    }
+    let outdated = placed(writer.host)?.into_iter().filter(|path| all().all(|(current, _)| current != *path));
+    remove_each(writer, outdated)
+}
+
+pub fn remove(writer: &mut Writer) -> Result<()> {
+    remove_each(writer, placed(writer.host)?.into_iter())
+}
+
+fn remove_each(writer: &mut Writer, paths: impl Iterator<Item = String>) -> Result<()> {
+    for path in paths {
+        writer.unlink(wants_link(STARTED_WITH, path.rsplit('/').next().unwrap_or_default()))?;
+        writer.remove(path)?;
+    }
+    Ok(())
+}

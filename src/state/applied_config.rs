@@ -1,0 +1,75 @@
+//! The config as `boot` last applied it. Gates and udev hooks follow this, so an edit alone changes nothing.
+//!
+//! It is stored in the config's own format, which later releases must keep reading anyway.
+
+use crate::config::Config;
+use crate::formats::yaml;
+use crate::state::file::StateFile;
+use crate::sys::Host;
+use crate::sys::firmware::Firmware;
+use crate::sys::write::Writer;
+use crate::uuid::Uuid;
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+pub struct PlanFile(StateFile<'static, Stored>);
+
+/// Stands in for a broken config, on later boots too.
+pub const APPLIED: PlanFile = PlanFile(StateFile::new("/var/lib/novanode/plan.json"));
+/// In force until the next reboot.
+pub const ACTIVE: PlanFile = PlanFile(StateFile::new("/run/novanode/plan.json"));
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    /// The firmware's UUID, so that an image's plan is not taken for that of a server made from it.
+    machine: Option<Uuid>,
+    /// From `--config`.
+    one_off: bool,
+    config: serde_json::Value,
+}
+
+/// Without `cloud-config`: that may hold secrets, and cloud.conf is its own record.
+pub fn stored_form(config: &Config) -> Result<serde_json::Value> {
+    let mut config = serde_json::to_value(config)?;
+    config.as_object_mut().map(|keys| keys.shift_remove("cloud-config"));
+    Ok(config)
+}
+
+impl PlanFile {
+    pub fn load(&self, host: &Host) -> Result<Option<Config>> {
+        self.load_if(host, |_| true)
+    }
+
+    /// Only if it was applied on this machine.
+    pub fn load_own(&self, host: &Host) -> Result<Option<Config>> {
+        self.load_if(host, |stored| stored.is_own(host))
+    }
+
+    /// Only if it was applied on this machine, from /etc/novanode.
+    pub fn load_lasting(&self, host: &Host) -> Result<Option<Config>> {
+        self.load_if(host, |stored| stored.is_own(host) && !stored.one_off)
+    }
+
+    fn load_if(&self, host: &Host, counts: impl Fn(&Stored) -> bool) -> Result<Option<Config>> {
+        let Some(Stored { config, .. }) = self.0.load(host)?.filter(counts) else { return Ok(None) };
+        self.read(&config).map(Some).with_context(|| format!("{} is damaged", self.0.path))
+    }
+
+    fn read(&self, stored: &serde_json::Value) -> Result<Config> {
+        Config::from_document(Some(&yaml::parse(self.0.path, yaml::emit(stored).as_bytes())?))
+    }
+
+    pub fn save(&self, writer: &mut Writer, config: &Config, one_off: bool) -> Result<bool> {
+        let config = stored_form(config)?;
+        // With its defaults filled in, a config that was just within the limits may be past them.
+        self.read(&config).context("the config cannot be stored")?;
+        self.0.save(writer, &Stored { machine: Firmware::read(writer.host).uuid, one_off, config })
+    }
+}
+
+impl Stored {
+    fn is_own(&self, host: &Host) -> bool {
+        let firmware = Firmware::read(host);
+        firmware.uuid.is_none() || self.machine.as_ref().is_none_or(|then| firmware.is(then))
+    }
+}

@@ -1,0 +1,5 @@
+//! Every file that novanode stores, and the locks between its processes.
+
+pub mod applied_config;
+pub mod file;
+pub mod lock;

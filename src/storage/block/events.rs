@@ -1,0 +1,50 @@
+//! Hears and causes the kernel's device events.
+
+use super::Block;
+use crate::sys::Host;
+use anyhow::Result;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::socket::{self, AddressFamily, MsgFlags, NetlinkAddr, SockFlag, SockProtocol, SockType};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::time::Duration;
+
+const KERNEL_EVENTS: u32 = 1;
+/// Some changes send no event: a serial that could not be read at first, or another run's mount.
+const LONGEST_SLEEP: Duration = Duration::from_millis(500);
+const SLEEP_WITHOUT_EVENTS: Duration = Duration::from_millis(50);
+
+/// Start listening before looking, and no arrival is missed.
+pub struct Events(Option<OwnedFd>);
+
+impl Events {
+    pub fn listen(host: &Host) -> Self {
+        let open = || {
+            let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
+            let socket =
+                socket::socket(AddressFamily::Netlink, SockType::Datagram, flags, SockProtocol::NetlinkKObjectUEvent)
+                    .ok()?;
+            socket::bind(socket.as_raw_fd(), &NetlinkAddr::new(0, KERNEL_EVENTS)).ok().map(|()| socket)
+        };
+        Self(host.is_live().then(open).flatten())
+    }
+
+    /// Returns when it is worth looking again.
+    pub fn wait(&self, at_most: Duration) {
+        let Some(socket) = &self.0 else { return std::thread::sleep(at_most.min(SLEEP_WITHOUT_EVENTS)) };
+        let timeout =
+            PollTimeout::try_from(at_most.min(LONGEST_SLEEP) + Duration::from_millis(1)).unwrap_or(PollTimeout::ZERO);
+        if poll(&mut [PollFd::new(socket.as_fd(), PollFlags::POLLIN)], timeout).is_ok() {
+            while socket::recv(socket.as_raw_fd(), &mut [0; 64], MsgFlags::empty()).is_ok() {}
+        }
+    }
+}
+
+/// Has udev run its rules again for a disk and its partitions.
+pub fn announce_change(host: &Host, disk: &Block) -> Result<()> {
+    if host.is_live() {
+        for block in disk.with_partitions(host) {
+            crate::sys::unless_missing(fs_err::write(block.sys().join("uevent"), "change"))?;
+        }
+    }
+    Ok(())
+}
