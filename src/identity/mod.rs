@@ -15,6 +15,7 @@ pub use search::{Overrides, Search};
 
 use crate::config::Source;
 use crate::formats::env_file::assignment;
+use crate::state::catalog;
 use crate::state::file::StateFile;
 use crate::sys::Host;
 use crate::sys::write::Writer;
@@ -24,9 +25,9 @@ use serde::{Deserialize, Serialize};
 use std::fmt::Display;
 
 /// Found since the kernel started. Gates open on it.
-pub const CURRENT: StateFile<Identity> = StateFile::new("/run/novanode/identity.json");
+pub const CURRENT: StateFile<Identity> = StateFile::new(catalog::CURRENT_IDENTITY);
 /// From an earlier boot, or from the server that this one's image was made of.
-pub const SAVED: StateFile<Identity> = StateFile::new("/var/lib/novanode/identity.json");
+pub const SAVED: StateFile<Identity> = StateFile::new(catalog::SAVED_IDENTITY);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Identity {

@@ -2,13 +2,14 @@
 //!
 //! Neutron can limit a server to 10 requests in 10 s. It counts refused ones, and cloud-init shares the allowance.
 
+use crate::state::catalog;
 use crate::state::file::StateFile;
-use crate::state::lock::Lock;
+use crate::state::lock::{Lock, LockName};
 use crate::sys::Host;
-use crate::sys::write::Writer;
+use crate::sys::write::{RunMode, Writer};
 use serde::{Deserialize, Serialize};
 
-const SHARED: StateFile<Pace> = StateFile::new("/run/novanode/metadata-requests.json");
+const SHARED: StateFile<Pace> = StateFile::new(catalog::METADATA_REQUESTS);
 const MOST_REQUESTS: usize = 4;
 /// 10 s, and a margin for the way there.
 const WINDOW: f64 = 10.5;
@@ -44,14 +45,14 @@ impl Pace {
 
     /// On the bookings of every `boot`, since runcmd's and the service's often run at once. On our own if that fails.
     pub fn shared(&mut self, host: &Host, now: f64, book: impl FnOnce(&mut Self) -> f64) -> f64 {
-        let lock = Lock::exclusive(host, "metadata-requests");
+        let lock = Lock::exclusive(host, LockName::MetadataRequests);
         if let Ok(Some(stored)) = SHARED.load(host) {
             self.requests = stored.requests;
             // A scratch root's file can be from before this machine started.
             self.requests.retain(|&at| at < now + 10.0 * WINDOW);
         }
         let slot = book(self);
-        if let Err(error) = lock.and_then(|_lock| SHARED.save(&mut Writer::new(host, false), self)) {
+        if let Err(error) = lock.and_then(|_lock| SHARED.save(&mut Writer::new(host, RunMode::Act), self)) {
             log::debug!("{error:#}");
         }
         slot

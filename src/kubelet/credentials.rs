@@ -6,6 +6,7 @@ use super::flags::Flags;
 use crate::config::Flavor;
 use crate::exit::stop;
 use crate::identity::{Identity, SAVED};
+use crate::state::catalog;
 use crate::state::file::StateFile;
 use crate::sys::Host;
 use crate::sys::write::Writer;
@@ -13,8 +14,6 @@ use crate::uuid::Uuid;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
-
-const RECORD: &str = "novanode-instance.json";
 
 #[derive(Serialize, Deserialize)]
 struct Record {
@@ -33,7 +32,7 @@ pub struct Credentials {
     /// One that exists.
     pub file: Option<PathBuf>,
     pub has_joined: bool,
-    pub record: String,
+    pub record: catalog::Entry,
     how_to_drop: String,
 }
 
@@ -50,7 +49,7 @@ impl Credentials {
         Self {
             has_joined: file.is_some() && !is_prepared_only,
             file,
-            record: cert_dir.join(RECORD).display().to_string(),
+            record: catalog::credentials_owner(cert_dir),
             how_to_drop: "run `kubeadm reset` (on a control plane it also empties etcd's directory)".into(),
         }
     }
@@ -63,7 +62,7 @@ impl Credentials {
         Self {
             has_joined: file.is_some(),
             file,
-            record: agent_dir.join(RECORD).display().to_string(),
+            record: catalog::credentials_owner(agent_dir),
             how_to_drop: format!(
                 "remove /etc/rancher/node/password and {flavor}'s credentials in {}",
                 agent_dir.display()
@@ -74,7 +73,7 @@ impl Credentials {
     /// Refuses credentials that are another instance's, and else records them as this one's.
     pub fn claim(&self, writer: &mut Writer, identity: &Identity, unit: &str, inheritance: Inheritance) -> Result<()> {
         let (host, this) = (writer.host, &identity.instance.uuid);
-        let record = StateFile::<Record>::new(&self.record);
+        let record = StateFile::<Record>::new(self.record.clone());
         if let Some(file) = self.file.as_ref().filter(|_| inheritance != Inheritance::Accept) {
             let saved = || Ok(SAVED.load(host)?.map(|saved| saved.instance.uuid));
             match record.load(host).and_then(|record| record.map_or_else(saved, |record| Ok(Some(record.instance)))) {
@@ -96,7 +95,7 @@ impl Credentials {
             }
         }
         // Not ahead of need: the file would count as data in a directory that a volume is still to be mounted on.
-        if self.file.is_some() || inheritance == Inheritance::CheckAndRecord || host.exists(&self.record) {
+        if self.file.is_some() || inheritance == Inheritance::CheckAndRecord || record.exists(host) {
             record.save(writer, &Record { instance: this.clone() })?;
         }
         Ok(())

@@ -8,11 +8,13 @@ mod credentials;
 mod flags;
 mod kubeadm;
 mod rancher;
+mod root_dir;
 mod theirs;
 
 pub use credentials::Inheritance;
 pub use flags::Flags;
 pub use kubeadm::{ENV_FILE, UNIT};
+pub use root_dir::root_dirs;
 
 use crate::config::{Config, Flavor};
 use crate::exit::stop;
@@ -151,7 +153,7 @@ pub fn credential_records(host: &Host) -> Vec<String> {
             _ => rancher::credentials(host, flavor, &service).ok(),
         }
     };
-    UNITS.into_iter().filter_map(credentials).map(|credentials| credentials.record).collect()
+    UNITS.into_iter().filter_map(credentials).map(|credentials| credentials.record.path.into_owned()).collect()
 }
 
 /// Removes files of a flavor that is no longer chosen. With no gate to renew them, they would outlive a snapshot.

@@ -8,7 +8,7 @@ use crate::services::gate::SERVICE;
 use crate::storage::Target;
 use crate::sys::Host;
 use crate::sys::systemd::{LOCAL_UNITS, Systemd, mount_unit};
-use crate::sys::write::Writer;
+use crate::sys::write::{RunMode, Writer};
 use anyhow::Result;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -55,14 +55,14 @@ pub fn remove_all(writer: &mut Writer) -> Result<()> {
 }
 
 pub fn exist(host: &Host) -> Result<bool> {
-    let mut dry_run = Writer::new(host, true);
+    let mut dry_run = Writer::new(host, RunMode::DryRun);
     remove_all(&mut dry_run).map(|()| !dry_run.changes.is_empty())
 }
 
 /// Call it before a change to units.
 pub fn owe_a_reload(writer: &Writer) -> Result<()> {
     if Systemd::of(writer.host).is_some() {
-        Writer::new(writer.host, writer.dry_run).write(RELOAD_IS_DUE, "")?;
+        Writer::new(writer.host, writer.mode).write(RELOAD_IS_DUE, "")?;
     }
     Ok(())
 }
@@ -70,7 +70,7 @@ pub fn owe_a_reload(writer: &Writer) -> Result<()> {
 pub fn reload_if_due(host: &Host) -> Result<()> {
     if let Some(systemd) = Systemd::of(host).filter(|_| host.exists(RELOAD_IS_DUE)) {
         systemd.reload()?;
-        Writer::new(host, false).remove(RELOAD_IS_DUE)?;
+        Writer::new(host, RunMode::Act).remove(RELOAD_IS_DUE)?;
     }
     Ok(())
 }

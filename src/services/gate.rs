@@ -9,7 +9,7 @@ use crate::kubelet::{self, HandOff, Inheritance};
 use crate::services::dependents;
 use crate::services::holds::{self, Hold};
 use crate::state::applied_config::ACTIVE;
-use crate::state::lock::Lock;
+use crate::state::lock::{Lock, LockName};
 use crate::storage::status::{self, Attempt};
 use crate::sys::Host;
 use crate::sys::mounts::Mounts;
@@ -18,8 +18,6 @@ use crate::sys::write::Writer;
 use anyhow::Result;
 
 pub const SERVICE: &str = "novanode.service";
-/// Shared by every `boot` while it runs.
-pub const BOOT_LOCK: &str = "boot";
 
 /// The unit's `ExecStartPre=`.
 pub fn pass(host: &Host, unit: &str) -> Result<()> {
@@ -75,8 +73,8 @@ pub fn missing_volume(host: &Host, config: &Config, unit: &str) -> Result<Option
 
 /// After a `boot` that was killed, nothing would be looking for the identity.
 fn keep_boot_going(host: &Host) -> Result<()> {
-    let Some(systemd) = Systemd::of(host).filter(|_| !host.exists(CURRENT.path)) else { return Ok(()) };
-    if Lock::if_free(host, BOOT_LOCK)?.is_some() && systemd.state(SERVICE)?.active == "inactive" {
+    let Some(systemd) = Systemd::of(host).filter(|_| !CURRENT.exists(host)) else { return Ok(()) };
+    if Lock::if_free(host, LockName::Boot)?.is_some() && systemd.state(SERVICE)?.active == "inactive" {
         systemd.start(SERVICE)?;
     }
     Ok(())

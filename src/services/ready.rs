@@ -40,7 +40,7 @@ fn update(host: &Host) -> Result<Option<String>> {
     let mounts = Mounts::read(host)?;
     let missing = match ACTIVE.load(host)? {
         None => Some("no config has been applied yet".into()),
-        Some(_) if !host.exists(CURRENT.path) => Some("this instance's identity is not known yet".into()),
+        Some(_) if !CURRENT.exists(host) => Some("this instance's identity is not known yet".into()),
         Some(config) => config.volumes.iter().find_map(|(name, volume)| status::absence(host, name, volume, &mounts)),
     };
     if missing.is_none() {

@@ -4,6 +4,7 @@
 
 use crate::config::Config;
 use crate::formats::yaml;
+use crate::state::catalog;
 use crate::state::file::StateFile;
 use crate::sys::Host;
 use crate::sys::firmware::Firmware;
@@ -12,12 +13,12 @@ use crate::uuid::Uuid;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-pub struct PlanFile(StateFile<'static, Stored>);
+pub struct PlanFile(StateFile<Stored>);
 
 /// Stands in for a broken config, on later boots too.
-pub const APPLIED: PlanFile = PlanFile(StateFile::new("/var/lib/novanode/plan.json"));
+pub const APPLIED: PlanFile = PlanFile(StateFile::new(catalog::SAVED_CONFIG));
 /// In force until the next reboot.
-pub const ACTIVE: PlanFile = PlanFile(StateFile::new("/run/novanode/plan.json"));
+pub const ACTIVE: PlanFile = PlanFile(StateFile::new(catalog::ACTIVE_CONFIG));
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
@@ -52,11 +53,11 @@ impl PlanFile {
 
     fn load_if(&self, host: &Host, counts: impl Fn(&Stored) -> bool) -> Result<Option<Config>> {
         let Some(Stored { config, .. }) = self.0.load(host)?.filter(counts) else { return Ok(None) };
-        self.read(&config).map(Some).with_context(|| format!("{} is damaged", self.0.path))
+        self.read(&config).map(Some).with_context(|| format!("{} is damaged", self.0.path()))
     }
 
     fn read(&self, stored: &serde_json::Value) -> Result<Config> {
-        Config::from_document(Some(&yaml::parse(self.0.path, yaml::emit(stored).as_bytes())?))
+        Config::from_document(Some(&yaml::parse(self.0.path(), yaml::emit(stored).as_bytes())?))
     }
 
     pub fn save(&self, writer: &mut Writer, config: &Config, one_off: bool) -> Result<bool> {

@@ -1,13 +1,12 @@
-//! What novanode remembers: JSON files that carry the version of their format.
+//! Reads and writes the JSON files in the catalog. Each starts with the version of its format.
 
+use super::catalog::{Entry, OnDamage};
 use crate::sys::Host;
 use crate::sys::write::Writer;
 use anyhow::{Context, Result, bail};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::marker::PhantomData;
-
-const VERSION: u64 = 1;
 
 #[derive(Serialize)]
 struct Versioned<'a, T> {
@@ -21,50 +20,83 @@ struct Header {
     version: u64,
 }
 
-pub struct StateFile<'a, T> {
-    pub path: &'a str,
+/// A stored file that holds a `T`.
+pub struct StateFile<T> {
+    entry: Entry,
     content: PhantomData<fn() -> T>,
 }
 
-impl<'a, T: Serialize + DeserializeOwned> StateFile<'a, T> {
-    pub const fn new(path: &'a str) -> Self {
-        Self { path, content: PhantomData }
+impl<T: Serialize + DeserializeOwned> StateFile<T> {
+    pub const fn new(entry: Entry) -> Self {
+        Self { entry, content: PhantomData }
     }
 
+    pub fn path(&self) -> &str {
+        &self.entry.path
+    }
+
+    pub fn exists(&self, host: &Host) -> bool {
+        host.exists(self.path())
+    }
+
+    /// The content, or None if there is no file. A damaged file is treated as the catalog says.
     pub fn load(&self, host: &Host) -> Result<Option<T>> {
-        let Some(bytes) = host.read(self.path)? else { return Ok(None) };
-        let damaged = || format!("{} is damaged", self.path);
-        // udev's helper reads these, and the usual start saves it a pass.
-        if !bytes.starts_with(format!("{{\n  \"version\": {VERSION},").as_bytes()) {
+        let error = match self.load_strictly(host) {
+            Ok(content) => return Ok(content),
+            Err(error) => error,
+        };
+
+        match self.entry.on_damage {
+            OnDamage::Fail => return Err(error),
+            OnDamage::Warn => log::warn!("{error:#}; going on without it"),
+            OnDamage::Ignore => log::debug!("{error:#}; going on without it"),
+        }
+        Ok(None)
+    }
+
+    /// The content of a file that can be learned again, so that its loss stops nothing.
+    pub fn load_if_readable(&self, host: &Host) -> Option<T> {
+        debug_assert_ne!(self.entry.on_damage, OnDamage::Fail, "damage to {} must not be passed over", self.path());
+
+        self.load(host).ok().flatten()
+    }
+
+    /// Like `load`, but damage is always an error. This is for telling a person about it.
+    pub fn load_strictly(&self, host: &Host) -> Result<Option<T>> {
+        let Some(bytes) = host.read(self.path())? else { return Ok(None) };
+        let damaged = || format!("{} is damaged", self.path());
+
+        // udev's helper reads these files, and knowing the usual start saves it a pass.
+        let usual_start = format!("{{\n  \"version\": {},", self.entry.version);
+        if !bytes.starts_with(usual_start.as_bytes()) {
             self.refuse_newer(&bytes)?;
             serde_json::from_slice::<Header>(&bytes).with_context(damaged)?;
         }
+
         serde_json::from_slice(&bytes).map(Some).with_context(damaged)
     }
 
-    /// For state that can be learned again, so that its loss must stop nothing.
-    pub fn load_or_warn(&self, host: &Host) -> Option<T> {
-        self.load(host).inspect_err(|error| log::warn!("{error:#}; going on without it")).ok().flatten()
-    }
-
-    /// Whether it changed. A later release's file is never replaced.
+    /// Writes the file, and returns whether it changed. A later release's file is never replaced.
     pub fn save(&self, writer: &mut Writer, content: &T) -> Result<bool> {
-        if let Some(old) = writer.host.read(self.path)? {
+        if let Some(old) = writer.host.read(self.path())? {
             self.refuse_newer(&old)?;
         }
-        let text = serde_json::to_string_pretty(&Versioned { version: VERSION, content })? + "\n";
-        writer.write(self.path, text.as_str())
+
+        let text = serde_json::to_string_pretty(&Versioned { version: self.entry.version, content })? + "\n";
+        writer.write(self.path(), text.as_str())
     }
 
     fn refuse_newer(&self, bytes: &[u8]) -> Result<()> {
-        match serde_json::from_slice(bytes) {
-            Ok(Header { version }) if version > VERSION => {
-                bail!(
-                    "{} has format version {version} and this novanode knows only {VERSION}; upgrade novanode",
-                    self.path
-                )
-            }
-            _ => Ok(()),
+        let known = self.entry.version;
+
+        if let Ok(Header { version }) = serde_json::from_slice(bytes)
+            && version > known
+        {
+            bail!(
+                "{} has format version {version} and this novanode knows only {known}; upgrade novanode",
+                self.path()
+            );
         }
+        Ok(())
     }
 }

@@ -3,6 +3,7 @@
 use crate::config::Tag;
 use crate::exit::stop;
 use crate::identity::CURRENT;
+use crate::state::catalog;
 use crate::state::file::StateFile;
 use crate::storage::Target;
 use crate::storage::block::VolumeId;
@@ -13,7 +14,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 
-const FILE: StateFile<Ledger> = StateFile::new("/var/lib/novanode/volumes.json");
+const FILE: StateFile<Ledger> = StateFile::new(catalog::MOUNT_HISTORY);
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Ledger {

@@ -17,7 +17,7 @@ pub mod unmount;
 pub use observe::Observation;
 
 use crate::config::{Mode, Volume};
-use crate::state::lock::Lock;
+use crate::state::lock::{Lock, LockName};
 use crate::storage::select::Attached;
 use crate::sys::Host;
 use crate::sys::mounts::{Mount, Mounts};
@@ -91,12 +91,12 @@ pub fn lock(host: &Host, name: &str) -> Result<Lock> {
     lock_if_free(host, name)?.map_or_else(
         || {
             log::info!("waiting for another run to finish with volume {name}");
-            Lock::exclusive(host, &format!("volume-{name}"))
+            Lock::exclusive(host, LockName::Volume(name))
         },
         Ok,
     )
 }
 
 pub fn lock_if_free(host: &Host, name: &str) -> Result<Option<Lock>> {
-    Lock::if_free(host, &format!("volume-{name}"))
+    Lock::if_free(host, LockName::Volume(name))
 }

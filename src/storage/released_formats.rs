@@ -6,7 +6,7 @@ use crate::storage::Target;
 use crate::storage::mount::copy;
 use crate::storage::mount::protect;
 use crate::sys::Host;
-use crate::sys::write::Writer;
+use crate::sys::write::{RunMode, Writer};
 use crate::testing::host_with;
 use std::fs;
 use std::process::Command;
@@ -44,7 +44,7 @@ fn an_endless_note_on_a_volume_is_refused() {
 fn only_the_mount_point_that_was_dropped_is_forgotten() {
     let (_dir, host) = released("root");
     let volumes = mounting("/novanode-fixture/claimed").volumes;
-    protect::lift_unclaimed(&mut Writer::new(&host, false), &volumes).unwrap();
+    protect::lift_unclaimed(&mut Writer::new(&host, RunMode::Act), &volumes).unwrap();
     let kept = host.read_text("/var/lib/novanode/mount-points.json").unwrap().unwrap();
     assert!(kept.contains("/claimed") && !kept.contains("/dropped"), "{kept}");
 }

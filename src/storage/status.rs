@@ -4,12 +4,13 @@
 //! asking a disk anything.
 
 use crate::config::Volume;
+use crate::state::catalog;
 use crate::state::file::StateFile;
 use crate::storage::Target;
 use crate::storage::block::Block;
 use crate::sys::Host;
 use crate::sys::mounts::Mounts;
-use crate::sys::write::Writer;
+use crate::sys::write::{RunMode, Writer};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
@@ -40,16 +41,16 @@ fn path(name: &str) -> String {
 
 impl Attempt {
     pub fn load(host: &Host, name: &str) -> Option<Self> {
-        StateFile::new(&path(name)).load_or_warn(host)
+        StateFile::new(catalog::volume_status(name)).load_if_readable(host)
     }
 
     /// Callers hold the volume's lock.
     pub fn save(&self, host: &Host, name: &str) -> Result<()> {
-        StateFile::new(&path(name)).save(&mut Writer::new(host, false), self).map(drop)
+        StateFile::new(catalog::volume_status(name)).save(&mut Writer::new(host, RunMode::Act), self).map(drop)
     }
 
     pub fn forget(host: &Host, name: &str) -> Result<()> {
-        Writer::new(host, false).remove(path(name)).map(drop)
+        Writer::new(host, RunMode::Act).remove(path(name)).map(drop)
     }
 
     pub fn block(&self) -> Block {

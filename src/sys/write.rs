@@ -2,7 +2,7 @@
 
 use super::owner::Ids;
 use super::{Host, read_file, unless_missing};
-use crate::state::lock::Lock;
+use crate::state::lock::{Lock, LockName};
 use anyhow::{Context, Result, bail};
 use fs_err as fs;
 use fs_err::os::unix::fs::OpenOptionsExt;
@@ -10,6 +10,25 @@ use std::fs::Permissions;
 use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
+
+/// Whether a command changes anything.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum RunMode {
+    Act,
+    /// It only says what it would change.
+    DryRun,
+}
+
+impl RunMode {
+    /// What the `--dry-run` flag asks for.
+    pub fn of_flag(dry_run: bool) -> Self {
+        if dry_run { Self::DryRun } else { Self::Act }
+    }
+
+    pub fn is_dry_run(self) -> bool {
+        self == Self::DryRun
+    }
+}
 
 pub struct Content<'a> {
     pub text: &'a str,
@@ -38,18 +57,21 @@ pub struct Change {
 /// Touches a file only where it differs, and keeps the list. Callers hold a lock.
 pub struct Writer<'a> {
     pub host: &'a Host,
-    pub dry_run: bool,
+    pub mode: RunMode,
     pub changes: Vec<Change>,
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(host: &'a Host, dry_run: bool) -> Self {
-        Self { host, dry_run, changes: Vec::new() }
+    pub fn new(host: &'a Host, mode: RunMode) -> Self {
+        Self { host, mode, changes: Vec::new() }
     }
 
     /// With the lock that every change to our files is made under. A dry run takes none, as that would make a file.
     pub fn locked(host: &'a Host, dry_run: bool) -> Result<(Option<Lock>, Self)> {
-        Ok(((!dry_run).then(|| Lock::exclusive(host, "files")).transpose()?, Self::new(host, dry_run)))
+        Ok((
+            (!dry_run).then(|| Lock::exclusive(host, LockName::Files)).transpose()?,
+            Self::new(host, RunMode::of_flag(dry_run)),
+        ))
     }
 
     /// Whether the file differed.
@@ -76,7 +98,7 @@ impl<'a> Writer<'a> {
                 return Ok(false);
             }
         }
-        let diff = if self.dry_run {
+        let diff = if self.mode.is_dry_run() {
             let old = old.map(|(text, _)| (content.mask)(&text)).unwrap_or_default();
             Some(access + &difference(system_path, &old, &(content.mask)(content.text)))
         } else {
@@ -93,18 +115,18 @@ impl<'a> Writer<'a> {
         let system_path = system_path.as_ref();
         let path = self.host.entry(system_path);
         let Some((old, _)) = existing(&path)? else { return Ok(false) };
-        if !self.dry_run {
+        if !self.mode.is_dry_run() {
             fs::remove_file(&path)?;
             sync_parent(&path)?;
         }
-        let diff = self.dry_run.then(|| difference(system_path, &old, ""));
+        let diff = self.mode.is_dry_run().then(|| difference(system_path, &old, ""));
         self.changes.push(Change { path: system_path.to_owned(), removed: true, diff });
         Ok(true)
     }
 
     /// For a drop-in: its directory goes too, unless someone else has a file there.
     pub fn remove_with_its_dir(&mut self, system_path: impl AsRef<Path>) -> Result<()> {
-        if self.remove(&system_path)? && !self.dry_run {
+        if self.remove(&system_path)? && !self.mode.is_dry_run() {
             self.remove_dir_if_empty(system_path.as_ref().parent().unwrap_or(Path::new("/")));
         }
         Ok(())
@@ -115,7 +137,7 @@ impl<'a> Writer<'a> {
         for name in self.host.list(&dir)? {
             self.unlink(dir.as_ref().join(name))?;
         }
-        if !self.dry_run {
+        if !self.mode.is_dry_run() {
             self.remove_dir_if_empty(dir.as_ref());
         }
         Ok(())
@@ -156,7 +178,7 @@ impl<'a> Writer<'a> {
     }
 
     fn change(&mut self, system_path: &Path, removed: bool, act: impl FnOnce() -> io::Result<()>) -> Result<()> {
-        if !self.dry_run {
+        if !self.mode.is_dry_run() {
             act().with_context(|| {
                 format!("cannot {} {}", if removed { "remove" } else { "write" }, system_path.display())
             })?;

@@ -13,7 +13,7 @@ use crate::storage::select::tags::{SECONDS_BETWEEN_ROUNDS, Tags};
 use crate::storage::select::{Attached, Names};
 use crate::storage::status::{Attempt, Outcome};
 use crate::sys::Host;
-use crate::sys::write::Writer;
+use crate::sys::write::{RunMode, Writer};
 use crate::text::{joined, quoted};
 use anyhow::{Result, bail};
 
@@ -139,7 +139,7 @@ pub fn fresh_tags(context: &Context, config: &Config, sources: &Sources) -> Tags
         &config.identity,
         &Overrides { timeout: overrides.timeout.or(Some(Wait::seconds(5))), ..overrides },
     );
-    let fetched = if host.exists(CURRENT.path) && !names_a_source {
+    let fetched = if CURRENT.exists(host) && !names_a_source {
         context
             .require_root("asking for new tags")
             .and_then(|()| Tags::refresh(host, &search))
@@ -149,7 +149,7 @@ pub fn fresh_tags(context: &Context, config: &Config, sources: &Sources) -> Tags
             (Some(current), other) if current.instance.uuid != *other => {
                 bail!("ignoring the tags of instance {other}, since this is {}", current.instance.uuid)
             }
-            _ => Tags::learn(&mut Writer::new(host, true), &identity),
+            _ => Tags::learn(&mut Writer::new(host, RunMode::DryRun), &identity),
         })
     };
     fetched.inspect_err(|error| log::warn!("{error:#}")).unwrap_or_else(|_| Tags::load(host))

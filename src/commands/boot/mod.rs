@@ -12,7 +12,7 @@ use crate::exit::{Exit, stop};
 use crate::identity::{Identity, Overrides, Search};
 use crate::services::gate;
 use crate::services::start_held::release;
-use crate::state::lock::Lock;
+use crate::state::lock::{Lock, LockName};
 use crate::storage::declared::{self, Caller};
 use crate::storage::select::Names;
 use crate::storage::select::tags::Tags;
@@ -53,7 +53,7 @@ impl Run<'_> {
         let Some(Armed { plan, declared }) = armed else {
             return Ok(Report { steps: vec![first], lacks_identity: false });
         };
-        let running = (!self.dry_run).then(|| Lock::shared(self.host, gate::BOOT_LOCK)).transpose()?;
+        let running = (!self.dry_run).then(|| Lock::shared(self.host, LockName::Boot)).transpose()?;
         let search = Search { shares_pace: !self.dry_run, ..Search::new(&plan.identity, &self.overrides) };
         // A one-off config leaves the lasting one's volumes gated, but does not wait for them.
         let is_ours = |name: &&str| {

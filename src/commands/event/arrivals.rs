@@ -1,6 +1,7 @@
 //! The volumes that a unit has looked at, so that udev can tell news from routine.
 
 use crate::duration::uptime;
+use crate::state::catalog;
 use crate::state::file::StateFile;
 use crate::storage::block::Block;
 use crate::storage::select::Names;
@@ -10,7 +11,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-const FILE: StateFile<Arrivals> = StateFile::new("/run/novanode/arrivals.json");
+const FILE: StateFile<Arrivals> = StateFile::new(catalog::ARRIVALS);
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Arrivals {
@@ -22,7 +23,7 @@ pub struct Arrivals {
 
 impl Arrivals {
     pub fn load(host: &Host) -> Self {
-        FILE.load_or_warn(host).unwrap_or_default()
+        FILE.load_if_readable(host).unwrap_or_default()
     }
 
     /// Whether the disk has come, or changed its size, since it was last noted.

@@ -7,7 +7,7 @@ use crate::config::{Config, Selector, Source};
 use crate::duration::uptime;
 use crate::identity::{CURRENT, Overrides, Search};
 use crate::state::applied_config::ACTIVE;
-use crate::state::lock::Lock;
+use crate::state::lock::{Lock, LockName};
 use crate::storage::select::tags::Tags;
 use crate::storage::select::{Names, links};
 use crate::storage::status::Attempt;
@@ -23,8 +23,8 @@ const LONG_TAG_DELAY: f64 = 300.0;
 
 /// One process follows them for all. It looks again after letting go, for an arrival in between.
 pub fn follow(host: &Host) -> Result<()> {
-    while host.exists(CURRENT.path) && Arrivals::load(host).tag_due_since.is_some() {
-        let Some(_follower) = Lock::if_free(host, "tag-follower")? else { break };
+    while CURRENT.exists(host) && Arrivals::load(host).tag_due_since.is_some() {
+        let Some(_follower) = Lock::if_free(host, LockName::TagFollower)? else { break };
         ask_until_settled(host)?;
     }
     Ok(())

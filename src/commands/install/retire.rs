@@ -12,11 +12,11 @@ use crate::services::gate;
 use crate::services::holds;
 use crate::services::static_units;
 use crate::state::applied_config::{ACTIVE, APPLIED};
-use crate::state::lock::Lock;
+use crate::state::lock::{Lock, LockName};
 use crate::storage;
 use crate::sys::Host;
 use crate::sys::systemd::Systemd;
-use crate::sys::write::Writer;
+use crate::sys::write::{RunMode, Writer};
 use anyhow::{Context, Result};
 
 const RUNTIME_DIR: &str = "/run/novanode";
@@ -44,7 +44,7 @@ pub fn retire(host: &Host, purge: bool) -> Result<Done> {
 
     drop_in::remove_all(&mut writer)?;
     drop_in::reload_if_due(host)?;
-    let had_identity = host.exists(CURRENT.path);
+    let had_identity = CURRENT.exists(host);
     let configs: Vec<&Config> = sources.iter().flatten().flatten().collect();
     kubelet::withdraw(&mut writer, &configs, None)?;
     if had_identity && configs.first().copied().is_some_and(gives_the_external_flag) {
@@ -96,7 +96,7 @@ fn stop_our_units(host: &Host) -> Result<()> {
         let installed = files::stoppable_units().filter(|unit| Service::is_installed(host, unit));
         systemd.stop_only(&installed.map(|unit| unit.replace('@', "@*")).collect::<Vec<_>>())?;
     }
-    if Lock::if_free(host, gate::BOOT_LOCK)?.is_none() {
+    if Lock::if_free(host, LockName::Boot)?.is_none() {
         stop!(NotYet, "a `novanode boot` is still running; end it, and try again");
     }
     Ok(())
@@ -112,6 +112,6 @@ fn clear_runtime_dir(writer: &mut Writer) -> Result<()> {
 
 /// What an image would otherwise keep of us.
 pub fn remove_runtime_dir(host: &Host) -> Result<()> {
-    let mut writer = Writer::new(host, false);
+    let mut writer = Writer::new(host, RunMode::Act);
     ["/locks", ""].into_iter().try_for_each(|dir| writer.remove_files_in(format!("{RUNTIME_DIR}{dir}")))
 }

@@ -1,6 +1,7 @@
 //! Whole volume IDs, for the buses that show only part of one.
 
 use super::{Serial, VolumeId};
+use crate::state::catalog;
 use crate::state::file::StateFile;
 use crate::sys::Host;
 use crate::sys::write::Writer;
@@ -8,7 +9,7 @@ use crate::uuid::Uuid;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-const FILE: StateFile<KnownIds> = StateFile::new("/var/lib/novanode/volume-ids.json");
+const FILE: StateFile<KnownIds> = StateFile::new(catalog::VOLUME_IDS);
 /// CSI volumes come and go for years, and udev reads this file on every event.
 const MOST_KEPT: usize = 1024;
 

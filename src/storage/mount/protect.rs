@@ -1,6 +1,7 @@
 //! Makes an empty mount point immutable, so that nothing can start on it while its volume is away.
 
 use crate::config::Volumes;
+use crate::state::catalog;
 use crate::state::file::StateFile;
 use crate::storage::Target;
 use crate::storage::mount::kernel;
@@ -17,7 +18,7 @@ use std::collections::BTreeSet;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
-const FILE: StateFile<Protected> = StateFile::new("/var/lib/novanode/mount-points.json");
+const FILE: StateFile<Protected> = StateFile::new(catalog::PROTECTED_PATHS);
 const FS_IMMUTABLE_FL: c_int = 0x10;
 
 // The request numbers say `long`, but the kernel moves an `int`.
@@ -51,7 +52,7 @@ fn set_immutable(host: &Host, path: &Path, wanted: bool) -> Result<bool> {
 
 /// For an empty directory. Some filesystems have no such flag; the gates still hold there.
 pub fn protect(writer: &mut Writer, path: &Path) -> Result<bool> {
-    let mut protected = FILE.load_or_warn(writer.host).unwrap_or_default();
+    let mut protected = FILE.load_if_readable(writer.host).unwrap_or_default();
     if protected.paths.insert(path.to_owned()) {
         FILE.save(writer, &protected)?;
     }
@@ -91,7 +92,7 @@ pub fn protect_if_bare(writer: &mut Writer, volumes: &Volumes, name: &str) -> Re
 /// Gives one mount point back, even from under its volume. Returns whether it was protected.
 pub fn lift(writer: &mut Writer, path: &Path) -> Result<bool> {
     let host = writer.host;
-    let Some(mut protected) = FILE.load_or_warn(host).filter(|protected| protected.paths.contains(path)) else {
+    let Some(mut protected) = FILE.load_if_readable(host).filter(|protected| protected.paths.contains(path)) else {
         return Ok(false);
     };
     let lifted = match Mounts::read(host)?.at(path) {
@@ -108,7 +109,7 @@ pub fn lift(writer: &mut Writer, path: &Path) -> Result<bool> {
 
 pub fn lift_all(writer: &mut Writer) -> Result<Vec<String>> {
     let mut said = Vec::new();
-    for path in FILE.load_or_warn(writer.host).unwrap_or_default().paths {
+    for path in FILE.load_if_readable(writer.host).unwrap_or_default().paths {
         said.extend(lift(writer, &path)?.then(|| format!("lifted the write protection of {}", path.display())));
     }
     Ok(said)
@@ -117,7 +118,7 @@ pub fn lift_all(writer: &mut Writer) -> Result<Vec<String>> {
 /// Gives back the mount points that no volume claims any more.
 pub fn lift_unclaimed(writer: &mut Writer, volumes: &Volumes) -> Result<Vec<String>> {
     let host = writer.host;
-    let Some(mut protected) = FILE.load_or_warn(host) else { return Ok(Vec::new()) };
+    let Some(mut protected) = FILE.load_if_readable(host) else { return Ok(Vec::new()) };
     let mounts = Mounts::read(host)?;
     let claimed: Vec<PathBuf> =
         volumes.values().flat_map(|volume| Target::all(host, volume)).map(|target| target.path).collect();

@@ -37,7 +37,7 @@ struct VolData {
 
 /// What cannot be read is passed over: the kubelet may be writing or removing it.
 pub fn records(host: &Host) -> Vec<Record> {
-    survey(host, &[], &mut Vec::new())
+    survey(host, &crate::kubelet::root_dirs(host).unwrap_or_default(), &mut Vec::new())
 }
 
 /// Also looks under `root_dirs`, and adds a line to `gaps` for whatever it passes over.

@@ -99,7 +99,7 @@ pub fn refresh(writer: &mut Writer, mut names: Names, typed: Option<&VolumeId>) 
         return stored.map(|_| Vec::new());
     }
     let outdated = outdated(host, &names, &attached);
-    if !writer.dry_run {
+    if !writer.mode.is_dry_run() {
         outdated.iter().try_for_each(|volume| events::announce_change(host, &volume.disk.block))?;
     }
     stored.map(|_| outdated)

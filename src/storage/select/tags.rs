@@ -4,18 +4,19 @@ use crate::config::{Source, Tag};
 use crate::duration::uptime;
 use crate::exit::stop;
 use crate::identity::{CURRENT, Identity, Search, TaggedDisk};
+use crate::state::catalog;
 use crate::state::file::StateFile;
-use crate::state::lock::Lock;
+use crate::state::lock::{Lock, LockName};
 use crate::storage::block::VolumeId;
 use crate::sys::Host;
-use crate::sys::write::Writer;
+use crate::sys::write::{RunMode, Writer};
 use crate::text::joined;
 use crate::uuid::Uuid;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-const SAVED: StateFile<Tags> = StateFile::new("/var/lib/novanode/tags.json");
-const ASKED: StateFile<Asked> = StateFile::new("/run/novanode/tags-asked.json");
+const SAVED: StateFile<Tags> = StateFile::new(catalog::TAGS);
+const ASKED: StateFile<Asked> = StateFile::new(catalog::TAGS_ASKED);
 /// A round is one request for each IP family, so this stays under 5 requests in 10 s.
 pub const SECONDS_BETWEEN_ROUNDS: f64 = 5.5;
 
@@ -62,9 +63,9 @@ impl Tags {
             identity.instance.disks.iter().filter(|disk| !disk.tags.is_empty()).cloned().collect(),
         );
         tags.disks = if from_service { layered(new, saved.clone()) } else { layered(saved.clone(), new) };
-        if from_service && !writer.dry_run {
+        if from_service && !writer.mode.is_dry_run() {
             let now = uptime();
-            ASKED.save(&mut Writer::new(writer.host, false), &Asked { at: now, answered_at: Some(now) })?;
+            ASKED.save(&mut Writer::new(writer.host, RunMode::Act), &Asked { at: now, answered_at: Some(now) })?;
         }
         if tags.disks != saved {
             SAVED.save(writer, &tags)?;
@@ -74,10 +75,12 @@ impl Tags {
 
     /// Asks the service again, unless some process has just done so.
     pub fn refresh(host: &Host, search: &Search) -> Result<Asked> {
-        let _one_at_a_time = Lock::exclusive(host, "tags")?;
-        let asked = ASKED.load_or_warn(host);
+        let _one_at_a_time = Lock::exclusive(host, LockName::Tags)?;
+        let asked = ASKED.load_if_readable(host);
         // Other readers pass over a damaged file in silence, since udev is one of them.
-        SAVED.load_or_warn(host);
+        if let Err(error) = SAVED.load_strictly(host) {
+            log::warn!("{error:#}; going on without it");
+        }
         let Some(current) = CURRENT.load(host)? else { return Ok(Asked::default()) };
         if let Some(asked) = asked.filter(|asked| (0.0..SECONDS_BETWEEN_ROUNDS).contains(&(uptime() - asked.at))) {
             return Ok(asked);

@@ -1,0 +1,88 @@
+//! The list of stored files: where each is, the version of its format, and what its damage means.
+//!
+//! Every later release must read what an earlier one wrote here, in /run too, since an upgrade needs no reboot.
+//! Raise a version only where an older release would misread the file. A new key with a default needs none.
+
+use std::borrow::Cow;
+use std::path::Path;
+
+/// Lasts across reboots.
+pub const STATE_DIR: &str = "/var/lib/novanode";
+/// Lasts until the next reboot.
+pub const RUNTIME_DIR: &str = "/run/novanode";
+/// A file for each declared volume.
+pub const STATUS_DIR: &str = "/run/novanode/volumes";
+/// A file for each service that novanode has kept down.
+pub const HOLDS_DIR: &str = "/run/novanode/held";
+/// An empty file for each lock.
+pub const LOCKS_DIR: &str = "/run/novanode/locks";
+/// Where a filesystem is mounted before anything else sees it. Never remove this recursively.
+pub const STAGING_DIR: &str = "/run/novanode/mnt";
+/// Where the directory under a mount is looked at.
+pub const UNCOVERED_DIR: &str = "/run/novanode/uncovered";
+
+/// The identity as variables, for other programs. It is never read back.
+pub const NODE_ENV: &str = "/run/novanode/node.env";
+/// An empty file that novanode-ready.target asserts, so that nothing but readiness can reach it.
+pub const READY_FLAG: &str = "/run/novanode/ready";
+/// An empty file that is there from before a unit changes until systemd has read it, so that a kill loses no reload.
+pub const RELOAD_FLAG: &str = "/run/novanode/reload-is-due";
+
+/// One stored JSON file.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub path: Cow<'static, str>,
+    /// The version that this release writes. It reads every earlier one.
+    pub version: u64,
+    pub on_damage: OnDamage,
+}
+
+/// What it means when a file cannot be read.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum OnDamage {
+    /// It may be all that keeps a service from the wrong data. The reader gets an error, and has to fail closed.
+    Fail,
+    /// It can be learned again. The reader is told that there is no file, and the log gets a warning.
+    Warn,
+    /// The same without the warning, for files that udev reads at every event.
+    Ignore,
+}
+
+const fn entry(path: &'static str, version: u64, on_damage: OnDamage) -> Entry {
+    Entry { path: Cow::Borrowed(path), version, on_damage }
+}
+
+/// The config as it was last applied from /etc/novanode. It stands in for a broken one, on later boots too.
+pub const SAVED_CONFIG: Entry = entry("/var/lib/novanode/plan.json", 1, OnDamage::Fail);
+/// The config that gates and disk events follow until the next reboot.
+pub const ACTIVE_CONFIG: Entry = entry("/run/novanode/plan.json", 1, OnDamage::Fail);
+/// The identity of an earlier boot, or of the server that this one's image was made from.
+pub const SAVED_IDENTITY: Entry = entry("/var/lib/novanode/identity.json", 1, OnDamage::Fail);
+/// The identity that was found since the kernel started.
+pub const CURRENT_IDENTITY: Entry = entry("/run/novanode/identity.json", 1, OnDamage::Fail);
+/// What was mounted on this node, and where. While it is damaged, nothing is formatted.
+pub const MOUNT_HISTORY: Entry = entry("/var/lib/novanode/volumes.json", 1, OnDamage::Fail);
+/// The mount points that were made immutable. Without it, `chattr -i` gives one back.
+pub const PROTECTED_PATHS: Entry = entry("/var/lib/novanode/mount-points.json", 1, OnDamage::Warn);
+/// Whole volume IDs, for the buses that show only a part.
+pub const VOLUME_IDS: Entry = entry("/var/lib/novanode/volume-ids.json", 1, OnDamage::Ignore);
+/// This instance's device tags.
+pub const TAGS: Entry = entry("/var/lib/novanode/tags.json", 1, OnDamage::Ignore);
+/// When the metadata service was last asked for tags.
+pub const TAGS_ASKED: Entry = entry("/run/novanode/tags-asked.json", 1, OnDamage::Warn);
+/// The disks that have been looked at.
+pub const ARRIVALS: Entry = entry("/run/novanode/arrivals.json", 1, OnDamage::Warn);
+/// The latest requests to the metadata service, so that all runs keep to one rate.
+pub const METADATA_REQUESTS: Entry = entry("/run/novanode/metadata-requests.json", 1, OnDamage::Ignore);
+
+/// What became of one declared volume. Without it the volume's gates are shut until it is looked at again.
+pub fn volume_status(name: &str) -> Entry {
+    Entry { path: format!("{STATUS_DIR}/{name}.json").into(), version: 1, on_damage: OnDamage::Warn }
+}
+
+/// Which instance the kubelet's credentials in `dir` belong to. It lies beside them, to go wherever they go.
+pub fn credentials_owner(dir: &Path) -> Entry {
+    let path = dir.join("novanode-instance.json").display().to_string();
+
+    Entry { path: path.into(), version: 1, on_damage: OnDamage::Fail }
+}
