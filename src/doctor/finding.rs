@@ -1,156 +1,91 @@
-//! What the checks say. The IDs are public, and docs/doctor.md has a row for each.
+//! A finding: one thing that a check has to say, with its evidence and its fix.
 
-use crate::formats::yaml::choices;
+pub use super::kind::Kind;
+
 use crate::storage::block::VolumeId;
+use crate::text::printable;
 use serde::Serialize;
-use std::fmt::Display;
 
-choices! {
-    /// Worst first.
-    Severity { Error = "error", Warning = "warning", Info = "info" }
+/// How bad a finding is, worst first. Only an error makes doctor fail.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Severity {
+    Error,
+    Warning,
+    Info,
 }
 
-choices! {
-    /// Whose account is wrong, and so where the repair has to be made.
-    Side { Node = "node", Kubernetes = "kubernetes", OpenStack = "openstack", Unknown = "unknown" }
+/// Whose view is wrong, and so where the repair has to be made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Side {
+    Node,
+    Kubernetes,
+    OpenStack,
+    Unknown,
 }
 
-macro_rules! kinds {
-    ($($kind:ident = $id:literal, $severity:ident, $side:ident;)+) => {
-        choices! { Kind { $($kind = $id),+ } }
-
-        impl Kind {
-            /// The side is the usual one. A check that knows better says so.
-            fn traits(self) -> (Severity, Side) {
-                match self {
-                    $(Self::$kind => (Severity::$severity, Side::$side)),+
-                }
-            }
-        }
-    };
-}
-
-// Among equals in severity, what can lose data comes first, and then a cause before its effects.
-kinds! {
-    DataOnRootDisk = "data-on-root-disk", Error, Node;
-    WrongDiskMounted = "wrong-disk-mounted", Error, Node;
-    LinkWrongDisk = "link-wrong-disk", Error, Node;
-    SerialDuplicated = "serial-duplicated", Error, OpenStack;
-    IdentityConflict = "identity-conflict", Error, Node;
-    ConfigInvalid = "config-invalid", Error, Node;
-    KubeletFlagRemoved = "kubelet-flag-removed", Error, Node;
-    KubeletCloudConfigMissing = "kubelet-cloud-config-missing", Error, Node;
-    CloudConfBom = "cloud-conf-bom", Error, Node;
-    CloudConfInvalid = "cloud-conf-invalid", Error, Node;
-    CloudConfValueCut = "cloud-conf-value-cut", Error, Node;
-    CloudCredentialsRefused = "cloud-credentials-refused", Error, Node;
-    CloudRegionMissing = "cloud-region-missing", Error, Node;
-    CloudEndpointMissing = "cloud-endpoint-missing", Error, Node;
-    CloudCertificateUntrusted = "cloud-certificate-untrusted", Error, Unknown;
-    CloudUnreachable = "cloud-unreachable", Error, Unknown;
-    ServerNotFound = "server-not-found", Error, Unknown;
-    NodeNotRegistered = "node-not-registered", Error, Kubernetes;
-    NodeNameMismatch = "node-name-mismatch", Error, Kubernetes;
-    ProviderIdForeign = "provider-id-foreign", Error, Kubernetes;
-    ProviderIdOtherInstance = "provider-id-other-instance", Error, Kubernetes;
-    ProviderIdWrongRegion = "provider-id-wrong-region", Error, Kubernetes;
-    CsiNodeIdMismatch = "csi-node-id-mismatch", Error, Kubernetes;
-    NodeUninitialized = "node-uninitialized", Error, Kubernetes;
-    VolumeNotFound = "volume-not-found", Error, Kubernetes;
-    VolumeZoneMismatch = "volume-zone-mismatch", Error, Kubernetes;
-    VolumeAttachedElsewhere = "volume-attached-elsewhere", Error, OpenStack;
-    AttachmentFlapping = "attachment-flapping", Error, Kubernetes;
-    AttachmentNotRecorded = "attachment-not-recorded", Error, Kubernetes;
-    AttachmentStale = "attachment-stale", Error, Kubernetes;
-    DiskMissing = "disk-missing", Error, OpenStack;
-    VolumeNotAttached = "volume-not-attached", Error, Kubernetes;
-    VolumeNotStaged = "volume-not-staged", Error, Node;
-    VolumeNotPublished = "volume-not-published", Error, Node;
-    VolumeNotMounted = "volume-not-mounted", Error, Node;
-    NodeUnavailable = "node-unavailable", Error, Node;
-    ClusterUnavailable = "cluster-unavailable", Warning, Unknown;
-    CloudUnavailable = "cloud-unavailable", Warning, Unknown;
-    IdentityUnknown = "identity-unknown", Warning, Unknown;
-    IdentityInherited = "identity-inherited", Warning, Node;
-    ServiceHeld = "service-held", Warning, Node;
-    KubeletNotRunning = "kubelet-not-running", Warning, Node;
-    KubeletNotExternal = "kubelet-not-external", Warning, Node;
-    NodeNeverInitialized = "node-never-initialized", Warning, Kubernetes;
-    ProviderIdMissing = "provider-id-missing", Warning, Kubernetes;
-    CloudConfKeyIgnored = "cloud-conf-key-ignored", Warning, Node;
-    CloudConfExposed = "cloud-conf-exposed", Warning, Node;
-    AttachmentDisputed = "attachment-disputed", Warning, OpenStack;
-    CsiLinkMissing = "csi-link-missing", Warning, Node;
-    LinkMissing = "link-missing", Warning, Node;
-    UnitMissing = "unit-missing", Warning, Node;
-    DeviceNotGrown = "device-not-grown", Warning, Node;
-    FilesystemNotGrown = "filesystem-not-grown", Warning, Node;
-    VolumeMultiattached = "volume-multiattached", Info, OpenStack;
-    DevicePathDiffers = "device-path-differs", Info, OpenStack;
-    DiskWithoutSerial = "disk-without-serial", Info, OpenStack;
-    RulesNotInstalled = "rules-not-installed", Info, Node;
-    PartlyChecked = "partly-checked", Info, Unknown;
-    ClusterNotChecked = "cluster-not-checked", Info, Unknown;
-    CloudNotChecked = "cloud-not-checked", Info, Unknown;
-}
-
+/// One thing that doctor has to say. Its fields are the public JSON.
 #[derive(Clone, Debug, Serialize)]
 pub struct Finding {
     pub id: Kind,
     pub severity: Severity,
     pub side: Side,
+    /// The volume that it is about, if there is one and its ID is known.
     pub volume: Option<VolumeId>,
+    /// What is wrong, in one sentence.
     pub message: String,
+    /// The observations that show it.
     pub evidence: Vec<String>,
-    /// A step on each line.
+    /// What to do, with a step on each line.
     pub fix: String,
 }
 
-impl Kind {
-    pub fn found(self, message: impl Display, steps: &[&str]) -> Finding {
-        let (severity, side) = self.traits();
-        let (message, fix) = (format!("{message:#}"), steps.iter().map(|step| crate::text::printable(step)));
-        let fix = crate::text::joined(fix, "\n");
-        Finding { id: self, severity, side, volume: None, message, evidence: Vec::new(), fix }
-    }
-}
-
 impl Finding {
-    pub fn because(mut self, evidence: impl IntoIterator<Item = String>) -> Self {
-        self.evidence.extend(evidence);
+    /// Starts a finding, with its kind's severity and usual side.
+    pub(super) fn new(kind: Kind, message: impl Into<String>) -> Self {
+        let (severity, side) = kind.severity_and_side();
+        Self {
+            id: kind,
+            severity,
+            side,
+            volume: None,
+            message: message.into(),
+            evidence: Vec::new(),
+            fix: String::new(),
+        }
+    }
+
+    /// Adds a line of evidence.
+    pub(super) fn with_evidence(mut self, line: impl Into<String>) -> Self {
+        self.evidence.push(line.into());
         self
     }
 
-    pub fn about(self, volume: &VolumeId) -> Self {
+    /// Adds several lines of evidence.
+    pub(super) fn with_evidence_lines(mut self, lines: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.evidence.extend(lines.into_iter().map(Into::into));
+        self
+    }
+
+    /// Adds the next step of the fix. It is made printable here, so that outside text in it cannot add a step.
+    pub(super) fn with_fix(mut self, step: impl AsRef<str>) -> Self {
+        if !self.fix.is_empty() {
+            self.fix.push('\n');
+        }
+        self.fix.push_str(&printable(step.as_ref()));
+        self
+    }
+
+    /// Names the volume that it is about.
+    pub(super) fn about(self, volume: &VolumeId) -> Self {
         Self { volume: Some(volume.clone()), ..self }
     }
 
-    pub fn blaming(self, side: Side) -> Self {
+    /// Names another side than the usual one.
+    pub(super) fn blaming(self, side: Side) -> Self {
         Self { side, ..self }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::formats::yaml::Choice;
-
-    #[test]
-    fn the_docs_have_a_row_for_each_id_and_no_other() {
-        let docs = include_str!("../../docs/doctor.md");
-        let rows = docs.split("\n## ").find(|section| section.starts_with("Findings")).unwrap();
-        let documented: Vec<String> = (rows.lines().filter(|line| line.starts_with("| `")))
-            .map(|line| {
-                let cells: Vec<&str> = line.split(" | ").collect();
-                assert!(["prevents", "explains"].contains(&cells[2]), "{line}");
-                format!("{} {}", cells[0].trim_matches(['|', ' ', '`']), cells[1])
-            })
-            .collect();
-        assert_eq!(documented, Kind::ALL.iter().map(|kind| format!("{kind} {}", kind.traits().0)).collect::<Vec<_>>());
-    }
-
-    #[test]
-    fn the_table_is_in_order_of_severity() {
-        assert!(Kind::ALL.is_sorted_by_key(|kind| kind.traits().0 as u8));
     }
 }

@@ -1,110 +1,162 @@
-//! Lays the node's, the cluster's and the cloud's accounts side by side. Nothing here changes anything.
+//! `novanode doctor`: compares what the node, Kubernetes and OpenStack each say. Nothing here changes anything.
 //!
-//! `node`, `cluster` and `cloud` observe, `checks` decides, and `report` puts both into their public form.
+//! A *view* is what one of those three says. A run has four steps:
+//!
+//! 1. `node`, `cluster` and `cloud` each observe one view.
+//! 2. `volume_views` brings together what the views say of each volume.
+//! 3. `checks` compares them, and returns *findings*.
+//! 4. `report` puts the views and the findings into their public form.
+//!
+//! A view that cannot be had is itself a finding. A part of one that cannot be had is a *gap*, which the report lists
+//! so that silence is never taken for health.
 
-mod accounts;
 mod api;
+mod background;
 mod checks;
 mod cloud;
 mod cluster;
 mod finding;
+mod forgiving;
+mod kind;
 mod node;
 mod report;
+mod volume_views;
 
 pub use finding::{Finding, Severity};
 pub use report::Report;
 
 use crate::config::Config;
 use crate::duration::Wait;
+use crate::exit::stop;
 use crate::identity::Search;
+use crate::storage::block::VolumeId;
 use crate::sys::Host;
-use anyhow::Result;
+use crate::text::quoted;
+use anyhow::{Result, bail};
 use cloud::Cloud;
 use cluster::watch::{self, Watched};
 use cluster::{Cluster, Connection};
 use node::kubelet::Kubelet;
 use node::{Setup, Storage};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
+use volume_views::VolumeViews;
 
+/// What the command line asks doctor to look at.
 pub struct Request {
+    /// The config to judge the node by.
     pub config: Config,
-    /// Why `config` is only a stand-in.
+    /// Why the real config does not load, if `config` is only a stand-in.
     pub config_error: Option<String>,
+    /// Where to ask which instance this is.
     pub search: Search,
-    /// The one volume to report on.
+    /// The one volume to report on, as it was typed.
     pub subject: Option<String>,
+    /// Whether to ask Kubernetes.
     pub with_cluster: bool,
+    /// A kubeconfig to use in place of the kubelet's.
     pub kubeconfig: Option<PathBuf>,
+    /// How long to follow the Node's status first.
     pub watch: Option<Wait>,
+    /// Whether to ask OpenStack.
     pub with_cloud: bool,
+    /// A cloud from clouds.yaml to use in place of the credentials in cloud.conf.
     pub os_cloud: Option<String>,
 }
 
-/// What was seen, or why it was not.
+/// What was seen, or the finding that says why it was not.
 type View<T> = Result<T, Box<Finding>>;
 
+/// Everything that one run has observed.
 struct Views {
+    /// The part of the node's view that needs no answer from a disk, and so is always there.
     setup: Setup,
+    /// The rest of the node's view.
     storage: View<Storage>,
     cluster: View<Cluster>,
+    /// None without `--watch`.
     watched: Option<Result<Watched>>,
     cloud: View<Cloud>,
 }
 
-/// With an error if no view knows the volume that was named. The report may well say why.
+/// Observes the views, compares them and returns the report.
+///
+/// The second value is an error if no view knows the volume that was named. The report is still worth printing then,
+/// since it may well say why.
 pub fn examine(host: &Host, request: &Request) -> (Report, Result<()>) {
-    let connect = |kubelet: &Kubelet| match request.with_cluster {
-        true => Connection::open(host, kubelet, request.kubeconfig.as_deref()),
-        false => Err(cluster::skipped("--no-cluster was given", "leave that out")),
-    };
-    // First, so that all the views are of one moment: its end.
-    let watched = request.watch.map(|duration| match connect(&Kubelet::observe(host, &mut Vec::new())) {
-        Ok(connection) => watch::follow(host, &connection, duration),
-        Err(why) => Err(anyhow::anyhow!(why.message)),
-    });
+    // The watch comes first, so that all the views are of one moment: its end.
+    let watched = request.watch.map(|duration| watch_node(host, request, duration));
+
     let (setup, storage) = node::observe(host, request);
-    let cluster = connect(&setup.kubelet).and_then(Connection::observe);
-    let known = accounts::known_ids(&storage, &cluster, request.subject.as_deref());
-    let cloud = match request.with_cloud {
-        true => cloud::observe(host, request.os_cloud.as_deref(), &setup, &known),
-        false => Err(cloud::skipped("--cloud was not given", &setup, &known)),
-    };
+    let cluster = connect(host, request, &setup.kubelet).and_then(Connection::observe);
+    let known_ids = volume_views::known_ids(&storage, &cluster, request.subject.as_deref());
+    let cloud = observe_cloud(host, request, &setup, &known_ids);
     let views = Views { setup, storage, cluster, watched, cloud };
-    let mut volumes = accounts::join(&views, known);
+
+    let mut volumes = volume_views::join(&views, known_ids);
     let mut findings = checks::all(request, &views, &volumes);
-    let mut outcome = Ok(());
-    if let Some(subject) = &request.subject {
-        // A declared volume has no ID while its tag leads nowhere, and its findings then name none.
-        let is_declared = request.config.volumes.contains_key(subject);
-        (volumes, outcome) = match accounts::select(volumes, subject) {
-            Ok(selected) => (vec![selected], Ok(())),
-            Err(_) if is_declared => (Vec::new(), Ok(())),
-            Err(unknown) => (Vec::new(), Err(unknown)),
-        };
-        findings
-            .retain(|finding| finding.volume.as_ref().is_none_or(|id| volumes.iter().any(|own| own.id.matches(id))));
-    }
+
+    let outcome = match &request.subject {
+        Some(subject) => narrow_to(subject, &request.config, &mut volumes, &mut findings),
+        None => Ok(()),
+    };
     (Report::new(&views, &volumes, findings), outcome)
 }
 
-/// Starts `work`. What it returns waits for the result, until `limit` from now.
-fn in_background<T: Send + 'static>(
-    limit: Wait,
-    work: impl FnOnce() -> T + Send + 'static,
-) -> impl FnOnce() -> Option<T> {
-    let ((sender, receiver), deadline) = (std::sync::mpsc::channel(), limit.start());
-    std::thread::spawn(move || drop(sender.send(work())));
-    move || receiver.recv_timeout(deadline.remaining()).ok()
+/// Prepares a connection to the API server, unless the request rules that out.
+fn connect(host: &Host, request: &Request, kubelet: &Kubelet) -> View<Connection> {
+    if !request.with_cluster {
+        return Err(cluster::skipped("--no-cluster was given", "leave that out"));
+    }
+    Connection::open(host, kubelet, request.kubeconfig.as_deref())
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+/// Follows the Node's status for `duration`.
+fn watch_node(host: &Host, request: &Request, duration: Wait) -> Result<Watched> {
+    // The kubelet is observed again after the watch, and its gaps are reported then.
+    let kubelet = Kubelet::observe(host, &mut Vec::new());
 
-    #[test]
-    fn work_that_never_ends_is_given_up() {
-        let (_never, blocked) = std::sync::mpsc::channel::<()>();
-        assert_eq!(in_background(Wait::NONE, move || blocked.recv())(), None);
-        assert_eq!(in_background(Wait::FOREVER, || 7)(), Some(7));
+    match connect(host, request, &kubelet) {
+        Ok(connection) => watch::follow(host, &connection, duration),
+        Err(why) => bail!(why.message),
+    }
+}
+
+/// Asks OpenStack, if the request allows it.
+fn observe_cloud(host: &Host, request: &Request, setup: &Setup, known_ids: &BTreeSet<VolumeId>) -> View<Cloud> {
+    if !request.with_cloud {
+        return Err(cloud::skipped("--cloud was not given", setup, known_ids));
+    }
+    cloud::observe(host, request.os_cloud.as_deref(), setup, known_ids)
+}
+
+/// Keeps only the volume that was named, its findings, and the findings that are about no volume.
+fn narrow_to(
+    subject: &str,
+    config: &Config,
+    volumes: &mut Vec<VolumeViews>,
+    findings: &mut Vec<Finding>,
+) -> Result<()> {
+    let selected = volumes.drain(..).find(|volume| volume.is_called(subject));
+    findings.retain(|finding| match (&finding.volume, &selected) {
+        (None, _) => true,
+        (Some(id), Some(selected)) => selected.id.matches(id),
+        (Some(_), None) => false,
+    });
+
+    match selected {
+        Some(selected) => {
+            log::debug!("reporting only on volume {}", selected.id);
+            volumes.push(selected);
+            Ok(())
+        }
+        // A declared volume has no ID while its tag leads nowhere, and its findings then name none.
+        None if config.volumes.contains_key(subject) => Ok(()),
+        None => stop!(
+            NotYet,
+            "no view that was checked knows a volume or PersistentVolume called {}\n\
+             give its volume ID, or run `novanode doctor` alone to see them all",
+            quoted(subject)
+        ),
     }
 }

@@ -1,5 +1,6 @@
-//! cloud.conf, as the cloud controller and Cinder CSI will take it. No value is ever quoted.
+//! cloud.conf, as the cloud controller and Cinder CSI will take it. No value is ever quoted, since any may be a secret.
 
+use super::found;
 use crate::cloud_config::keys::{self, Kind as KeyKind};
 use crate::config::CloudConfig;
 use crate::doctor::finding::{Finding, Kind};
@@ -7,78 +8,120 @@ use crate::doctor::node::cloud_conf::CloudConf;
 use crate::formats::gcfg::{BAD_NAME, Fault, Setting};
 use crate::text::{quoted, shell_word};
 
-/// The built-in provider's, which old installers still write. Dropping them does no harm.
+/// Keys of the built-in provider, which old installers still write. Dropping them does no harm.
 const RETIRED_KEYS: [&str; 4] = ["use-octavia", "bs-version", "trust-device-path", "node-security-group"];
 /// What clouds.yaml and openrc files call some of the keys.
 const ALIASES: [&str; 6] = ["region-name", "endpoint-type", "interface", "cacert", "insecure", "auth-type"];
-/// A file of the wrong kind has a fault in every line.
+/// The most lines of evidence for one finding. A file of the wrong kind has a fault in every line.
 const MOST_LINES: usize = 10;
 
+/// Checks one file.
 pub fn check(conf: &CloudConf) -> Vec<Finding> {
-    let (path, parsed) = (conf.path.display(), &conf.parsed);
-    let word = shell_word(&path.to_string());
-    let per_setting = |judge: fn(&Setting) -> Option<String>| {
-        parsed.settings.iter().filter_map(move |setting| Some(format!("line {}: {}", setting.line, judge(setting)?)))
-    };
-    let mut findings = Vec::new();
-    let mut add = |kind: Kind, message: String, fix: &str, mut evidence: Vec<String>| {
-        evidence.truncate(MOST_LINES);
-        findings.extend((!evidence.is_empty()).then(|| kind.found(message, &[fix]).because(evidence)));
-    };
-    add(
-        Kind::CloudConfBom,
-        format!("{path} starts with a byte order mark, on which the controllers stop"),
-        &format!("sed -i '1s/^\\xef\\xbb\\xbf//' {word}"),
-        parsed.has_bom.then(|| "its first bytes are EF BB BF".into()).into_iter().collect(),
-    );
-    add(
-        Kind::CloudConfInvalid,
-        format!("the controllers cannot read {path}"),
-        "mend those lines, or let `novanode cloud-config` write the file",
-        parsed
-            .faults
-            .iter()
-            .take(MOST_LINES)
-            .map(|fault| describe(fault, &parsed.settings))
-            .chain(per_setting(wrong_type))
-            .collect(),
-    );
-    add(
-        Kind::CloudConfValueCut,
-        format!("a value in {path} is cut short, since `#` and `;` start a comment even within a word"),
-        "put the value in double quotes",
-        per_setting(|setting| (setting.is_cut && kind_of(setting).is_ok()).then(|| format!("{} is cut", setting.key)))
-            .collect(),
-    );
-    add(
-        Kind::CloudConfKeyIgnored,
-        format!("{path} has keys that the controllers drop without a word"),
-        "rename or remove them",
-        per_setting(ignored).collect(),
-    );
-    add(
-        Kind::CloudConfExposed,
-        format!("every user of this node can read the secrets in {path}"),
-        &format!("chmod o-r {word}, and replace the secrets"),
-        per_setting(secret).filter(|_| conf.is_world_readable).collect(),
-    );
-    findings
+    found([check_bom(conf), check_syntax(conf), check_cut_values(conf), check_ignored_keys(conf), check_exposure(conf)])
 }
 
+/// Finds a byte order mark.
+fn check_bom(conf: &CloudConf) -> Option<Finding> {
+    if !conf.parsed.has_bom {
+        return None;
+    }
+
+    let message = format!("{} starts with a byte order mark, on which the controllers stop", conf.path.display());
+    let finding = Finding::new(Kind::CloudConfBom, message)
+        .with_evidence("its first bytes are EF BB BF")
+        .with_fix(format!(r"sed -i '1s/^\xef\xbb\xbf//' {}", path_for_shell(conf)));
+    Some(finding)
+}
+
+/// Finds lines that do not parse, and values of the wrong type.
+fn check_syntax(conf: &CloudConf) -> Option<Finding> {
+    let mut lines = Vec::new();
+    for fault in conf.parsed.faults.iter().take(MOST_LINES) {
+        lines.push(describe_fault(fault, &conf.parsed.settings));
+    }
+    lines.extend(remarks(conf, wrong_type));
+
+    let finding = Finding::new(Kind::CloudConfInvalid, format!("the controllers cannot read {}", conf.path.display()))
+        .with_fix("mend those lines, or let `novanode cloud-config` write the file");
+    if_shown_by(lines, finding)
+}
+
+/// Finds values that a comment character ends early.
+fn check_cut_values(conf: &CloudConf) -> Option<Finding> {
+    let path = conf.path.display();
+    let message = format!("a value in {path} is cut short, since `#` and `;` start a comment even within a word");
+    let finding = Finding::new(Kind::CloudConfValueCut, message).with_fix("put the value in double quotes");
+    if_shown_by(remarks(conf, cut_value), finding)
+}
+
+/// Finds keys that the controllers do not know.
+fn check_ignored_keys(conf: &CloudConf) -> Option<Finding> {
+    let message = format!("{} has keys that the controllers drop without a word", conf.path.display());
+    let finding = Finding::new(Kind::CloudConfKeyIgnored, message).with_fix("rename or remove them");
+    if_shown_by(remarks(conf, ignored_key), finding)
+}
+
+/// Finds secrets in a file that everyone can read.
+fn check_exposure(conf: &CloudConf) -> Option<Finding> {
+    if !conf.is_world_readable {
+        return None;
+    }
+
+    let message = format!("every user of this node can read the secrets in {}", conf.path.display());
+    let finding = Finding::new(Kind::CloudConfExposed, message)
+        .with_fix(format!("chmod o-r {}, and replace the secrets", path_for_shell(conf)));
+    if_shown_by(remarks(conf, secret), finding)
+}
+
+/// The finding with the first of these lines as its evidence, or None if there are no lines.
+fn if_shown_by(mut lines: Vec<String>, finding: Finding) -> Option<Finding> {
+    if lines.is_empty() {
+        return None;
+    }
+
+    lines.truncate(MOST_LINES);
+    Some(finding.with_evidence_lines(lines))
+}
+
+/// What `remark_on` has to say of each setting, after that setting's line number.
+fn remarks(conf: &CloudConf, remark_on: fn(&Setting) -> Option<String>) -> Vec<String> {
+    let mut lines = Vec::new();
+    for setting in &conf.parsed.settings {
+        if let Some(remark) = remark_on(setting) {
+            lines.push(format!("line {}: {remark}", setting.line));
+        }
+    }
+    lines
+}
+
+fn path_for_shell(conf: &CloudConf) -> String {
+    shell_word(&conf.path.display().to_string())
+}
+
+/// The type of a setting's key, or why the controllers do not know that key.
 fn kind_of(setting: &Setting) -> Result<KeyKind, String> {
     keys::look_up(&setting.section, setting.subsection.as_deref(), &setting.key)
 }
 
-fn describe(Fault { line, what }: &Fault, settings: &[Setting]) -> String {
-    let meant = |setting: &Setting| {
-        let key = setting.key.replace('_', "-").replace("project", "tenant");
-        kind_of(&Setting { key: key.clone(), ..setting.clone() }).ok()?;
-        Some(format!("; write {key} for {}", setting.key))
-    };
-    let hint = settings.iter().find(|setting| setting.line == *line && *what == BAD_NAME).and_then(meant);
-    format!("line {line}: {what}{}", hint.unwrap_or_default())
+/// A line that does not parse, with the key that was meant if that can be told.
+fn describe_fault(Fault { line, what }: &Fault, settings: &[Setting]) -> String {
+    if *what == BAD_NAME
+        && let Some(setting) = settings.iter().find(|setting| setting.line == *line)
+        && let Some(meant) = key_meant_by(setting)
+    {
+        return format!("line {line}: {what}; write {meant} for {}", setting.key);
+    }
+    format!("line {line}: {what}")
 }
 
+/// The known key behind one that is spelt as in clouds.yaml, such as `tenant-id` for `project_id`.
+fn key_meant_by(setting: &Setting) -> Option<String> {
+    let key = setting.key.replace('_', "-").replace("project", "tenant");
+    let is_known = keys::look_up(&setting.section, setting.subsection.as_deref(), &key).is_ok();
+    is_known.then_some(key)
+}
+
+/// A remark on a known key whose value is not of its type.
 fn wrong_type(setting: &Setting) -> Option<String> {
     let expected = match (kind_of(setting).ok()?, &setting.value) {
         (KeyKind::Bool | KeyKind::List, None) => return None,
@@ -88,29 +131,52 @@ fn wrong_type(setting: &Setting) -> Option<String> {
     Some(format!("{} needs {expected}", setting.key))
 }
 
-fn ignored(setting: &Setting) -> Option<String> {
+/// A remark on a known key whose value is cut short.
+fn cut_value(setting: &Setting) -> Option<String> {
+    if setting.is_cut && kind_of(setting).is_ok() { Some(format!("{} is cut", setting.key)) } else { None }
+}
+
+/// A remark on a key that the controllers drop.
+fn ignored_key(setting: &Setting) -> Option<String> {
     let why = kind_of(setting).err()?;
-    if setting.key.contains(['_', '.']) || setting.section.is_empty() || RETIRED_KEYS.contains(&setting.key.as_str()) {
+
+    let is_syntax_fault = setting.key.contains(['_', '.']) || setting.section.is_empty();
+    if is_syntax_fault || is_retired(setting) {
         return None;
     }
-    // The tail of a secret that was wrapped reads as a key.
-    let is_safe = !why.contains(&quoted(&setting.key)) || is_familiar(&setting.key);
-    Some(if is_safe { why } else { "an unknown key, which may be the rest of the line before".into() })
+
+    // The tail of a secret that was wrapped reads as a key, so a key is quoted only if it looks like one.
+    if why.contains(&quoted(&setting.key)) && !is_familiar(&setting.key) {
+        return Some("an unknown key, which may be the rest of the line before".into());
+    }
+    Some(why)
 }
 
-/// A known key or an alias, give or take a typing error.
+fn is_retired(setting: &Setting) -> bool {
+    RETIRED_KEYS.contains(&setting.key.as_str())
+}
+
+/// Whether this is a known key or an alias, give or take a typing error.
 fn is_familiar(key: &str) -> bool {
     let key = key.replace("project", "tenant");
-    let mut known = keys::SECTIONS.iter().flat_map(|section| section.keys).map(|&(key, _)| key).chain(ALIASES);
-    known.any(|known| {
-        key.len() <= known.len() + 8 && strsim::osa_distance(&key, known) <= if known.len() < 8 { 1 } else { 2 }
-    })
+    let known_keys = keys::SECTIONS.iter().flat_map(|section| section.keys).map(|&(known, _)| known);
+    known_keys.chain(ALIASES).any(|known| is_near(&key, known))
 }
 
+/// Whether `key` is at most one typing error from a short `known`, or two from a long one.
+fn is_near(key: &str, known: &str) -> bool {
+    let most_errors = if known.len() < 8 { 1 } else { 2 };
+    // The length comes first, since measuring the distance to a long key is slow.
+    key.len() <= known.len() + 8 && strsim::osa_distance(key, known) <= most_errors
+}
+
+/// A remark on a setting that holds a secret. An unknown key is not named, since it may be part of one.
 fn secret(setting: &Setting) -> Option<String> {
-    let holds_one =
-        CloudConfig::is_secret(&setting.key) && setting.value.as_ref().is_some_and(|value| !value.is_empty());
-    let is_harmless = RETIRED_KEYS.contains(&setting.key.as_str());
-    (holds_one && !is_harmless)
-        .then(|| format!("{} is set", if kind_of(setting).is_ok() { &setting.key } else { "a secret" }))
+    let has_value = setting.value.as_ref().is_some_and(|value| !value.is_empty());
+    if !has_value || !CloudConfig::is_secret(&setting.key) || is_retired(setting) {
+        return None;
+    }
+
+    let name = if kind_of(setting).is_ok() { &setting.key } else { "a secret" };
+    Some(format!("{name} is set"))
 }

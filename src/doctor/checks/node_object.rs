@@ -1,100 +1,204 @@
 //! The Node in Kubernetes: whether the cloud controller and Cinder CSI can tell which server it is.
 
-use super::NOT_OURS;
+use super::{NOT_OURS, found};
 use crate::config::Config;
 use crate::doctor::Views;
 use crate::doctor::cluster::Cluster;
 use crate::doctor::finding::{Finding, Kind, Side};
 use crate::text::quoted;
 
-/// The cloud controller sets it when it initializes a Node.
+/// A label that the cloud controller sets when it initializes a Node.
 const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
+/// The step that gives a Node another provider ID.
 const REJOIN: &str =
     "a provider ID cannot be changed: drain and delete the Node, run `novanode boot`, and restart the kubelet";
 
+/// Checks the Node. Without the cluster, it checks the provider ID that the kubelet would register.
 pub fn check(views: &Views, config: &Config) -> Vec<Finding> {
-    let Ok(cluster) = &views.cluster else {
-        let by_flag = views.setup.kubelet.flag("provider-id");
-        let found = by_flag.and_then(|id| provider_id(id, "the kubelet's --provider-id", views, config));
-        return found.map(|finding| finding.blaming(Side::Node)).into_iter().collect();
-    };
-    let wants_controller = config.kubelet.external_cloud_provider;
-    let identified = match &cluster.provider_id {
-        Some(id) => provider_id(id, "the Node's provider ID", views, config),
-        None => wants_controller.then(|| without_provider_id(cluster, views)),
-    };
-    [identified, initialization(cluster, wants_controller), csi_node_id(cluster, views)].into_iter().flatten().collect()
-}
-
-fn provider_id(id: &str, what: &str, views: &Views, config: &Config) -> Option<Finding> {
-    let given = format!("{what} is {}", quoted(id));
-    let rest = if id.contains("://") { id.strip_prefix("openstack://") } else { Some(id) };
-    let parts = rest.and_then(|rest| rest.split_once('/')).filter(|(_, uuid)| !uuid.is_empty() && !uuid.contains('/'));
-    let Some((region, uuid)) = parts else {
-        let first = id.starts_with("k3s://").then_some("set `disable-cloud-controller: true` on the k3s servers");
-        let steps: Vec<&str> = first.into_iter().chain([REJOIN]).collect();
-        let finding = Kind::ProviderIdForeign.found(format!("{what} is not an OpenStack one"), &steps);
-        return config.kubelet.external_cloud_provider.then(|| finding.because([given]));
-    };
-    if let Some(instance) = views.setup.instance.as_ref().filter(|own| !uuid.eq_ignore_ascii_case(own.uuid.as_str())) {
-        let message = format!("{what} is another instance's, so the cloud controller follows the wrong server");
-        let evidence = [given, format!("this instance is {}", instance.uuid)];
-        return Some(Kind::ProviderIdOtherInstance.found(message, &[REJOIN]).because(evidence));
+    match &views.cluster {
+        Ok(cluster) => found([
+            check_node_provider_id(cluster, views, config),
+            check_initialized(cluster, config),
+            check_csi_node_id(cluster, views),
+        ]),
+        Err(_) => found([check_kubelet_provider_id(views, config)]),
     }
-    let in_files = views
-        .setup
-        .cloud_confs
-        .iter()
-        .filter_map(|conf| Some((conf.parsed.global("region")?, conf.path.display().to_string())));
-    let in_config = config.region.as_deref().map(|region| (region, "novanode's config".into()));
-    let in_cloud = views.cloud.as_ref().ok().map(|cloud| (cloud.region.as_str(), "OpenStack".into()));
-    let (own, origin) =
-        in_files.chain(in_config).chain(in_cloud).find(|(own, _)| !region.is_empty() && *own != region)?;
-    let message = format!("{what} has the wrong region, so the cloud controller does not look it up");
-    let steps = ["if the ID is right, mend the region in cloud.conf; case matters", REJOIN];
-    Some(Kind::ProviderIdWrongRegion.found(message, &steps).because([given, format!("{origin} says {}", quoted(own))]))
 }
 
-/// Without an ID, the cloud controller looks for a server of the Node's name.
-fn without_provider_id(cluster: &Cluster, views: &Views) -> Finding {
-    let by_nova = views.cloud.as_ref().ok().and_then(|cloud| cloud.server_name.as_ref());
-    let instance = views.setup.instance.as_ref();
-    let (node, id) = (&cluster.node, instance.map_or("UUID", |instance| instance.uuid.as_str()));
-    let fix = format!(r#"kubectl patch node {node} -p '{{"spec":{{"providerID":"openstack:///{id}"}}}}'"#);
-    match by_nova.or(instance.and_then(|instance| instance.name.as_ref())).filter(|name| *name != node) {
-        Some(name) => (Kind::NodeNameMismatch)
-            .found(
-                "the Node has no provider ID and its name is not the server's, so the cloud controller cannot find it",
-                &[&fix],
+/// Checks the Node's provider ID, or its lack of one.
+fn check_node_provider_id(cluster: &Cluster, views: &Views, config: &Config) -> Option<Finding> {
+    match &cluster.provider_id {
+        Some(id) => ProviderId { id, title: "the Node's provider ID" }.check(views, config),
+        None if config.kubelet.external_cloud_provider => Some(without_provider_id(cluster, views)),
+        None => None,
+    }
+}
+
+/// Checks the provider ID in the kubelet's arguments.
+fn check_kubelet_provider_id(views: &Views, config: &Config) -> Option<Finding> {
+    let id = views.setup.kubelet.flag("provider-id")?;
+    let finding = ProviderId { id, title: "the kubelet's --provider-id" }.check(views, config)?;
+    Some(finding.blaming(Side::Node))
+}
+
+/// A provider ID to check.
+struct ProviderId<'a> {
+    id: &'a str,
+    /// What a message calls it.
+    title: &'static str,
+}
+
+impl ProviderId<'_> {
+    /// Finds the first thing that is wrong with it: its form, its instance or its region.
+    fn check(&self, views: &Views, config: &Config) -> Option<Finding> {
+        match self.region_and_instance() {
+            Some((region, instance)) => {
+                self.check_instance(instance, views).or_else(|| self.check_region(region, views, config))
+            }
+            None if config.kubelet.external_cloud_provider => Some(self.foreign()),
+            None => None,
+        }
+    }
+
+    /// The two parts of `openstack://REGION/INSTANCE`. The scheme may be missing, and the region empty.
+    fn region_and_instance(&self) -> Option<(&str, &str)> {
+        let path = if self.id.contains("://") { self.id.strip_prefix("openstack://")? } else { self.id };
+        let (region, instance) = path.split_once('/')?;
+        if instance.is_empty() || instance.contains('/') {
+            return None;
+        }
+        Some((region, instance))
+    }
+
+    /// Starts a finding that says `predicate` of it, and quotes it as evidence.
+    fn finding(&self, kind: Kind, predicate: &str) -> Finding {
+        Finding::new(kind, format!("{} {predicate}", self.title)).with_evidence(format!(
+            "{} is {}",
+            self.title,
+            quoted(self.id)
+        ))
+    }
+
+    fn foreign(&self) -> Finding {
+        let mut finding = self.finding(Kind::ProviderIdForeign, "is not an OpenStack one");
+        if self.id.starts_with("k3s://") {
+            finding = finding.with_fix("set `disable-cloud-controller: true` on the k3s servers");
+        }
+        finding.with_fix(REJOIN)
+    }
+
+    fn check_instance(&self, instance: &str, views: &Views) -> Option<Finding> {
+        let own = &views.setup.instance.as_ref()?.uuid;
+        if instance.eq_ignore_ascii_case(own.as_str()) {
+            return None;
+        }
+
+        let finding = self
+            .finding(
+                Kind::ProviderIdOtherInstance,
+                "is another instance's, so the cloud controller follows the wrong server",
             )
-            .because([format!("the Node is called {}, and the server {}", quoted(node), quoted(name))]),
-        None => (Kind::ProviderIdMissing)
-            .found("the Node has no provider ID, so only its name ties it to a server", &[&fix])
-            .because([format!("Node {node} has no spec.providerID")]),
+            .with_evidence(format!("this instance is {own}"))
+            .with_fix(REJOIN);
+        Some(finding)
+    }
+
+    fn check_region(&self, region: &str, views: &Views, config: &Config) -> Option<Finding> {
+        if region.is_empty() {
+            return None;
+        }
+
+        let (origin, other) = stated_regions(views, config).into_iter().find(|&(_, stated)| stated != region)?;
+        let finding = self
+            .finding(Kind::ProviderIdWrongRegion, "has the wrong region, so the cloud controller does not look it up")
+            .with_evidence(format!("{origin} says {}", quoted(other)))
+            .with_fix("if the ID is right, mend the region in cloud.conf; case matters")
+            .with_fix(REJOIN);
+        Some(finding)
     }
 }
 
-fn initialization(cluster: &Cluster, wants_controller: bool) -> Option<Finding> {
+/// Everything that says which region this is, each with what it says.
+fn stated_regions<'a>(views: &'a Views, config: &'a Config) -> Vec<(String, &'a str)> {
+    let mut regions = Vec::new();
+    for conf in &views.setup.cloud_confs {
+        if let Some(region) = conf.parsed.global("region") {
+            regions.push((conf.path.display().to_string(), region));
+        }
+    }
+    if let Some(region) = &config.region {
+        regions.push(("novanode's config".into(), region));
+    }
+    if let Ok(cloud) = &views.cloud {
+        regions.push(("OpenStack".into(), &cloud.region));
+    }
+    regions
+}
+
+/// The finding for a Node with no provider ID. The cloud controller then looks for a server of the Node's name.
+fn without_provider_id(cluster: &Cluster, views: &Views) -> Finding {
+    let node = &cluster.node;
+    let finding = match server_name(views) {
+        Some(server) if server != node => {
+            let message =
+                "the Node has no provider ID and its name is not the server's, so the cloud controller cannot find it";
+            Finding::new(Kind::NodeNameMismatch, message).with_evidence(format!(
+                "the Node is called {}, and the server {}",
+                quoted(node),
+                quoted(server)
+            ))
+        }
+        _ => Finding::new(Kind::ProviderIdMissing, "the Node has no provider ID, so only its name ties it to a server")
+            .with_evidence(format!("Node {node} has no spec.providerID")),
+    };
+
+    let id = views.setup.instance.as_ref().map_or("UUID", |instance| instance.uuid.as_str());
+    finding.with_fix(format!(r#"kubectl patch node {node} -p '{{"spec":{{"providerID":"openstack:///{id}"}}}}'"#))
+}
+
+/// The server's name: as Nova has it now, or else as the instance's metadata has it.
+fn server_name(views: &Views) -> Option<&str> {
+    if let Ok(cloud) = &views.cloud
+        && let Some(name) = &cloud.server_name
+    {
+        return Some(name);
+    }
+    views.setup.instance.as_ref()?.name.as_deref()
+}
+
+/// Finds a Node that the cloud controller has yet to initialize, or never will.
+fn check_initialized(cluster: &Cluster, config: &Config) -> Option<Finding> {
     if cluster.is_uninitialized {
-        let fix = "see that openstack-cloud-controller-manager runs, and read its log for this Node's name";
-        let finding =
-            Kind::NodeUninitialized.found("the cloud controller has not initialized the Node", &[NOT_OURS, fix]);
-        return Some(finding.because(["it still has the taint node.cloudprovider.kubernetes.io/uninitialized".into()]));
+        let finding = Finding::new(Kind::NodeUninitialized, "the cloud controller has not initialized the Node")
+            .with_evidence("it still has the taint node.cloudprovider.kubernetes.io/uninitialized")
+            .with_fix(NOT_OURS)
+            .with_fix("see that openstack-cloud-controller-manager runs, and read its log for this Node's name");
+        return Some(finding);
     }
-    (wants_controller && !cluster.labels.contains_key(INSTANCE_TYPE)).then(|| {
-        let message = "the Node joined without the external cloud provider, so the cloud controller passes it over";
-        let taint = "node.cloudprovider.kubernetes.io/uninitialized=true:NoSchedule";
-        let fix = format!("kubectl taint node {} {taint}", cluster.node);
-        let steps = ["with the cloud controller running, have it initialize the Node now:", &fix];
-        let evidence = format!("it has neither the uninitialized taint nor the label {INSTANCE_TYPE}");
-        Kind::NodeNeverInitialized.found(message, &steps).because([evidence])
-    })
+
+    if !config.kubelet.external_cloud_provider || cluster.labels.contains_key(INSTANCE_TYPE) {
+        return None;
+    }
+
+    let message = "the Node joined without the external cloud provider, so the cloud controller passes it over";
+    let taint = "node.cloudprovider.kubernetes.io/uninitialized=true:NoSchedule";
+    let finding = Finding::new(Kind::NodeNeverInitialized, message)
+        .with_evidence(format!("it has neither the uninitialized taint nor the label {INSTANCE_TYPE}"))
+        .with_fix("with the cloud controller running, have it initialize the Node now:")
+        .with_fix(format!("kubectl taint node {} {taint}", cluster.node));
+    Some(finding)
 }
 
-fn csi_node_id(cluster: &Cluster, views: &Views) -> Option<Finding> {
+/// Finds a Cinder CSI that takes this node for another server.
+fn check_csi_node_id(cluster: &Cluster, views: &Views) -> Option<Finding> {
     let own = &views.setup.instance.as_ref()?.uuid;
-    let other = cluster.csi_node_id.as_ref().filter(|id| !id.eq_ignore_ascii_case(own.as_str()))?;
-    let fix = "restart this node's Cinder CSI pod, which reads the instance's ID once, at its start";
-    let finding = Kind::CsiNodeIdMismatch.found("Cinder CSI attaches this node's volumes to another server", &[fix]);
-    Some(finding.because([format!("the CSINode gives {}, and this instance is {own}", quoted(other))]))
+    let registered = cluster.csi_node_id.as_ref()?;
+    if registered.eq_ignore_ascii_case(own.as_str()) {
+        return None;
+    }
+
+    let finding = Finding::new(Kind::CsiNodeIdMismatch, "Cinder CSI attaches this node's volumes to another server")
+        .with_evidence(format!("the CSINode gives {}, and this instance is {own}", quoted(registered)))
+        .with_fix("restart this node's Cinder CSI pod, which reads the instance's ID once, at its start");
+    Some(finding)
 }

@@ -1,126 +1,204 @@
 //! Which credentials to use, and the request that the controllers would make of them.
 
-use crate::cloud_config::CredentialSource;
-use crate::cloud_config::Credentials;
-use crate::cloud_config::keys;
+use crate::cloud_config::{CredentialSource, Credentials, keys};
 use crate::config::{CloudConfig, CredentialFile, CredentialFiles};
 use crate::doctor::node::cloud_conf::CloudConf;
+use crate::formats::gcfg::Parsed;
 use crate::net::tls::{PEM_LIMIT, Trust};
-use crate::sys::Host;
-use crate::sys::read_file;
+use crate::sys::{Host, read_file};
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
-/// The keys of cloud.conf's `[Global]`, wherever they came from.
+/// Keystone's name for signing in with an application credential.
+const APPLICATION_CREDENTIAL: &str = "application_credential";
+
+/// One set of credentials, under the keys of cloud.conf's `[Global]`, wherever they came from.
 pub struct Login {
+    /// Where they came from, for messages.
     pub origin: String,
     settings: BTreeMap<String, String>,
-    /// Where the files that they name are.
+    /// The root under which the files that they name are.
     files: Host,
 }
 
 impl Login {
-    /// `--os-cloud`, else cloud.conf, which is what the controllers use, else the environment.
+    /// Finds credentials: by `--os-cloud`, else in cloud.conf, which is what the controllers use, else in `OS_*`.
     pub fn find(host: &Host, os_cloud: Option<&str>, confs: &[CloudConf]) -> Result<Option<Self>> {
         if let Some(name) = os_cloud {
             let source = CredentialSource::CloudAndEnvironment(name.into());
-            return Self::load(host, format!("cloud {name} in clouds.yaml"), &source).map(Some);
+            return Ok(Some(Self::load(host, format!("cloud {name} in clouds.yaml"), &source)?));
         }
+
         for conf in confs.iter().filter(|conf| conf.parsed.is_accepted()) {
-            if let Some(login) = Self::of_cloud_conf(host, conf)? {
+            let login = Self::from_cloud_conf(host, conf)?;
+            if login.get("auth-url").is_some() {
                 return Ok(Some(login));
             }
+            log::debug!("passing over {}: it has no auth-url", login.origin);
         }
-        let is_set = |name: &str| std::env::var_os(name).is_some_and(|value| !value.is_empty());
-        let load = || Self::load(host, "the OS_* variables".into(), &CredentialSource::Environment);
-        (is_set("OS_AUTH_URL") || is_set("OS_CLOUD")).then(load).transpose()
+
+        if is_in_environment("OS_AUTH_URL") || is_in_environment("OS_CLOUD") {
+            return Ok(Some(Self::load(host, "the OS_* variables".into(), &CredentialSource::Environment)?));
+        }
+        Ok(None)
     }
 
+    /// Reads credentials from clouds.yaml or the environment.
     fn load(host: &Host, origin: String, source: &CredentialSource) -> Result<Self> {
         let Credentials { settings, files, .. } = Credentials::load(host, source, None)?;
-        Ok(Self { origin, settings: settings.into_iter().map(|(key, value)| (key.into(), value)).collect(), files })
+        let settings = settings.into_iter().map(|(key, value)| (key.into(), value)).collect();
+        Ok(Self { origin, settings, files })
     }
 
-    fn of_cloud_conf(host: &Host, conf: &CloudConf) -> Result<Option<Self>> {
-        let (parsed, origin) = (&conf.parsed, conf.path.display().to_string());
+    /// Takes the credentials in a cloud.conf. Its own keys win over those of a clouds.yaml that it names.
+    fn from_cloud_conf(host: &Host, conf: &CloudConf) -> Result<Self> {
+        let parsed = &conf.parsed;
+        let origin = conf.path.display().to_string();
+
         // An error would quote the URL, and what is left of it may end in a password.
-        if parsed.settings.iter().rfind(|set| set.is_global() && set.key == "auth-url").is_some_and(|url| url.is_cut) {
+        let auth_url = parsed.settings.iter().rfind(|setting| setting.is_global() && setting.key == "auth-url");
+        if auth_url.is_some_and(|setting| setting.is_cut) {
             bail!("the auth-url of {origin} is cut short, so its credentials were not tried");
         }
-        let mut login = Self { origin: origin.clone(), settings: BTreeMap::new(), files: host.clone() };
-        if parsed.global("use-clouds").and_then(keys::boolean) == Some(true) {
-            let path = parsed.global("clouds-file").unwrap_or("/etc/openstack/clouds.yaml").into();
-            let file = CredentialFile::CloudsYaml { path, cloud: parsed.global("cloud").map(Into::into) };
-            login = Self::load(host, origin, &CredentialSource::Files(CredentialFiles { file, password_file: None }))?;
+
+        let mut login = match clouds_yaml_named_by(parsed) {
+            Some(source) => Self::load(host, origin, &source)?,
+            None => Self { origin, settings: BTreeMap::new(), files: host.clone() },
+        };
+        for setting in &parsed.settings {
+            if let Some(value) = parsed.global(&setting.key) {
+                login.settings.insert(setting.key.clone(), value.into());
+            }
         }
-        let own = parsed.settings.iter().filter_map(|set| Some((set.key.clone(), parsed.global(&set.key)?.into())));
-        login.settings.extend(own);
-        Ok(login.get("auth-url").is_some().then_some(login))
+        Ok(login)
     }
 
+    /// The value of a key. An empty one counts as not set.
     pub fn get(&self, key: &str) -> Option<&str> {
         self.settings.get(key).map(String::as_str).filter(|value| !value.is_empty())
     }
 
+    /// The values that must never be shown.
     pub fn secrets(&self) -> Vec<String> {
-        self.settings.iter().filter(|(key, _)| CloudConfig::is_secret(key)).map(|(_, value)| value.clone()).collect()
+        let secret_settings = self.settings.iter().filter(|(key, _)| CloudConfig::is_secret(key));
+        secret_settings.map(|(_, value)| value.clone()).collect()
     }
 
+    /// The authorities to trust, and the client certificate to show.
     pub fn trust(&self) -> Result<Trust> {
-        let file = |key: &str| {
-            let read = self.get(key).map(|path| read_file(&self.files.path(path), PEM_LIMIT)).transpose();
-            read.with_context(|| format!("the {key} of {}", self.origin))
+        let client = match (self.read_pem("cert-file")?, self.read_pem("key-file")?) {
+            (Some(certificate), Some(key)) => Some([certificate, key].join(&b'\n')),
+            _ => None,
         };
-        let client =
-            file("cert-file")?.zip(file("key-file")?).map(|(certificate, key)| [certificate, key].join(&b'\n'));
-        Ok(Trust { authorities: file("ca-file")?.or(self.get("cafilecontents").map(Into::into)), client })
+        let authorities = match self.read_pem("ca-file")? {
+            Some(from_file) => Some(from_file),
+            None => self.get("cafilecontents").map(Vec::from),
+        };
+        Ok(Trust { authorities, client })
+    }
+
+    /// Reads the file that `key` names. None if the key is not set.
+    fn read_pem(&self, key: &str) -> Result<Option<Vec<u8>>> {
+        let Some(path) = self.get(key) else {
+            return Ok(None);
+        };
+        let pem =
+            read_file(&self.files.path(path), PEM_LIMIT).with_context(|| format!("the {key} of {}", self.origin))?;
+        Ok(Some(pem))
     }
 
     /// The body for Keystone's `POST /v3/auth/tokens`.
-    pub fn request(&self) -> Result<Value> {
-        let password = self.get("trustee-password").or(self.get("password"));
-        let (method, proof) = match (password, self.get("token"), self.get("application-credential-secret")) {
-            (Some(password), ..) => {
-                let mut user = self.user()?;
-                user["password"] = password.into();
-                ("password", json!({"user": user}))
-            }
-            (_, Some(token), _) => ("token", json!({"id": token})),
-            (.., Some(secret)) => {
-                match (self.get("application-credential-id"), self.get("application-credential-name")) {
-                    (Some(id), _) => ("application_credential", json!({"id": id, "secret": secret})),
-                    (_, name) => {
-                        ("application_credential", json!({"name": name, "secret": secret, "user": self.user()?}))
-                    }
-                }
-            }
-            _ => bail!("{} gives no password, token or application credential", self.origin),
-        };
-        let mut auth = json!({"identity": {"methods": [method], method: proof}});
+    pub fn token_request(&self) -> Result<Value> {
+        let (method, proof) = self.method_and_proof()?;
+        log::debug!("signing in by the method {method}");
+        let identity = json!({"methods": [method], method: proof});
+
         // An application credential carries its project, and Keystone refuses one that asks for a scope.
-        if let Some(scope) = self.scope().filter(|_| method != "application_credential") {
-            auth["scope"] = scope;
+        if method != APPLICATION_CREDENTIAL
+            && let Some(scope) = self.scope()
+        {
+            return Ok(json!({"auth": {"identity": identity, "scope": scope}}));
         }
-        Ok(json!({"auth": auth}))
+        Ok(json!({"auth": {"identity": identity}}))
     }
 
+    /// How to sign in: with a password, else a token, else an application credential.
+    fn method_and_proof(&self) -> Result<(&'static str, Value)> {
+        if let Some(password) = self.get("trustee-password").or(self.get("password")) {
+            let mut user = self.user()?;
+            user["password"] = password.into();
+            return Ok(("password", json!({"user": user})));
+        }
+
+        if let Some(token) = self.get("token") {
+            return Ok(("token", json!({"id": token})));
+        }
+
+        let Some(secret) = self.get("application-credential-secret") else {
+            bail!("{} gives no password, token or application credential", self.origin);
+        };
+        let proof = match self.get("application-credential-id") {
+            Some(id) => json!({"id": id, "secret": secret}),
+            None => json!({"name": self.get("application-credential-name"), "secret": secret, "user": self.user()?}),
+        };
+        Ok((APPLICATION_CREDENTIAL, proof))
+    }
+
+    /// The user: by its ID, or by its name within a domain.
     fn user(&self) -> Result<Value> {
-        let id = self.get("trustee-id").or(self.get("user-id"));
-        self.reference(id, "username", "user-domain").with_context(|| format!("{} names no user", self.origin))
+        if let Some(id) = self.get("trustee-id").or(self.get("user-id")) {
+            return Ok(json!({"id": id}));
+        }
+
+        let Some(name) = self.get("username") else {
+            bail!("{} names no user", self.origin);
+        };
+        Ok(json!({"name": name, "domain": self.domain("user-domain")}))
     }
 
+    /// What the token is to be good for: a trust, or a project by its ID or by its name within a domain.
     fn scope(&self) -> Option<Value> {
-        let project =
-            || Some(json!({"project": self.reference(self.get("tenant-id"), "tenant-name", "tenant-domain")?}));
-        self.get("trust-id").map(|id| json!({"OS-TRUST:trust": {"id": id}})).or_else(project)
+        if let Some(id) = self.get("trust-id") {
+            return Some(json!({"OS-TRUST:trust": {"id": id}}));
+        }
+        if let Some(id) = self.get("tenant-id") {
+            return Some(json!({"project": {"id": id}}));
+        }
+
+        let name = self.get("tenant-name")?;
+        Some(json!({"project": {"name": name, "domain": self.domain("tenant-domain")}}))
     }
 
-    /// A user or a project: by its ID, or by its name within a domain.
-    fn reference(&self, id: Option<&str>, name_key: &str, domain_key: &str) -> Option<Value> {
-        let domain = [domain_key, "domain"].into_iter().find_map(|key| {
-            ["id", "name"].into_iter().find_map(|part| Some(json!({part: self.get(&format!("{key}-{part}"))?})))
-        });
-        id.map(|id| json!({"id": id})).or_else(|| Some(json!({"name": self.get(name_key)?, "domain": domain})))
+    /// The domain in the keys that start with `own_prefix`, else the one that the user and the project share.
+    fn domain(&self, own_prefix: &str) -> Option<Value> {
+        for prefix in [own_prefix, "domain"] {
+            if let Some(id) = self.get(&format!("{prefix}-id")) {
+                return Some(json!({"id": id}));
+            }
+            if let Some(name) = self.get(&format!("{prefix}-name")) {
+                return Some(json!({"name": name}));
+            }
+        }
+        None
     }
+}
+
+/// The entry of clouds.yaml that a cloud.conf with `use-clouds` refers to.
+fn clouds_yaml_named_by(parsed: &Parsed) -> Option<CredentialSource> {
+    if parsed.global("use-clouds").and_then(keys::boolean) != Some(true) {
+        return None;
+    }
+
+    let path = parsed.global("clouds-file").unwrap_or("/etc/openstack/clouds.yaml").into();
+    let cloud = parsed.global("cloud").map(Into::into);
+    Some(CredentialSource::Files(CredentialFiles {
+        file: CredentialFile::CloudsYaml { path, cloud },
+        password_file: None,
+    }))
+}
+
+/// Whether an environment variable is set, and not empty.
+fn is_in_environment(name: &str) -> bool {
+    std::env::var_os(name).is_some_and(|value| !value.is_empty())
 }

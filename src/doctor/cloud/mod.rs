@@ -1,148 +1,169 @@
-//! OpenStack's account: Nova's of this server, and Cinder's of its volumes.
+//! OpenStack's view: what Nova says of this server, and Cinder of its volumes.
 
+mod catalog;
+mod cinder;
 mod keystone;
 mod login;
+mod nova;
+
+pub use cinder::CinderVolume;
 
 use super::View;
-use super::api::{Cause, Failure, items, text};
+use super::api::{Cause, Failure};
 use super::finding::{Finding, Kind, Side};
+use super::forgiving::{self, non_empty};
 use super::node::Setup;
 use crate::storage::block::VolumeId;
 use crate::sys::Host;
 use crate::uuid::Uuid;
 use keystone::Session;
 use login::Login;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+use std::fmt::Display;
 
+/// What OpenStack says of this server.
 pub struct Cloud {
     /// Where the credentials came from.
-    pub credentials: String,
+    pub credentials_from: String,
     pub region: String,
+    /// The instance that was asked about.
     pub server: Uuid,
     pub server_name: Option<String>,
     pub server_status: Option<String>,
+    /// The volumes that Nova has on the server, and those that another view knows by their whole ID.
     pub volumes: Vec<CloudVolume>,
 }
 
+/// What Nova and Cinder say of one volume.
 pub struct CloudVolume {
     pub id: VolumeId,
-    /// Nova lists it among this server's.
+    /// Whether Nova lists it among this server's.
     pub is_on_server: bool,
+    /// Nova's guess at its device name.
     pub device: Option<String>,
-    /// None if Cinder has no such volume in this project.
+    /// Cinder's record. None if Cinder has no such volume in this project.
     pub cinder: Option<CinderVolume>,
 }
 
-pub struct CinderVolume {
-    pub status: String,
-    pub gibibytes: u64,
-    pub zone: Option<String>,
-    pub is_multiattach: bool,
-    pub is_here: bool,
-    pub other_servers: Vec<String>,
-}
-
-/// `volumes` are those that the other views know of.
-pub fn observe(host: &Host, os_cloud: Option<&str>, setup: &Setup, volumes: &BTreeSet<VolumeId>) -> View<Cloud> {
+/// Signs in, and asks about this server and its volumes. `known_ids` are the volumes that the other views know of.
+pub fn observe(host: &Host, os_cloud: Option<&str>, setup: &Setup, known_ids: &BTreeSet<VolumeId>) -> View<Cloud> {
     let Some(login) = Login::find(host, os_cloud, &setup.cloud_confs).map_err(unavailable)? else {
-        let why = match setup.cloud_confs.iter().find(|conf| !conf.parsed.is_accepted()) {
-            Some(conf) => format!("{} does not parse, so its credentials were not tried", conf.path.display()),
-            None => "there are no credentials in cloud.conf or OS_*, and no --os-cloud".into(),
-        };
-        return Err(skipped(&why, setup, volumes));
+        return Err(skipped(&why_no_login(setup), setup, known_ids));
     };
+    log::debug!("signing in with the credentials from {}", login.origin);
     let session = keystone::sign_in(host, &login)?;
-    let Some(server) = setup.instance.as_ref().map(|instance| instance.uuid.clone()) else {
+
+    let Some(instance) = &setup.instance else {
         return Err(unavailable("Keystone accepts the credentials, but nothing says which server this is"));
     };
-    let (url, nova) = (format!("{}/servers/{server}", session.nova), |failure| failed("Nova", &failure));
-    let Some(answer) = session.api.get_unless(&url, &[404]).map_err(nova)? else {
-        let message = format!("Nova has no server {server} in this project and region");
-        let evidence = format!("asked in region {} with the credentials from {}", session.region, login.origin);
-        let fix = "use the project and region of this server: with these, the cloud controller deletes the Node once it is not ready";
-        return Err(Box::new(Kind::ServerNotFound.found(message, &[fix]).because([evidence])));
+    let Some(server) = nova::server(&session, &instance.uuid)? else {
+        return Err(server_not_found(&instance.uuid, &session, &login));
     };
-    let about = part(&url, &answer, "server")?;
-    let url = format!("{url}/os-volume_attachments");
-    let attachments = session.api.get(&url).map_err(nova)?;
-    let attached: BTreeMap<VolumeId, Option<String>> = (items(part(&url, &attachments, "volumeAttachments")?).iter())
-        .filter_map(|entry| Some((entry["volumeId"].as_str()?.parse().ok()?, text(&entry["device"]))))
-        .collect();
-    // Cinder cannot be asked by the first 20 characters.
-    let ids: BTreeSet<&VolumeId> = attached.keys().chain(volumes).filter(|id| id.full().is_some()).collect();
-    let volume = |id: &VolumeId| {
-        let (device, cinder) = (attached.get(id), ask_cinder(&session, id, &server)?);
-        Ok(CloudVolume { id: id.clone(), is_on_server: device.is_some(), device: device.cloned().flatten(), cinder })
-    };
+    let volumes = observe_volumes(&session, &instance.uuid, known_ids)?;
+
     Ok(Cloud {
-        volumes: ids.into_iter().map(volume).collect::<View<_>>()?,
-        credentials: login.origin,
+        credentials_from: login.origin,
         region: session.region,
-        server_name: text(&about["name"]),
-        server_status: text(&about["status"]),
-        server,
+        server: instance.uuid.clone(),
+        server_name: non_empty(&server.name),
+        server_status: non_empty(&server.status),
+        volumes,
     })
 }
 
-fn ask_cinder(session: &Session, id: &VolumeId, server: &Uuid) -> View<Option<CinderVolume>> {
-    let url = format!("{}/volumes/{id}", session.cinder);
-    let Some(answer) = session.api.get_unless(&url, &[404]).map_err(|failure| failed("Cinder", &failure))? else {
-        return Ok(None);
-    };
-    let volume = part(&url, &answer, "volume")?;
-    let servers = items(&volume["attachments"]).iter().filter_map(|attachment| text(&attachment["server_id"]));
-    let (here, other_servers): (Vec<String>, _) =
-        servers.partition(|other| other.eq_ignore_ascii_case(server.as_str()));
-    Ok(Some(CinderVolume {
-        status: text(&volume["status"]).unwrap_or_default(),
-        gibibytes: volume["size"].as_u64().unwrap_or_default(),
-        zone: text(&volume["availability_zone"]),
-        is_multiattach: volume["multiattach"] == true,
-        is_here: !here.is_empty(),
-        other_servers,
-    }))
+/// Asks Nova what is attached, and then Cinder about those volumes and the known ones.
+fn observe_volumes(session: &Session, server: &Uuid, known_ids: &BTreeSet<VolumeId>) -> View<Vec<CloudVolume>> {
+    let attached = nova::attached_volumes(session, server)?;
+    let ids: BTreeSet<&VolumeId> = attached.keys().chain(known_ids).collect();
+
+    let mut volumes = Vec::new();
+    for id in ids {
+        if id.full().is_none() {
+            log::debug!("not asking about volume {id}: Cinder cannot be asked by the first 20 characters");
+            continue;
+        }
+        volumes.push(CloudVolume {
+            id: id.clone(),
+            is_on_server: attached.contains_key(id),
+            device: attached.get(id).cloned().flatten(),
+            cinder: cinder::volume(session, id, server)?,
+        });
+    }
+    Ok(volumes)
 }
 
-/// An answer of another shape must not pass for one that says "nothing is attached".
-fn part<'a>(url: &str, answer: &'a Value, key: &str) -> View<&'a Value> {
-    let found = answer.get(key).filter(|part| part.is_object() || part.is_array());
-    found.ok_or_else(|| unavailable(Failure::garbled(url, format!("the answer has no `{key}`"))))
+/// Reads what an answer holds under `key`, which is how Nova and Cinder wrap everything.
+///
+/// Unlike a field within it, the key has to be there: an answer of another shape must not pass for one that says
+/// "nothing is attached".
+fn content_of<T: DeserializeOwned + Default>(url: &str, answer: &Value, key: &str) -> View<T> {
+    match answer.get(key) {
+        Some(content) if content.is_object() || content.is_array() => Ok(forgiving::read(content)),
+        _ => Err(unavailable(Failure::garbled(url, format!("the answer has no `{key}`")))),
+    }
 }
 
-/// With the commands that would answer the same questions.
-pub fn skipped(why: &str, setup: &Setup, volumes: &BTreeSet<VolumeId>) -> Box<Finding> {
+/// Says why no credentials were found.
+fn why_no_login(setup: &Setup) -> String {
+    match setup.cloud_confs.iter().find(|conf| !conf.parsed.is_accepted()) {
+        Some(conf) => format!("{} does not parse, so its credentials were not tried", conf.path.display()),
+        None => "there are no credentials in cloud.conf or OS_*, and no --os-cloud".into(),
+    }
+}
+
+/// The finding for a cloud that was not asked. Its fix gives the commands that would answer the same questions.
+pub fn skipped(why: &str, setup: &Setup, known_ids: &BTreeSet<VolumeId>) -> Box<Finding> {
+    log::debug!("not asking OpenStack: {why}");
     let server = setup.instance.as_ref().map_or("SERVER", |instance| instance.uuid.as_str());
-    let mut steps = vec![
-        "use --cloud with credentials, or run these where you have some:".to_owned(),
-        format!("openstack server show {server} -c name -c status"),
-        format!("openstack server volume list {server}"),
-    ];
-    let show = |id: Uuid| format!("openstack volume show {id} -c status -c size -c attachments");
-    steps.extend(volumes.iter().filter_map(VolumeId::full).map(show));
-    let steps: Vec<&str> = steps.iter().map(String::as_str).collect();
-    Box::new(Kind::CloudNotChecked.found(format!("OpenStack was not checked: {why}"), &steps))
+
+    let mut finding = Finding::new(Kind::CloudNotChecked, format!("OpenStack was not checked: {why}"))
+        .with_fix("use --cloud with credentials, or run these where you have some:")
+        .with_fix(format!("openstack server show {server} -c name -c status"))
+        .with_fix(format!("openstack server volume list {server}"));
+    for id in known_ids.iter().filter_map(VolumeId::full) {
+        finding = finding.with_fix(format!("openstack volume show {id} -c status -c size -c attachments"));
+    }
+    Box::new(finding)
 }
 
-fn unavailable(error: impl std::fmt::Display) -> Box<Finding> {
-    let fix = "mend that, or name other credentials with --os-cloud";
-    Box::new(Kind::CloudUnavailable.found("OpenStack was not checked", &[fix]).because([format!("{error:#}")]))
+/// The finding for a server that Nova does not show to these credentials.
+fn server_not_found(server: &Uuid, session: &Session, login: &Login) -> Box<Finding> {
+    let finding = Finding::new(Kind::ServerNotFound, format!("Nova has no server {server} in this project and region"))
+        .with_evidence(format!("asked in region {} with the credentials from {}", session.region, login.origin))
+        .with_fix(
+            "use the project and region of this server: \
+             with these, the cloud controller deletes the Node once it is not ready",
+        );
+    Box::new(finding)
 }
 
-fn failed(service: &str, failure: &Failure) -> Box<Finding> {
+/// The finding for an error that has no finding of its own.
+fn unavailable(error: impl Display) -> Box<Finding> {
+    let finding = Finding::new(Kind::CloudUnavailable, "OpenStack was not checked")
+        .with_evidence(format!("{error:#}"))
+        .with_fix("mend that, or name other credentials with --os-cloud");
+    Box::new(finding)
+}
+
+/// The finding for a request to `service` that failed.
+fn request_failed(service: &str, failure: &Failure) -> Box<Finding> {
     let finding = match failure.cause {
-        Cause::Untrusted => Kind::CloudCertificateUntrusted.found(
-            format!("{service}'s certificate cannot be verified"),
-            &["name the cloud's CA in ca-file, and check the host name and the clock; doctor ignores tls-insecure"],
-        ),
-        Cause::Unreachable => Kind::CloudUnreachable.found(
-            format!("{service} cannot be reached from this node"),
-            &["check DNS, routes, proxies and security groups; another os-endpoint-type may be reachable"],
-        ),
-        Cause::Status(500..) => (Kind::CloudUnreachable)
-            .found(format!("{service} is failing"), &["try again, and then tell the cloud's operator"])
+        Cause::Untrusted => {
+            let message = format!("{service}'s certificate cannot be verified");
+            Finding::new(Kind::CloudCertificateUntrusted, message).with_fix(
+                "name the cloud's CA in ca-file, and check the host name and the clock; doctor ignores tls-insecure",
+            )
+        }
+        Cause::Unreachable => {
+            Finding::new(Kind::CloudUnreachable, format!("{service} cannot be reached from this node"))
+                .with_fix("check DNS, routes, proxies and security groups; another os-endpoint-type may be reachable")
+        }
+        Cause::Status(500..) => Finding::new(Kind::CloudUnreachable, format!("{service} is failing"))
+            .with_fix("try again, and then tell the cloud's operator")
             .blaming(Side::OpenStack),
         Cause::Status(_) | Cause::Garbled => return unavailable(failure),
     };
-    Box::new(finding.because([failure.to_string()]))
+    Box::new(finding.with_evidence(failure.to_string()))
 }

@@ -1,25 +1,52 @@
-//! Kubernetes' account, from requests that a node's own rights allow.
+//! Kubernetes' view, from requests that a node's own rights allow.
 
 mod kubeconfig;
+mod objects;
 pub mod volumes;
 pub mod watch;
 
 use super::View;
-use super::api::{Api, Failure, items, segment, text, without_user};
+use super::api::{Api, Failure, escaped, without_user};
 use super::finding::{Finding, Kind};
+use super::forgiving::{self, non_empty};
 use super::node::kubelet::Kubelet;
-use crate::storage::block::VolumeId;
 use crate::storage::select::csi::DRIVER;
 use crate::sys::Host;
+use crate::text::quoted;
 use anyhow::{Context, Result};
 use kubeconfig::Kubeconfig;
-use serde_json::Value;
+use objects::{CsiNode, Node};
+use serde::de::DeserializeOwned;
 use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::fs::File;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use volumes::ClusterVolume;
 
+/// The taint that a Node has until the cloud controller has initialized it.
 const UNINITIALIZED: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 
+/// What Kubernetes says of this node.
+pub struct Cluster {
+    /// The kubeconfig that was used.
+    pub kubeconfig: PathBuf,
+    /// The API server's URL, without any password.
+    pub server: String,
+    /// The Node's name.
+    pub node: String,
+    pub provider_id: Option<String>,
+    pub labels: BTreeMap<String, String>,
+    /// Whether the Node still waits for the cloud controller.
+    pub is_uninitialized: bool,
+    /// What Cinder CSI calls this node. None if the driver has not registered here.
+    pub csi_node_id: Option<String>,
+    pub volumes: Vec<ClusterVolume>,
+    /// What could not be looked at.
+    pub gaps: Vec<String>,
+}
+
+/// A client for the API server, and the name of the Node to ask about.
 pub struct Connection {
     api: Api,
     server: String,
@@ -27,94 +54,127 @@ pub struct Connection {
     kubeconfig: PathBuf,
 }
 
-pub struct Cluster {
-    pub kubeconfig: PathBuf,
-    pub server: String,
-    pub node: String,
-    pub provider_id: Option<String>,
-    pub labels: BTreeMap<String, String>,
-    pub is_uninitialized: bool,
-    /// What Cinder CSI calls this node. None if the driver has not registered here.
-    pub csi_node_id: Option<String>,
-    pub volumes: Vec<ClusterVolume>,
-    pub gaps: Vec<String>,
-}
-
-fn unavailable(error: impl std::fmt::Display) -> Box<Finding> {
-    let fix = "if the kubelet cannot reach the API server either, start there; else name another --kubeconfig";
-    Box::new(Kind::ClusterUnavailable.found("the cluster was not checked", &[fix]).because([format!("{error:#}")]))
-}
-
-pub fn skipped(why: &str, fix: &str) -> Box<Finding> {
-    Box::new(Kind::ClusterNotChecked.found(format!("the cluster was not checked: {why}"), &[fix]))
-}
-
 impl Connection {
+    /// Prepares a connection from the kubeconfig that was typed, or else from the kubelet's. It sends nothing yet.
     pub fn open(host: &Host, kubelet: &Kubelet, typed: Option<&Path>) -> View<Self> {
-        let Some(path) = typed.or(kubelet.kubeconfig.as_deref()) else {
-            return Err(skipped("the kubelet has no kubeconfig", "name one with --kubeconfig"));
+        let (path, kubeconfig) = match (typed, kubelet.kubeconfig.as_deref()) {
+            (Some(path), _) => (path, Kubeconfig::read_typed(path)),
+            (None, None) => return Err(skipped("the kubelet has no kubeconfig", "name one with --kubeconfig")),
+            (None, Some(path)) if is_denied(&host.path(path)) => {
+                return Err(skipped("only root may read the kubelet's kubeconfig", "use sudo, or name a --kubeconfig"));
+            }
+            (None, Some(path)) => (path, Kubeconfig::read(host, path)),
         };
-        let is_denied = |error: std::io::Error| error.kind() == std::io::ErrorKind::PermissionDenied;
-        if typed.is_none() && std::fs::File::open(host.path(path)).is_err_and(is_denied) {
-            return Err(skipped("only root may read the kubelet's kubeconfig", "use sudo, or name a --kubeconfig"));
-        }
-        Self::through(host, kubelet, path, typed.is_some())
-            .with_context(|| path.display().to_string())
-            .map_err(unavailable)
+
+        let connection = kubeconfig.and_then(|kubeconfig| Self::new(host, kubelet, kubeconfig, path));
+        connection.with_context(|| path.display().to_string()).map_err(unavailable)
     }
 
-    fn through(host: &Host, kubelet: &Kubelet, path: &Path, is_typed: bool) -> Result<Self> {
-        let kubeconfig = match is_typed {
-            true => Kubeconfig::read(&Host::new(None)?, path)?,
-            false => Kubeconfig::read(host, path)?,
-        };
-        let by_own_certificate = || Kubeconfig::read(host, kubelet.kubeconfig.as_ref()?).ok()?.node_name();
-        let by_hostname = kubelet.flag("hostname-override").or(kubelet.hostname.as_deref()).map(str::to_lowercase);
-        let node = kubeconfig.node_name().or_else(by_own_certificate).or(by_hostname);
-        let node = node.context("nothing says what this Node is called")?;
-        Ok(Self { api: kubeconfig.connect(host)?, server: kubeconfig.server, node, kubeconfig: path.into() })
+    fn new(host: &Host, kubelet: &Kubelet, kubeconfig: Kubeconfig, path: &Path) -> Result<Self> {
+        let node = node_name(host, kubelet, &kubeconfig).context("nothing says what this Node is called")?;
+        log::debug!("asking about Node {} with {}", quoted(&node), path.display());
+
+        let api = kubeconfig.client(host)?;
+        Ok(Self { api, server: kubeconfig.server, node, kubeconfig: path.into() })
     }
 
-    fn get(&self, path: &str, unless: &[u16]) -> Result<Option<Value>, Failure> {
-        self.api.get_unless(&format!("{}/{path}", self.server), unless)
-    }
-
+    /// Asks about the Node and its volumes.
     pub fn observe(mut self) -> View<Cluster> {
         self.api.restart_clock();
-        let name = segment(&self.node);
-        let Some(node) = self.get(&format!("api/v1/nodes/{name}"), &[404]).map_err(unavailable)? else {
-            let fix = "restart the kubelet so that it registers; the cloud controller deletes a Node whose server it cannot find";
-            return Err(Box::new(
-                Kind::NodeNotRegistered.found(format!("there is no Node called {}", self.node), &[fix]),
-            ));
-        };
-        if node["kind"] != "Node" {
-            return Err(unavailable(Failure::garbled(&self.server, "the answer is not a Node")));
-        }
-        let csi_node = self.get(&format!("apis/storage.k8s.io/v1/csinodes/{name}"), &[404]).map_err(unavailable)?;
-        let drivers = csi_node.as_ref().map(|csi_node| items(&csi_node["spec"]["drivers"])).unwrap_or_default();
+
+        let node = self.get_node()?;
+        let csi_node_id = self.get_csi_node_id().map_err(unavailable)?;
         let mut gaps = Vec::new();
+        let volumes = volumes::gather(&self, &node, &mut gaps).map_err(unavailable)?;
+
         Ok(Cluster {
-            volumes: volumes::gather(&self, &node, &mut gaps).map_err(unavailable)?,
-            provider_id: text(&node["spec"]["providerID"]),
-            labels: serde_json::from_value(node["metadata"]["labels"].clone()).unwrap_or_default(),
-            is_uninitialized: items(&node["spec"]["taints"]).iter().any(|taint| taint["key"] == UNINITIALIZED),
-            csi_node_id: drivers.iter().find(|driver| driver["name"] == DRIVER).and_then(|own| text(&own["nodeID"])),
-            server: without_user(&self.server),
             kubeconfig: self.kubeconfig,
+            server: without_user(&self.server),
             node: self.node,
+            provider_id: non_empty(&node.spec.provider_id),
+            labels: node.labels(),
+            is_uninitialized: node.spec.taints.iter().any(|taint| taint.key == UNINITIALIZED),
+            csi_node_id,
+            volumes,
             gaps,
         })
     }
+
+    /// Gets the Node, which has to exist.
+    fn get_node(&self) -> View<Node> {
+        let path = format!("api/v1/nodes/{}", escaped(&self.node));
+        match self.get_unless::<Node>(&path, &[404]).map_err(unavailable)? {
+            Some(node) if node.is_node() => Ok(node),
+            Some(_) => Err(unavailable(Failure::garbled(&self.server, "the answer is not a Node"))),
+            None => Err(not_registered(&self.node)),
+        }
+    }
+
+    /// Gets the ID under which Cinder CSI has registered this node.
+    fn get_csi_node_id(&self) -> Result<Option<String>, Failure> {
+        let path = format!("apis/storage.k8s.io/v1/csinodes/{}", escaped(&self.node));
+        let Some(csi_node) = self.get_unless::<CsiNode>(&path, &[404])? else {
+            return Ok(None);
+        };
+
+        let cinder = csi_node.spec.drivers.iter().find(|driver| driver.name == DRIVER);
+        Ok(cinder.and_then(|driver| non_empty(&driver.node_id)))
+    }
+
+    /// Gets the object at `path`.
+    fn get<T: DeserializeOwned + Default>(&self, path: &str) -> Result<T, Failure> {
+        let answer = self.api.get(&format!("{}/{path}", self.server))?;
+        Ok(forgiving::read(&answer))
+    }
+
+    /// Gets the object at `path`, or None if the answer has one of these statuses.
+    fn get_unless<T: DeserializeOwned + Default>(&self, path: &str, statuses: &[u16]) -> Result<Option<T>, Failure> {
+        let answer = self.api.get_unless(&format!("{}/{path}", self.server), statuses)?;
+        Ok(answer.as_ref().map(forgiving::read))
+    }
 }
 
-/// The Cinder volumes in a Node's status, each with the device path given there.
-fn listed(node: &Value) -> Vec<(VolumeId, Option<String>)> {
-    let volume = |entry: &Value| {
-        let name = entry["name"].as_str()?;
-        let by_csi =
-            name.strip_prefix("kubernetes.io/csi/").and_then(|rest| rest.strip_prefix(DRIVER)?.strip_prefix('^'));
-        Some((by_csi.or(name.strip_prefix("kubernetes.io/cinder/"))?.parse().ok()?, text(&entry["devicePath"])))
-    };
-    items(&node["status"]["volumesAttached"]).iter().filter_map(volume).collect()
+/// Whether this user is forbidden to read a file.
+fn is_denied(path: &Path) -> bool {
+    File::open(path).is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
+}
+
+/// The Node's name: from the certificate in use, else from the kubelet's own, else as the kubelet would work it out.
+fn node_name(host: &Host, kubelet: &Kubelet, in_use: &Kubeconfig) -> Option<String> {
+    if let Some(name) = in_use.node_name() {
+        return Some(name);
+    }
+
+    if let Some(path) = &kubelet.kubeconfig
+        && let Ok(of_kubelet) = Kubeconfig::read(host, path)
+        && let Some(name) = of_kubelet.node_name()
+    {
+        return Some(name);
+    }
+
+    log::debug!("no certificate names the Node, so going by the host name");
+    let hostname = kubelet.flag("hostname-override").or(kubelet.hostname.as_deref())?;
+    Some(hostname.to_lowercase())
+}
+
+/// The finding for a cluster that was not asked.
+pub fn skipped(why: &str, fix: &str) -> Box<Finding> {
+    log::debug!("not asking the cluster: {why}");
+    Box::new(Finding::new(Kind::ClusterNotChecked, format!("the cluster was not checked: {why}")).with_fix(fix))
+}
+
+/// The finding for a cluster that could not be asked.
+fn unavailable(error: impl Display) -> Box<Finding> {
+    let finding = Finding::new(Kind::ClusterUnavailable, "the cluster was not checked")
+        .with_evidence(format!("{error:#}"))
+        .with_fix("if the kubelet cannot reach the API server either, start there; else name another --kubeconfig");
+    Box::new(finding)
+}
+
+/// The finding for a cluster that has no Node of this name.
+fn not_registered(node: &str) -> Box<Finding> {
+    let finding = Finding::new(Kind::NodeNotRegistered, format!("there is no Node called {node}")).with_fix(
+        "restart the kubelet so that it registers; the cloud controller deletes a Node whose server it cannot find",
+    );
+    Box::new(finding)
 }

@@ -1,53 +1,59 @@
 //! The Cinder volumes that this node's pods want, or that its status lists.
 
-use super::{Connection, listed};
-use crate::doctor::api::{Cause, Failure, items, segment, text};
+use super::Connection;
+use super::objects::{Claim, Node, PersistentVolume, Pod, PodList, SelectorTerm, VolumeAttachment, VolumeSpec};
+use crate::doctor::api::{Cause, Failure, escaped};
+use crate::doctor::forgiving::non_empty;
 use crate::storage::block::VolumeId;
 use crate::storage::select::csi::DRIVER;
 use crate::text::sha256;
-use serde_json::Value;
 use std::collections::BTreeMap;
 
+/// The labels that name a Node's zone.
 const ZONE_LABELS: [&str; 3] =
     ["topology.cinder.csi.openstack.org/zone", "topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"];
 
+/// What Kubernetes says of one Cinder volume on this node.
 pub struct ClusterVolume {
     pub id: VolumeId,
+    /// The name of its PersistentVolume. None if no pod here reaches it through a claim.
     pub persistent_volume: Option<String>,
-    /// As `namespace/name`.
+    /// The pods here that want it, as `namespace/name`.
     pub pods: Vec<String>,
     pub has_running_pod: bool,
-    /// Declared with `cinder:`, from before CSI.
+    /// Whether it is declared with `cinder:`, from before CSI.
     pub is_in_tree: bool,
+    /// Whether pods get it as a device, and not as a directory.
     pub is_raw_block: bool,
-    /// It may be used where all the demands of any one of these are met.
+    /// Where it may be used: on a node that meets all the demands in any one of these lists.
     pub zones: Vec<Vec<ZoneDemand>>,
-    /// In the Node's status.
+    /// Whether the Node's status lists it as attached.
     pub is_listed: bool,
+    /// The device path that the Node's status gives for it.
     pub listed_device: Option<String>,
     pub attachment: Option<Attachment>,
 }
 
+/// A zone label that a Node must have, with one of these values.
 pub struct ZoneDemand {
     pub label: String,
     pub one_of: Vec<String>,
 }
 
-/// A VolumeAttachment.
+/// What a volume's VolumeAttachment for this node says.
 pub struct Attachment {
     pub name: String,
     pub is_attached: bool,
     pub is_being_deleted: bool,
     pub device: Option<String>,
+    /// The last error of an attach, or else of a detach.
     pub error: Option<String>,
 }
 
-#[derive(Default)]
-struct Gathered(BTreeMap<VolumeId, ClusterVolume>);
-
-impl Gathered {
-    fn entry(&mut self, id: VolumeId) -> &mut ClusterVolume {
-        self.0.entry(id.clone()).or_insert_with(|| ClusterVolume {
+impl ClusterVolume {
+    /// A volume of which only the ID is known so far.
+    fn new(id: VolumeId) -> Self {
+        Self {
             id,
             persistent_volume: None,
             pods: Vec::new(),
@@ -58,104 +64,117 @@ impl Gathered {
             is_listed: false,
             listed_device: None,
             attachment: None,
-        })
-    }
-
-    /// `source` is a PersistentVolume's spec, or a volume written into the pod.
-    fn add(&mut self, pod: &Value, source: &Value, name: Option<String>) {
-        let by_csi = source["csi"]["volumeHandle"].as_str().filter(|_| source["csi"]["driver"] == DRIVER);
-        let Some(id) = by_csi.or(source["cinder"]["volumeID"].as_str()).and_then(|id| id.parse().ok()) else { return };
-        let volume = self.entry(id);
-        volume.pods.push(format!("{}/{}", metadata(pod, "namespace"), metadata(pod, "name")));
-        volume.has_running_pod |= pod["status"]["phase"] == "Running";
-        volume.is_in_tree = by_csi.is_none();
-        volume.is_raw_block = source["volumeMode"] == "Block";
-        volume.zones = items(&source["nodeAffinity"]["required"]["nodeSelectorTerms"]).iter().map(demands).collect();
-        volume.persistent_volume = name;
-    }
-}
-
-pub fn gather(connection: &Connection, node: &Value, gaps: &mut Vec<String>) -> Result<Vec<ClusterVolume>, Failure> {
-    let mut volumes = Gathered::default();
-    for (id, device) in listed(node) {
-        let volume = volumes.entry(id);
-        (volume.is_listed, volume.listed_device) = (true, device);
-    }
-    let pods =
-        connection.get(&format!("api/v1/pods?fieldSelector=spec.nodeName%3D{}", segment(&connection.node)), &[])?;
-    for pod in pods.iter().flat_map(|list| items(&list["items"])).filter(|pod| is_alive(pod)) {
-        for volume in items(&pod["spec"]["volumes"]).iter().filter(|volume| is_used(pod, volume)) {
-            let Some(claim) = claim_name(pod, volume) else {
-                volumes.add(pod, volume, None);
-                continue;
-            };
-            match bound_volume(connection, metadata(pod, "namespace"), &claim) {
-                Ok(Some(bound)) => volumes.add(pod, &bound["spec"], text(&bound["metadata"]["name"])),
-                Ok(None) => gaps.push(format!("claim {claim} of pod {}: it is not bound", metadata(pod, "name"))),
-                Err(failure) if matches!(failure.cause, Cause::Status(403 | 404)) => gaps.push(failure.to_string()),
-                Err(failure) => return Err(failure),
-            }
         }
     }
-    for volume in volumes.0.values_mut() {
-        volume.attachment = attachment(connection, &volume.id)?;
+}
+
+/// The volumes found so far.
+type Volumes = BTreeMap<VolumeId, ClusterVolume>;
+
+/// Collects the volumes from the Node's status and from its pods, and then asks for the attachment of each.
+pub(super) fn gather(
+    connection: &Connection,
+    node: &Node,
+    gaps: &mut Vec<String>,
+) -> Result<Vec<ClusterVolume>, Failure> {
+    let mut volumes = Volumes::new();
+    for (id, listed_device) in node.cinder_volumes() {
+        volumes.insert(id.clone(), ClusterVolume { is_listed: true, listed_device, ..ClusterVolume::new(id) });
     }
-    Ok(volumes.0.into_values().collect())
-}
 
-fn metadata<'a>(object: &'a Value, key: &str) -> &'a str {
-    object["metadata"][key].as_str().unwrap_or_default()
-}
-
-fn is_alive(pod: &Value) -> bool {
-    !matches!(pod["status"]["phase"].as_str(), Some("Succeeded" | "Failed"))
-        && metadata(pod, "deletionTimestamp").is_empty()
-}
-
-/// The kubelet stages no volume that no container mounts.
-fn is_used(pod: &Value, volume: &Value) -> bool {
-    let containers = ["containers", "initContainers", "ephemeralContainers"].map(|kind| items(&pod["spec"][kind]));
-    let mut uses =
-        containers.into_iter().flatten().flat_map(|c| [items(&c["volumeMounts"]), items(&c["volumeDevices"])]);
-    uses.any(|list| list.iter().any(|used| used["name"] == volume["name"]))
-}
-
-fn claim_name(pod: &Value, volume: &Value) -> Option<String> {
-    if volume["ephemeral"].is_object() {
-        return Some(format!("{}-{}", metadata(pod, "name"), volume["name"].as_str()?));
+    let pods: PodList =
+        connection.get(&format!("api/v1/pods?fieldSelector=spec.nodeName%3D{}", escaped(&connection.node)))?;
+    for pod in pods.items.iter().filter(|pod| pod.is_alive()) {
+        add_volumes_of(pod, connection, &mut volumes, gaps)?;
     }
-    text(&volume["persistentVolumeClaim"]["claimName"])
+
+    for volume in volumes.values_mut() {
+        volume.attachment = get_attachment(connection, &volume.id)?;
+    }
+    Ok(volumes.into_values().collect())
 }
 
-fn bound_volume(connection: &Connection, namespace: &str, claim: &str) -> Result<Option<Value>, Failure> {
-    let path = format!("api/v1/namespaces/{}/persistentvolumeclaims/{}", segment(namespace), segment(claim));
-    let Some(name) = connection.get(&path, &[])?.and_then(|claim| text(&claim["spec"]["volumeName"])) else {
+/// Adds the volumes that one pod uses. A claim that cannot be followed is a gap.
+fn add_volumes_of(
+    pod: &Pod,
+    connection: &Connection,
+    volumes: &mut Volumes,
+    gaps: &mut Vec<String>,
+) -> Result<(), Failure> {
+    for volume in pod.used_volumes() {
+        let Some(claim) = pod.claim_name(volume) else {
+            add_use(volumes, pod, &volume.inline_spec(), None);
+            continue;
+        };
+
+        match get_bound_volume(connection, &pod.metadata.namespace, &claim) {
+            Ok(Some(bound)) => add_use(volumes, pod, &bound.spec, non_empty(&bound.metadata.name)),
+            Ok(None) => gaps.push(format!("claim {claim} of pod {}: it is not bound", pod.metadata.name)),
+            Err(failure) if matches!(failure.cause, Cause::Status(403 | 404)) => gaps.push(failure.to_string()),
+            Err(failure) => return Err(failure),
+        }
+    }
+    Ok(())
+}
+
+/// Notes that `pod` wants the volume that `spec` describes, unless that is not Cinder's.
+fn add_use(volumes: &mut Volumes, pod: &Pod, spec: &VolumeSpec, persistent_volume: Option<String>) {
+    let Some(id) = spec.cinder_id() else {
+        return;
+    };
+
+    let volume = volumes.entry(id.clone()).or_insert_with(|| ClusterVolume::new(id));
+    volume.persistent_volume = persistent_volume;
+    volume.pods.push(format!("{}/{}", pod.metadata.namespace, pod.metadata.name));
+    volume.has_running_pod |= pod.is_running();
+    volume.is_in_tree = spec.cinder_csi_handle().is_none();
+    volume.is_raw_block = spec.volume_mode == "Block";
+    volume.zones = spec.node_affinity.required.node_selector_terms.iter().map(zone_demands).collect();
+}
+
+/// What one term of a volume's node affinity demands of the zone. Its other demands are left out.
+fn zone_demands(term: &SelectorTerm) -> Vec<ZoneDemand> {
+    let mut demands = Vec::new();
+    for expression in &term.match_expressions {
+        if expression.operator == "In" && ZONE_LABELS.contains(&expression.key.as_str()) {
+            let one_of = expression.values.iter().filter_map(|zone| non_empty(zone)).collect();
+            demands.push(ZoneDemand { label: expression.key.clone(), one_of });
+        }
+    }
+    demands
+}
+
+/// Gets the PersistentVolume that a claim is bound to. None if it is not bound.
+fn get_bound_volume(
+    connection: &Connection,
+    namespace: &str,
+    claim: &str,
+) -> Result<Option<PersistentVolume>, Failure> {
+    let path = format!("api/v1/namespaces/{}/persistentvolumeclaims/{}", escaped(namespace), escaped(claim));
+    let claim: Claim = connection.get(&path)?;
+    if claim.spec.volume_name.is_empty() {
+        return Ok(None);
+    }
+
+    let path = format!("api/v1/persistentvolumes/{}", escaped(&claim.spec.volume_name));
+    Ok(Some(connection.get(&path)?))
+}
+
+/// Gets a volume's VolumeAttachment for this node, if it has one.
+fn get_attachment(connection: &Connection, id: &VolumeId) -> Result<Option<Attachment>, Failure> {
+    // A node may not list attachments, but their names can be worked out.
+    let name = format!("csi-{}", sha256(&format!("{id}{DRIVER}{}", connection.node)));
+    let path = format!("apis/storage.k8s.io/v1/volumeattachments/{name}");
+
+    // A node is forbidden one that does not exist, so 403 means the same as 404.
+    let Some(VolumeAttachment { metadata, status }) = connection.get_unless(&path, &[403, 404])? else {
         return Ok(None);
     };
-    connection.get(&format!("api/v1/persistentvolumes/{}", segment(&name)), &[])
-}
-
-fn demands(term: &Value) -> Vec<ZoneDemand> {
-    let demand = |expression: &Value| {
-        let label = text(&expression["key"]).filter(|key| ZONE_LABELS.contains(&key.as_str()))?;
-        let one_of = items(&expression["values"]).iter().filter_map(text).collect();
-        (expression["operator"] == "In").then_some(ZoneDemand { label, one_of })
-    };
-    items(&term["matchExpressions"]).iter().filter_map(demand).collect()
-}
-
-/// A node may not list attachments, but their names can be worked out. It is forbidden one that does not exist.
-fn attachment(connection: &Connection, id: &VolumeId) -> Result<Option<Attachment>, Failure> {
-    let name = format!("csi-{}", sha256(&format!("{id}{DRIVER}{}", connection.node)));
-    let found = connection.get(&format!("apis/storage.k8s.io/v1/volumeattachments/{name}"), &[403, 404])?;
-    Ok(found.map(|object| {
-        let status = &object["status"];
-        Attachment {
-            name,
-            is_attached: status["attached"] == true,
-            is_being_deleted: !metadata(&object, "deletionTimestamp").is_empty(),
-            device: text(&status["attachmentMetadata"]["DevicePath"]),
-            error: text(&status["attachError"]["message"]).or(text(&status["detachError"]["message"])),
-        }
+    Ok(Some(Attachment {
+        name,
+        is_attached: status.attached,
+        is_being_deleted: metadata.is_being_deleted(),
+        device: non_empty(&status.attachment_metadata.device_path),
+        error: non_empty(&status.attach_error.message).or(non_empty(&status.detach_error.message)),
     }))
 }

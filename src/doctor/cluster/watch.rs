@@ -1,29 +1,36 @@
-//! Follows the Node's status for a while, and the disks with it.
+//! `--watch`: follows the Node's status for a while, to catch a volume that comes and goes while its disk stays.
 
-use super::{Connection, listed};
-use crate::doctor::api::{REPLY_LIMIT, parse, segment};
-use crate::doctor::in_background;
+use super::Connection;
+use super::objects::{Node, NodeEvent};
+use crate::doctor::api::{REPLY_LIMIT, escaped, parse_json};
+use crate::doctor::background::Background;
+use crate::doctor::forgiving;
 use crate::doctor::node::STORAGE_LIMIT;
-use crate::duration::Wait;
+use crate::duration::{Deadline, Wait};
 use crate::storage::block::{Disk, VolumeId};
 use crate::sys::Host;
 use crate::text::quoted;
 use anyhow::{Context, Result, bail};
-use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{BufRead, BufReader, Read};
+use std::thread;
 use std::time::Duration;
 
-/// A detach that was called off makes two changes. A third is a pattern.
+/// The number of changes from which a volume is flapping. A detach that was called off makes two; a third is a pattern.
 pub const FLAPPING: u32 = 3;
-/// Proxies drop a request that is silent for long, so a long watch is made of short ones.
+/// The longest single request. Proxies drop one that is silent for long, so a long watch is made of short ones.
 const LONGEST_REQUEST: Duration = Duration::from_secs(30);
-/// In a row. A busy API server ends a watch with an error while its cache is behind, and expects another try.
+/// The number of breaks in a row at which to give up. A busy API server ends a watch with an error while its cache is
+/// behind, and expects another try.
 const MOST_BREAKS: u32 = 5;
+/// The pause between two requests.
 const PAUSE: Duration = Duration::from_millis(100);
+/// How much longer than was asked the server may take to end a request.
 const GRACE: Duration = Duration::from_secs(10);
 
+/// What a watch saw.
 pub struct Watched {
+    /// How long it really lasted.
     pub duration: Wait,
     /// How often each volume came into the Node's status or left it.
     pub changes: BTreeMap<VolumeId, u32>,
@@ -31,72 +38,154 @@ pub struct Watched {
     pub steady: Vec<VolumeId>,
 }
 
-/// Watching forever ends with the first volume that keeps changing.
+/// Watches for `duration`. Watching forever ends with the first volume that keeps changing.
 pub fn follow(host: &Host, connection: &Connection, duration: Wait) -> Result<Watched> {
-    let (before, mut deadline, node) = (arrivals(host)?, duration.start(), &connection.node);
-    let (mut changes, mut previous, mut breaks) = (BTreeMap::<VolumeId, u32>::new(), None, 0);
-    'requests: loop {
-        let span = deadline.remaining().min(LONGEST_REQUEST);
-        let (server, name, seconds) = (&connection.server, segment(node), span.as_secs_f64().ceil().max(1.0));
-        let url =
-            format!("{server}/api/v1/nodes?watch=1&fieldSelector=metadata.name%3D{name}&timeoutSeconds={seconds}");
-        let mut events = BufReader::new(connection.api.stream(&url, span + GRACE)?);
-        let mut is_silent = true;
-        while let Some(event) = next_event(&mut events)? {
-            if event["object"]["kind"] != "Node" {
-                breaks += 1;
-                if breaks == MOST_BREAKS {
-                    bail!(
-                        "the API server broke off the watch: {}",
-                        quoted(event["object"]["reason"].as_str().unwrap_or_default())
-                    );
-                }
-                std::thread::sleep(PAUSE);
-                if previous.is_none() {
-                    deadline = duration.start();
-                }
-                continue 'requests;
-            }
-            let now: BTreeSet<VolumeId> = listed(&event["object"]).into_iter().map(|(id, _)| id).collect();
-            match previous.replace(now.clone()) {
-                None => {
-                    log::info!("watching the status of Node {node} (limit: {duration})");
-                }
-                Some(last) => {
-                    last.symmetric_difference(&now).for_each(|id| *changes.entry(id.clone()).or_default() += 1)
-                }
-            }
-            (is_silent, breaks) = (false, 0);
-            if duration == Wait::FOREVER && changes.values().any(|&count| count >= FLAPPING) {
-                break 'requests;
-            }
+    let disks_before = arrivals(host)?;
+
+    let mut watch = Watch::new(connection, duration);
+    while watch.follow_one_request()? == Next::AskAgain {
+        thread::sleep(PAUSE);
+
+        // Time in which nothing was watched yet does not count.
+        if watch.listed.is_none() {
+            watch.deadline = duration.start();
         }
-        // Every watch starts with the Node as it is.
-        if is_silent {
-            bail!("the API server sent nothing about Node {node}");
-        }
-        if deadline.has_passed() {
-            break;
-        }
-        std::thread::sleep(PAUSE);
     }
-    let steady = arrivals(host)?.into_iter().filter(|disk| before.contains(disk)).map(|(id, _)| id).collect();
-    Ok(Watched { duration: Wait::seconds(deadline.elapsed().as_secs().max(1)), changes, steady })
+
+    let mut steady = Vec::new();
+    for arrival in arrivals(host)? {
+        if disks_before.contains(&arrival) {
+            steady.push(arrival.volume);
+        }
+    }
+
+    let seconds = watch.deadline.elapsed().as_secs().max(1);
+    Ok(Watched { duration: Wait::seconds(seconds), changes: watch.changes, steady })
 }
 
-fn next_event(events: &mut impl BufRead) -> Result<Option<Value>> {
+/// What to do when one request has ended.
+#[derive(PartialEq)]
+enum Next {
+    AskAgain,
+    Stop,
+}
+
+/// A watch that is under way, across its requests.
+struct Watch<'a> {
+    connection: &'a Connection,
+    deadline: Deadline,
+    /// The volumes that the Node's status listed last. None until the first Node has come.
+    listed: Option<BTreeSet<VolumeId>>,
+    changes: BTreeMap<VolumeId, u32>,
+    breaks_in_a_row: u32,
+}
+
+impl<'a> Watch<'a> {
+    fn new(connection: &'a Connection, duration: Wait) -> Self {
+        Self { connection, deadline: duration.start(), listed: None, changes: BTreeMap::new(), breaks_in_a_row: 0 }
+    }
+
+    /// Makes one request, and takes in its events until it ends.
+    fn follow_one_request(&mut self) -> Result<Next> {
+        let mut events = self.request_events()?;
+
+        let mut has_seen_node = false;
+        while let Some(NodeEvent { object }) = next_event(&mut events)? {
+            if !object.is_node() {
+                self.note_break(&object.reason)?;
+                return Ok(Next::AskAgain);
+            }
+
+            has_seen_node = true;
+            self.note_node(&object);
+            if self.deadline.limit == Wait::FOREVER && self.changes.values().any(|&count| count >= FLAPPING) {
+                log::debug!("ending the watch: a volume keeps changing");
+                return Ok(Next::Stop);
+            }
+        }
+
+        // Every watch starts with the Node as it is.
+        if !has_seen_node {
+            bail!("the API server sent nothing about Node {}", self.connection.node);
+        }
+        Ok(if self.deadline.has_passed() { Next::Stop } else { Next::AskAgain })
+    }
+
+    /// Starts a request that the server ends by itself, at the deadline or before.
+    fn request_events(&self) -> Result<impl BufRead + use<>> {
+        let span = self.deadline.remaining().min(LONGEST_REQUEST);
+        let seconds = span.as_secs_f64().ceil().max(1.0);
+        let server = &self.connection.server;
+        let name = escaped(&self.connection.node);
+
+        let url =
+            format!("{server}/api/v1/nodes?watch=1&fieldSelector=metadata.name%3D{name}&timeoutSeconds={seconds}");
+        Ok(BufReader::new(self.connection.api.stream(&url, span + GRACE)?))
+    }
+
+    /// Counts a request that the server ended with an error, and fails if that keeps happening.
+    fn note_break(&mut self, reason: &str) -> Result<()> {
+        self.breaks_in_a_row += 1;
+        if self.breaks_in_a_row == MOST_BREAKS {
+            bail!("the API server broke off the watch: {}", quoted(reason));
+        }
+
+        log::debug!("asking again after a break in the watch: {}", quoted(reason));
+        Ok(())
+    }
+
+    /// Counts each volume that has come into the Node's status, or left it, since the last event.
+    fn note_node(&mut self, node: &Node) {
+        let now: BTreeSet<VolumeId> = node.cinder_volumes().into_keys().collect();
+        match &self.listed {
+            None => log::info!("watching the status of Node {} (limit: {})", self.connection.node, self.deadline.limit),
+            Some(before) => {
+                for id in before.symmetric_difference(&now) {
+                    *self.changes.entry(id.clone()).or_default() += 1;
+                }
+            }
+        }
+
+        self.listed = Some(now);
+        self.breaks_in_a_row = 0;
+    }
+}
+
+/// Reads the next event, which is one line. None at the end of the request.
+fn next_event(events: &mut impl BufRead) -> Result<Option<NodeEvent>> {
     let mut line = Vec::new();
     if events.take(REPLY_LIMIT).read_until(b'\n', &mut line)? == 0 {
         return Ok(None);
     }
-    parse(&line).ok().context("the API server broke off the watch").map(Some)
+
+    let Ok(event) = parse_json(&line) else {
+        bail!("the API server broke off the watch");
+    };
+    Ok(Some(forgiving::read(&event)))
 }
 
-fn arrivals(host: &Host) -> Result<Vec<(VolumeId, u64)>> {
+/// One attachment of a volume's disk. A disk that left and came back has another number.
+#[derive(PartialEq)]
+struct Arrival {
+    volume: VolumeId,
+    number: u64,
+}
+
+/// The volumes' disks as they are now. A stuck disk would block the reading, so that has a limit.
+fn arrivals(host: &Host) -> Result<Vec<Arrival>> {
     let host = host.clone();
-    let read = move || {
-        let arrival = |Disk { block, serial }| Some((serial.id.or(serial.wwn.map(Into::into))?, block.arrival(&host)?));
-        Ok(Disk::all(&host)?.into_iter().filter_map(arrival).collect())
-    };
-    in_background(STORAGE_LIMIT, read)().context("a disk gave no answer")?
+    let reading = Background::start(STORAGE_LIMIT, move || read_arrivals(&host));
+    reading.wait().context("a disk gave no answer")?
+}
+
+fn read_arrivals(host: &Host) -> Result<Vec<Arrival>> {
+    let mut arrivals = Vec::new();
+    for Disk { block, serial } in Disk::all(host)? {
+        if let Some(volume) = serial.id.or(serial.wwn.map(VolumeId::from))
+            && let Some(number) = block.arrival(host)
+        {
+            arrivals.push(Arrival { volume, number });
+        }
+    }
+    Ok(arrivals)
 }

@@ -1,93 +1,144 @@
 //! The directories where a volume should be mounted, and what is really there.
+//!
+//! CSI mounts a volume twice: it *stages* it once for the node, and *publishes* that with a bind mount to each pod.
 
 use super::disks::LocalDisk;
-use super::{Declared, or_gap};
+use super::{Declared, or_note_gap};
 use crate::config::Config;
 use crate::storage::Target;
 use crate::storage::block::VolumeId;
 use crate::storage::select::csi::Record;
-use crate::sys::Host;
 use crate::sys::mounts::Mounts;
-use crate::sys::unless_missing;
+use crate::sys::{Host, unless_missing};
+use std::io;
 use std::path::{Path, PathBuf};
 
-/// What the kubelet calls the directory where a volume is staged, and the one where a pod gets it.
+/// The kubelet's name for the directory where a volume is staged.
 const STAGING: &str = "globalmount";
+/// The kubelet's name for the directory where a pod gets a volume.
 const PUBLISHED: &str = "mount";
+/// The kubelet's name for the directory that holds its records of raw block volumes.
+const RAW_BLOCK: &str = "volumeDevices";
 
+/// A path where a volume should be mounted.
 pub struct Place {
     pub path: PathBuf,
+    /// The volume that belongs there. None for a declared one whose tag leads nowhere.
     pub volume: Option<VolumeId>,
     /// The config's name for the volume. None for one of CSI's.
     pub declared_as: Option<String>,
 }
 
+/// A place, and what was found there.
 pub struct Directory {
     pub place: Place,
     pub content: Content,
 }
 
+/// What is at a place.
 #[derive(Debug, PartialEq)]
 pub enum Content {
+    /// There is no such directory.
     Absent,
+    /// It is no mount point, and is empty.
     Empty,
-    /// It is no mount point, and holds this among others.
+    /// It is no mount point, and holds an entry of this name, perhaps among others.
     Files(String),
-    /// A bind of a staging directory that had nothing mounted on it.
+    /// It is a bind of a staging directory that had nothing mounted on it.
     BindOfPlainDirectory,
-    /// With the disk, unless that is hidden behind device-mapper or the like.
+    /// It is a mount of this disk, or of one that is hidden behind device-mapper or the like.
     Mounted(Option<PathBuf>),
+    /// It is no mount point, and could not be listed.
     Unreadable,
 }
 
-pub fn of_csi(host: &Host, records: &[Record]) -> impl Iterator<Item = Place> {
-    let is_raw_block = |record: &Record| record.dir.iter().any(|part| part == "volumeDevices");
-    records.iter().filter(move |record| !is_raw_block(record)).map(|record| {
-        let published = record.dir.join(PUBLISHED);
-        let path = host.resolve(if is_of_pod(&published) { published } else { record.dir.join(STAGING) });
-        Place { path, volume: Some(record.id.clone().into()), declared_as: None }
-    })
+impl Directory {
+    /// Looks at what is at a place.
+    pub fn observe(host: &Host, place: Place, mounts: &Mounts, disks: &[LocalDisk], gaps: &mut Vec<String>) -> Self {
+        let content = match mounts.at(&place.path) {
+            Some(mount) if mount.root.ends_with(STAGING) => Content::BindOfPlainDirectory,
+            Some(mount) => {
+                let disk = disks.iter().find(|disk| disk.mounts.contains(mount));
+                Content::Mounted(disk.map(|disk| disk.device.clone()))
+            }
+            None => or_note_gap(plain_content(&host.path(&place.path)), gaps).unwrap_or(Content::Unreadable),
+        };
+        Self { place, content }
+    }
+
+    /// Whether there is nothing at all there: no mount, and no file.
+    pub fn is_bare(&self) -> bool {
+        matches!(self.content, Content::Absent | Content::Empty)
+    }
 }
 
-/// Whether this is where CSI publishes a volume to a pod.
+/// What is in a directory that is no mount point. One entry is enough, and there may be millions.
+fn plain_content(path: &Path) -> io::Result<Content> {
+    let Some(mut entries) = unless_missing(fs_err::read_dir(path))? else {
+        return Ok(Content::Absent);
+    };
+
+    match entries.next() {
+        Some(entry) => Ok(Content::Files(entry?.file_name().to_string_lossy().into_owned())),
+        None => Ok(Content::Empty),
+    }
+}
+
+/// The places where CSI stages or publishes the volumes in the kubelet's records. A raw block volume has none.
+pub fn places_of_csi(host: &Host, records: &[Record]) -> Vec<Place> {
+    let mut places = Vec::new();
+    for record in records {
+        if record.dir.iter().any(|part| part == RAW_BLOCK) {
+            continue;
+        }
+
+        let published = record.dir.join(PUBLISHED);
+        let path = if is_of_pod(&published) { published } else { record.dir.join(STAGING) };
+        places.push(Place { path: host.resolve(path), volume: Some(record.id.clone().into()), declared_as: None });
+    }
+    places
+}
+
+/// The places where novanode mounts the volumes in its config.
+pub fn places_of_config(host: &Host, config: &Config, declared: &[Declared]) -> Vec<Place> {
+    let mut places = Vec::new();
+    for Declared { name, id, .. } in declared {
+        for target in Target::all(host, &config.volumes[name]) {
+            places.push(Place { path: target.path, volume: id.clone(), declared_as: Some(name.clone()) });
+        }
+    }
+    places
+}
+
+/// Whether this is where CSI publishes a volume to a pod: `.../kubernetes.io~csi/NAME/mount`.
 pub fn is_of_pod(path: &Path) -> bool {
     path.ancestors().nth(2).is_some_and(|dir| dir.ends_with("kubernetes.io~csi"))
 }
 
-/// The kubelet writes `volumeDevices/NAME/data` before it tries, so only a bind at `volumeDevices/publish/NAME/POD` tells.
-pub fn mapped(host: &Host, records: &[Record], mounts: &Mounts) -> Vec<VolumeId> {
-    let id_if_mapped = |record: &Record| {
-        let own = record.dir.parent()?;
-        let all = own.parent().filter(|dir| dir.ends_with("volumeDevices"))?;
-        let published = host.resolve(all.join("publish").join(own.file_name()?));
-        mounts.iter().any(|mount| mount.target.starts_with(&published)).then(|| record.id.clone().into())
-    };
-    records.iter().filter_map(id_if_mapped).collect()
-}
-
-pub fn of_config(host: &Host, config: &Config, declared: &[Declared]) -> impl Iterator<Item = Place> {
-    declared.iter().flat_map(|Declared { name, id, .. }| {
-        let place = |target: Target| Place { path: target.path, volume: id.clone(), declared_as: Some(name.clone()) };
-        Target::all(host, &config.volumes[name]).into_iter().map(place)
-    })
-}
-
-impl Place {
-    pub fn observe(self, host: &Host, mounts: &Mounts, disks: &[LocalDisk], gaps: &mut Vec<String>) -> Directory {
-        let content = match mounts.at(&self.path) {
-            Some(mount) if mount.root.ends_with(STAGING) => Content::BindOfPlainDirectory,
-            Some(mount) => {
-                Content::Mounted(disks.iter().find(|disk| disk.mounts.contains(mount)).map(|disk| disk.device.clone()))
-            }
-            None => or_gap(plain_content(&host.path(&self.path)), gaps).unwrap_or(Content::Unreadable),
+/// The raw block volumes that a pod has been given.
+///
+/// The kubelet writes its record before it tries, so only a bind at `volumeDevices/publish/NAME/POD` tells.
+pub fn mapped_volumes(host: &Host, records: &[Record], mounts: &Mounts) -> Vec<VolumeId> {
+    let mut mapped = Vec::new();
+    for record in records {
+        let Some(published) = raw_block_publish_dir(record) else {
+            continue;
         };
-        Directory { place: self, content }
+
+        let published = host.resolve(published);
+        if mounts.iter().any(|mount| mount.target.starts_with(&published)) {
+            mapped.push(record.id.clone().into());
+        }
     }
+    mapped
 }
 
-/// One entry is enough, and there may be millions.
-fn plain_content(path: &Path) -> std::io::Result<Content> {
-    let Some(mut entries) = unless_missing(fs_err::read_dir(path))? else { return Ok(Content::Absent) };
-    let first = entries.next().transpose()?;
-    Ok(first.map_or(Content::Empty, |entry| Content::Files(entry.file_name().to_string_lossy().into_owned())))
+/// `volumeDevices/publish/NAME` for a record in `volumeDevices/NAME/data`. None for any other record.
+fn raw_block_publish_dir(record: &Record) -> Option<PathBuf> {
+    let of_volume = record.dir.parent()?;
+    let of_all_volumes = of_volume.parent()?;
+    if !of_all_volumes.ends_with(RAW_BLOCK) {
+        return None;
+    }
+    Some(of_all_volumes.join("publish").join(of_volume.file_name()?))
 }

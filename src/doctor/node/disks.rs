@@ -1,118 +1,123 @@
-//! Each disk with its mounts and sizes, and the links that claim to lead to a volume.
+//! Each disk as the kernel shows it, with its mounts and sizes.
 
-use super::or_gap;
+use super::or_note_gap;
 use crate::storage::block::{Block, Disk, Serial, VolumeId};
 use crate::storage::fs::grow::room::Room;
-use crate::storage::select::links::{DIR, volume_behind, without_partition};
 use crate::storage::select::{Attached, Names};
 use crate::sys::Host;
 use crate::sys::mounts::{Mount, Mounts};
-use crate::uuid::Uuid;
+use crate::text::quoted;
 use anyhow::Result;
 use std::path::{Path, PathBuf};
 
-pub const BY_ID: &str = "/dev/disk/by-id";
-pub const BY_VOLUME: &str = "/dev/disk/openstack/by-volume";
-const BY_TAG: &str = "/dev/disk/openstack/by-tag";
-/// How udev's stock rules start the name of a QEMU disk, before its serial.
-const SERIAL_PREFIXES: [&str; 5] =
-    ["virtio-", "scsi-0QEMU_QEMU_HARDDISK_", "scsi-SQEMU_QEMU_HARDDISK_", "ata-QEMU_HARDDISK_", "nvme-QEMU_NVMe_Ctrl_"];
+/// The files in a disk's sysfs directory that may give its serial, depending on the bus.
 const SERIAL_FILES: [&str; 4] = ["serial", "device/serial", "device/vpd_pg80", "device/vpd_pg83"];
 
+/// A disk of this node, whether or not it is a Cinder volume.
 pub struct LocalDisk {
+    /// Its device node, such as /dev/vdb.
     pub device: PathBuf,
     pub serial: Serial,
-    /// Asking for it failed, as opposed to giving an empty one.
+    /// Whether asking for the serial failed, as opposed to giving an empty one.
     pub is_serial_unreadable: bool,
-    /// None if it is not a volume.
+    /// The volume that it is, by as much of the ID as is known. None if it is not a volume.
     pub id: Option<VolumeId>,
+    /// Its size in bytes.
     pub size: u64,
-    /// Its own node and those of its partitions.
+    /// Its own device node and those of its partitions.
     pub nodes: Vec<PathBuf>,
+    /// Its own mounts and those of its partitions.
     pub mounts: Vec<Mount>,
-    /// By device-mapper, RAID or swap.
+    /// Whether device-mapper, RAID or swap uses it.
     pub is_held: bool,
+    /// The size of its filesystem beside that of the device. Known only for a volume that is mounted.
     pub room: Option<Room>,
 }
 
 impl LocalDisk {
+    /// Whether it is this volume.
     pub fn is(&self, id: &VolumeId) -> bool {
         // The serial and not the ID that it was completed to: the rest may be a typing error in the config.
-        match &self.serial.id {
-            Some(own) => own.matches(id),
-            None => self.serial.wwn.clone().is_some_and(|wwn| id.matches(&wwn.into())),
+        match (&self.serial.id, &self.serial.wwn) {
+            (Some(own), _) => own.matches(id),
+            (None, Some(wwn)) => id.matches(&wwn.clone().into()),
+            (None, None) => false,
         }
     }
 
+    /// Whether it is mounted or held.
     pub fn is_in_use(&self) -> bool {
         !self.mounts.is_empty() || self.is_held
     }
 
+    /// A clause that says which disk it is, such as "/dev/vdb has no serial".
     pub fn describe(&self) -> String {
-        let serial = self.id.as_ref().map(|id| format!("is volume {id}")).unwrap_or_else(|| match &*self.serial.text {
-            "" => "has no serial".into(),
-            other => format!("has serial {}", crate::text::quoted(other)),
-        });
-        format!("{} {serial}", self.device.display())
+        let device = self.device.display();
+        match &self.id {
+            Some(id) => format!("{device} is volume {id}"),
+            None if self.serial.text.is_empty() => format!("{device} has no serial"),
+            None => format!("{device} has serial {}", quoted(&self.serial.text)),
+        }
     }
 }
 
-pub struct Link {
-    pub path: PathBuf,
-    pub target: PathBuf,
-    pub is_dangling: bool,
-    /// The volume that its name promises.
-    pub claim: VolumeId,
-}
-
-pub fn read_all(host: &Host, names: &Names, table: &Mounts, gaps: &mut Vec<String>) -> Result<Vec<LocalDisk>> {
+/// Reads every disk but the CD-ROM drives.
+pub fn read_all(host: &Host, names: &Names, mounts: &Mounts, gaps: &mut Vec<String>) -> Result<Vec<LocalDisk>> {
     let swaps = host.read_text("/proc/swaps")?.unwrap_or_default();
-    let is_held = |block: &Block| {
-        swaps.split_whitespace().any(|word| Path::new(word) == block.node())
-            || host.list(block.sys().join("holders")).is_ok_and(|holders| !holders.is_empty())
-    };
-    let read = |disk: Disk| {
-        let (blocks, id) = (disk.block.with_partitions(host), names.ids.identify(&disk.serial));
-        let visible = |block: &Block| {
-            Some((block.partition_number(host), block.mounts(host, table).find(|m| table.at(&m.target) == Some(m))?))
+
+    let mut disks = Vec::new();
+    for disk in Disk::all(host)? {
+        if disk.block.name.starts_with("sr") {
+            continue;
+        }
+
+        let blocks = disk.block.with_partitions(host);
+        let id = names.ids.identify(&disk.serial);
+        let room = match &id {
+            Some(id) => measure_room(host, &Attached { disk: disk.clone(), id: id.clone() }, &blocks, mounts, gaps),
+            None => None,
         };
-        let room = id.clone().zip(blocks.iter().find_map(visible)).and_then(|(id, (partition, mount))| {
-            or_gap(Room::measure(host, &Attached { disk: disk.clone(), id }, partition, mount), gaps)?
-        });
-        LocalDisk {
+
+        disks.push(LocalDisk {
             device: disk.block.node(),
             size: disk.block.size(host),
             nodes: blocks.iter().map(Block::node).collect(),
-            mounts: blocks.iter().flat_map(|block| block.mounts(host, table)).cloned().collect(),
-            is_held: blocks.iter().any(is_held),
-            is_serial_unreadable: disk.serial.text.is_empty()
-                && SERIAL_FILES.iter().any(|file| host.read(disk.block.sys().join(file)).is_err()),
+            mounts: blocks.iter().flat_map(|block| block.mounts(host, mounts)).cloned().collect(),
+            is_held: blocks.iter().any(|block| is_held(host, block, &swaps)),
+            is_serial_unreadable: is_serial_unreadable(host, &disk),
             serial: disk.serial,
             id,
             room,
-        }
-    };
-    Ok(Disk::all(host)?.into_iter().filter(|disk| !disk.block.name.starts_with("sr")).map(read).collect())
+        });
+    }
+    Ok(disks)
 }
 
-pub fn links(host: &Host, names: &Names) -> Result<Vec<Link>> {
-    let mut links = Vec::new();
-    for dir in [BY_ID, BY_VOLUME, BY_TAG] {
-        for name in host.list(dir)? {
-            let stem = without_partition(&name).unwrap_or(&name);
-            let claim = match Path::new(dir).strip_prefix(DIR) {
-                Ok(kind) => volume_behind(&names.tags, &format!("{}/{stem}", kind.display())),
-                Err(_) => claim_of_stock_name(stem),
-            };
-            let path = Path::new(dir).join(name);
-            let (target, is_dangling) = (host.resolve(&path), !host.exists(&path));
-            links.extend(claim.map(|claim| Link { path, target, is_dangling, claim }));
+/// Measures the first of a volume's filesystems that has a mount which no other mount covers.
+fn measure_room(
+    host: &Host,
+    volume: &Attached,
+    blocks: &[Block],
+    mounts: &Mounts,
+    gaps: &mut Vec<String>,
+) -> Option<Room> {
+    for block in blocks {
+        let visible = block.mounts(host, mounts).find(|&mount| mounts.at(&mount.target) == Some(mount));
+        if let Some(mount) = visible {
+            let measured = Room::measure(host, volume, block.partition_number(host), mount);
+            return or_note_gap(measured, gaps).flatten();
         }
     }
-    Ok(links)
+    None
 }
 
-fn claim_of_stock_name(name: &str) -> Option<VolumeId> {
-    let serial = SERIAL_PREFIXES.iter().find_map(|prefix| VolumeId::from_serial(name.strip_prefix(prefix)?));
-    serial.or_else(|| Uuid::from_hex(name.strip_prefix("wwn-0x")?).map(Into::into))
+/// Whether a disk or partition is swap space, or has another device built on it. `swaps` is the text of /proc/swaps.
+fn is_held(host: &Host, block: &Block, swaps: &str) -> bool {
+    let is_swap = swaps.split_whitespace().any(|word| Path::new(word) == block.node());
+    is_swap || host.list(block.sys().join("holders")).is_ok_and(|holders| !holders.is_empty())
+}
+
+/// Whether a disk shows no serial because reading it fails.
+fn is_serial_unreadable(host: &Host, disk: &Disk) -> bool {
+    disk.serial.text.is_empty() && SERIAL_FILES.iter().any(|file| host.read(disk.block.sys().join(file)).is_err())
 }

@@ -1,41 +1,71 @@
 //! Which of novanode's rules, units and gates are in place.
 
-use super::or_gap;
+use super::or_note_gap;
 use crate::formats::unit_file::{DROP_IN, Service};
 use crate::kubelet;
-use crate::services::gate;
-use crate::services::holds;
+use crate::services::{gate, holds};
 use crate::state::applied_config::{ACTIVE, APPLIED};
 use crate::storage::history::Ledger;
+use crate::storage::select::links;
 use crate::sys::Host;
 
+/// The state of novanode itself on this node.
 pub struct Installation {
+    /// Whether its udev rules are installed.
     pub has_rules: bool,
+    /// Whether novanode.service is installed.
     pub has_service: bool,
-    /// `boot` has put a config in force.
-    pub is_armed: bool,
-    /// Installed, and meant to wait for novanode, but without its drop-in.
+    /// Whether `boot` has put a config in force.
+    pub has_applied_config: bool,
+    /// The units that are installed and meant to wait for novanode, but lack its drop-in.
     pub ungated: Vec<&'static str>,
+    /// The units that a gate is keeping from running.
     pub held: Vec<String>,
 }
 
 impl Installation {
+    /// Reads novanode's own files. One that is damaged is a gap.
     pub fn observe(host: &Host, gaps: &mut Vec<String>) -> Self {
-        let plan = or_gap(ACTIVE.load(host), gaps).flatten();
-        // Read only to name a damaged one before a reboot or a new volume needs it.
-        or_gap(APPLIED.load(host), gaps);
-        or_gap(Ledger::load(host), gaps);
-        let mut service = |unit: &str| or_gap(Service::load(host, unit), gaps).flatten();
-        let has_gate = |service: Service| service.drop_ins.iter().any(|path| path.ends_with(DROP_IN));
+        let applied = or_note_gap(ACTIVE.load(host), gaps).flatten();
+        note_damaged_state(host, gaps);
+        let has_service = load_service(host, gate::SERVICE, gaps).is_some();
+
+        let mut ungated = Vec::new();
+        if let Some(applied) = &applied {
+            for unit in kubelet::gated_units(applied.kubelet.flavor) {
+                if load_service(host, unit, gaps).is_some_and(|service| !has_gate(&service)) {
+                    ungated.push(unit);
+                }
+            }
+        }
 
         Self {
-            has_rules: crate::storage::select::links::has_rules(host),
-            has_service: service(gate::SERVICE).is_some(),
-            is_armed: plan.is_some(),
-            ungated: (plan.iter().flat_map(|plan| kubelet::gated_units(plan.kubelet.flavor)))
-                .filter(|unit| service(unit).is_some_and(|service| !has_gate(service)))
-                .collect(),
-            held: or_gap(holds::all(host), gaps).unwrap_or_default(),
+            has_rules: links::has_rules(host),
+            has_service,
+            has_applied_config: applied.is_some(),
+            ungated,
+            held: held_units(host, gaps),
         }
     }
+}
+
+/// Reads stored files that doctor has no use for, only to name a damaged one before a reboot or a new volume needs it.
+fn note_damaged_state(host: &Host, gaps: &mut Vec<String>) {
+    or_note_gap(APPLIED.load(host), gaps);
+    or_note_gap(Ledger::load(host), gaps);
+}
+
+/// The units that a gate is keeping from running. This is the only place where doctor reads them.
+fn held_units(host: &Host, gaps: &mut Vec<String>) -> Vec<String> {
+    or_note_gap(holds::all(host), gaps).unwrap_or_default()
+}
+
+/// A unit's files. None if it is not installed, or if they cannot be read, which is a gap.
+fn load_service(host: &Host, unit: &str, gaps: &mut Vec<String>) -> Option<Service> {
+    or_note_gap(Service::load(host, unit), gaps).flatten()
+}
+
+/// Whether a unit has novanode's drop-in.
+fn has_gate(service: &Service) -> bool {
+    service.drop_ins.iter().any(|path| path.ends_with(DROP_IN))
 }

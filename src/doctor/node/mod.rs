@@ -1,39 +1,39 @@
-//! The node's own account, from its files alone.
+//! The node's own view, from its files alone. It has two parts, since a stuck disk must not hide everything else.
 
 pub mod cloud_conf;
 pub mod directories;
 pub mod disks;
 pub mod installation;
 pub mod kubelet;
+pub mod links;
+mod storage;
 
-use super::finding::Kind;
-use super::{Request, View, in_background};
-use crate::config::{Config, Selector};
+pub use storage::{Declared, Storage};
+
+use super::background::Background;
+use super::finding::{Finding, Kind};
+use super::{Request, View};
+use crate::config::Config;
 use crate::duration::Wait;
-use crate::identity::Instance;
 use crate::identity::survey::{self, Statement};
-use crate::storage::block::VolumeId;
-use crate::storage::select::tags::Tags;
-use crate::storage::select::{Names, csi};
-use crate::storage::status;
+use crate::identity::{Instance, Search};
 use crate::sys::Host;
-use crate::sys::mounts::Mounts;
 use anyhow::Result;
 use cloud_conf::CloudConf;
-use directories::{Content, Directory};
-use disks::{Link, LocalDisk};
 use installation::Installation;
 use kubelet::Kubelet;
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
 
+/// How long each source may take to say which instance this is.
 const IDENTITY_LIMIT: Wait = Wait::seconds(3);
-/// A disk that is stuck blocks whoever asks it for its serial, and that is just when people run this.
+/// How long anything that asks a disk may take. One that is stuck blocks whoever asks it for its serial, and that is
+/// just when people run doctor.
 pub const STORAGE_LIMIT: Wait = Wait::seconds(4);
 
-/// What needs no answer from a disk.
+/// The part of the node's view that needs no answer from a disk.
 pub struct Setup {
+    /// What each source says of which instance this is.
     pub statements: Vec<Statement>,
+    /// The instance that novanode would believe this to be.
     pub instance: Option<Instance>,
     pub kubelet: Kubelet,
     pub cloud_confs: Vec<CloudConf>,
@@ -42,108 +42,61 @@ pub struct Setup {
     pub gaps: Vec<String>,
 }
 
-pub struct Storage {
-    pub disks: Vec<LocalDisk>,
-    pub links: Vec<Link>,
-    pub records: Vec<csi::Record>,
-    /// The raw block volumes that a pod has been given.
-    pub mapped: Vec<VolumeId>,
-    pub declared: Vec<Declared>,
-    pub tags: Tags,
-    pub directories: Vec<Directory>,
-    pub gaps: Vec<String>,
-}
-
-/// A volume in novanode's config.
-pub struct Declared {
-    pub name: String,
-    pub selector: Selector,
-    /// None while its tag leads nowhere.
-    pub id: Option<VolumeId>,
-    pub grows: bool,
-    /// Why `boot` has not put it in place.
-    pub absence: Option<String>,
-}
-
+/// Observes both parts. Whatever may hang runs in the background, side by side.
 pub fn observe(host: &Host, request: &Request) -> (Setup, View<Storage>) {
-    let (own_host, search) = (host.clone(), request.search.clone());
-    let statements = in_background(STORAGE_LIMIT, move || survey::take(&own_host, &search, IDENTITY_LIMIT));
+    let asking_sources = start_identity_survey(host, &request.search);
 
     let mut gaps = Vec::new();
     if host.is_live() && !nix::unistd::geteuid().is_root() {
         gaps.push("what only root may read, such as the kubelet's CSI records; run it with sudo".into());
     }
+
     let kubelet = Kubelet::observe(host, &mut gaps);
-    let (own_host, config, root_dirs) = (host.clone(), request.config.clone(), kubelet.root_dirs());
-    let storage = in_background(STORAGE_LIMIT, move || Storage::observe(&own_host, &config, &root_dirs));
+    let reading_storage = start_storage_survey(host, &request.config, &kubelet);
     let cloud_confs = cloud_conf::read_all(host, &request.config, &kubelet, &mut gaps);
     let installation = Installation::observe(host, &mut gaps);
-    let statements = statements().unwrap_or_default();
-    let instance = survey::believed(host, &statements);
 
-    let storage = storage().unwrap_or_else(|| Err(anyhow::anyhow!("a disk gave no answer within {STORAGE_LIMIT}")));
-    let storage = storage.map_err(|error| {
-        let fix = "`dmesg` names a disk that is stuck; its backend or its compute host is then at fault";
-        Box::new(
-            Kind::NodeUnavailable.found("the node's disks were not checked", &[fix]).because([format!("{error:#}")]),
-        )
-    });
+    let statements = asking_sources.wait().unwrap_or_default();
+    let instance = survey::believed(host, &statements);
+    let storage = match reading_storage.wait() {
+        Some(Ok(storage)) => Ok(storage),
+        Some(Err(error)) => Err(unavailable(format!("{error:#}"))),
+        None => Err(unavailable(format!("a disk gave no answer within {STORAGE_LIMIT}"))),
+    };
+
     (Setup { statements, instance, kubelet, cloud_confs, installation, gaps }, storage)
 }
 
-impl Storage {
-    fn observe(host: &Host, config: &Config, root_dirs: &[PathBuf]) -> Result<Self> {
-        let (names, mounts, mut gaps) = (Names::gather(host, Some(config)), Mounts::read(host)?, Vec::new());
-        let declared: Vec<Declared> = (config.volumes.iter())
-            .map(|(name, volume)| Declared {
-                name: name.clone(),
-                selector: volume.selector.clone(),
-                id: names.resolve(&volume.selector).ok(),
-                grows: volume.grow,
-                absence: status::absence(host, name, volume, &mounts),
-            })
-            .collect();
-        let disks = disks::read_all(host, &names, &mounts, &mut gaps)?;
-        let records = csi::survey(host, root_dirs, &mut gaps);
-        let places = directories::of_csi(host, &records).chain(directories::of_config(host, config, &declared));
-        let directories = places.map(|place| place.observe(host, &mounts, &disks, &mut gaps)).collect();
-        let (links, mapped) = (disks::links(host, &names)?, directories::mapped(host, &records, &mounts));
-        Ok(Self { links, tags: names.tags, disks, records, mapped, declared, directories, gaps })
-    }
-
-    pub fn directories_of(&self, id: &VolumeId) -> impl Iterator<Item = &Directory> {
-        self.directories.iter().filter(|dir| dir.place.volume.as_ref().is_some_and(|own| own.matches(id)))
-    }
-
-    /// A disk in use that gives no serial just now, and may well be this volume, which no other disk is.
-    pub fn unidentified(&self, id: &VolumeId) -> Option<&LocalDisk> {
-        // virtio shows a failed request as an empty serial, so a mount in the volume's place is the only sign.
-        let is_in_its_place = |disk: &LocalDisk| {
-            !disk.mounts.iter().any(|mount| mount.target == Path::new("/"))
-                && self.directories_of(id).any(|dir| dir.content == Content::Mounted(Some(disk.device.clone())))
-        };
-        let is_linked = |disk: &LocalDisk| {
-            self.links.iter().any(|link| link.claim.matches(id) && disk.nodes.contains(&link.target))
-        };
-        let mut silent =
-            self.disks.iter().filter(|disk| disk.serial.text.is_empty() && disk.id.is_none() && disk.is_in_use());
-        let found = silent.find(|disk| is_in_its_place(disk) || disk.is_serial_unreadable && is_linked(disk));
-        found.filter(|_| !self.disks.iter().any(|disk| disk.is(id)))
-    }
-
-    /// A gap for each of those.
-    pub fn unidentified_gaps(&self) -> impl Iterator<Item = String> {
-        let places = self.directories.iter().filter_map(|dir| dir.place.volume.as_ref());
-        let claims = places.chain(self.links.iter().map(|link| &link.claim));
-        let devices: BTreeSet<&PathBuf> = claims.filter_map(|id| Some(&self.unidentified(id)?.device)).collect();
-        let gap = |device: &PathBuf| {
-            format!("which volume {} is: it is in use, and its serial could not be read", device.display())
-        };
-        devices.into_iter().map(gap)
-    }
+/// Starts asking every source which instance this is. The config drive is a disk, so this may hang too.
+fn start_identity_survey(host: &Host, search: &Search) -> Background<Vec<Statement>> {
+    let host = host.clone();
+    let search = search.clone();
+    Background::start(STORAGE_LIMIT, move || survey::take(&host, &search, IDENTITY_LIMIT))
 }
 
-/// The value, or a note of why there is none.
-fn or_gap<T>(result: Result<T, impl Into<anyhow::Error>>, gaps: &mut Vec<String>) -> Option<T> {
-    result.map_err(|error| gaps.push(format!("{:#}", error.into()))).ok()
+/// Starts reading the disks, links and directories.
+fn start_storage_survey(host: &Host, config: &Config, kubelet: &Kubelet) -> Background<Result<Storage>> {
+    let host = host.clone();
+    let config = config.clone();
+    let root_dirs = kubelet.root_dirs();
+    Background::start(STORAGE_LIMIT, move || Storage::observe(&host, &config, &root_dirs))
+}
+
+/// The finding for disks that could not be read.
+fn unavailable(why: String) -> Box<Finding> {
+    let finding = Finding::new(Kind::NodeUnavailable, "the node's disks were not checked")
+        .with_evidence(why)
+        .with_fix("`dmesg` names a disk that is stuck; its backend or its compute host is then at fault");
+    Box::new(finding)
+}
+
+/// The value in `result`. An error is added to `gaps` instead, so that the run goes on without it.
+fn or_note_gap<T>(result: Result<T, impl Into<anyhow::Error>>, gaps: &mut Vec<String>) -> Option<T> {
+    match result {
+        Ok(value) => Some(value),
+        Err(error) => {
+            gaps.push(format!("{:#}", error.into()));
+            None
+        }
+    }
 }

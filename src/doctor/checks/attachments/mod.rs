@@ -1,0 +1,132 @@
+//! Whether the three views agree on where a volume is attached, and whether it has reached its pod.
+
+mod with_disk;
+mod without_disk;
+
+use super::{NOT_OURS, evidence, found};
+use crate::doctor::cluster::watch::FLAPPING;
+use crate::doctor::finding::{Finding, Kind, Side};
+use crate::doctor::volume_views::{Presence, VolumeViews};
+use crate::uuid::Uuid;
+
+/// The first step wherever a healthy attach passes through the same state.
+const MAY_BE_UNDER_WAY: &str = "if the pod is less than a minute old, this may still be under way: look again first";
+/// The step that finds out why an attach fails.
+const ATTACHER_LOG: &str = "read the csi-attacher and cinder-csi-plugin logs of the Cinder CSI controller";
+/// Filesystems that are destroyed if two servers mount them at once.
+const FOR_ONE_WRITER: [&str; 5] = ["ext2", "ext3", "ext4", "xfs", "btrfs"];
+
+/// Checks one volume's attachment. Each finding gets what every view says as evidence.
+pub fn check(volume: &VolumeViews) -> Vec<Finding> {
+    let mut findings = found([check_other_servers(volume), check_flapping(volume), check_records_agree(volume)]);
+
+    if let Some(finding) = check_this_node(volume) {
+        if is_explained_by(&finding, &findings) {
+            log::debug!("leaving out {} for volume {}: another finding explains it", finding.id, volume.id);
+        } else {
+            findings.push(finding);
+        }
+    }
+
+    findings.into_iter().map(|finding| finding.with_evidence_lines(evidence::from_each_view(volume))).collect()
+}
+
+/// Compares the node with the other views, at this moment.
+fn check_this_node(volume: &VolumeViews) -> Option<Finding> {
+    match volume.on_node() {
+        Presence::Present => with_disk::check(volume),
+        Presence::Absent => without_disk::check(volume),
+        Presence::Unknown => None,
+    }
+}
+
+/// Whether a finding about this moment is only an effect of one of the `others`.
+fn is_explained_by(finding: &Finding, others: &[Finding]) -> bool {
+    others.iter().any(|other| match other.id {
+        // One moment of a status that keeps changing says nothing.
+        Kind::AttachmentFlapping => true,
+        Kind::VolumeAttachedElsewhere => finding.id == Kind::VolumeNotAttached,
+        _ => false,
+    })
+}
+
+/// Finds a volume that another server has.
+fn check_other_servers(volume: &VolumeViews) -> Option<Finding> {
+    let cinder = volume.cinder()?;
+    let other_server = cinder.other_servers.first()?;
+    let title = volume.title();
+
+    let mut mounts = volume.disks.iter().flat_map(|disk| &disk.mounts);
+    let is_for_one_writer = mounts.any(|mount| FOR_ONE_WRITER.contains(&mount.filesystem.as_str()));
+    if cinder.is_multiattach && !is_for_one_writer {
+        let finding = Finding::new(Kind::VolumeMultiattached, format!("{title} is shared with another server"))
+            .with_fix("nothing, if what uses it is made for a shared disk; ext4 and XFS are not");
+        return Some(finding);
+    }
+
+    let is_also_here = cinder.is_here || !volume.disks.is_empty();
+    let finding = if is_also_here {
+        Finding::new(Kind::VolumeAttachedElsewhere, format!("{title} is also attached to another server"))
+    } else if volume.is_wanted_here() {
+        let side = if volume.cluster.is_some() { Side::Kubernetes } else { Side::OpenStack };
+        Finding::new(Kind::VolumeAttachedElsewhere, format!("{title} is still attached to another server"))
+            .blaming(side)
+    } else {
+        return None;
+    };
+
+    // People will paste this, so it holds no outside text but an ID.
+    let server = Uuid::parse(other_server).map_or("SERVER".into(), |id| id.to_string());
+    let finding = finding
+        .with_fix(
+            "on that server, stop the pod and see that it is unmounted, since two writers destroy a filesystem; then:",
+        )
+        .with_fix(format!("openstack server remove volume {server} {}", volume.id));
+    Some(finding)
+}
+
+/// Finds a volume that the Node's status kept gaining and losing during `--watch`, though its disk stayed.
+fn check_flapping(volume: &VolumeViews) -> Option<Finding> {
+    let Some(Ok(watched)) = &volume.views.watched else {
+        return None;
+    };
+
+    let changes = *watched.changes.get(&volume.id)?;
+    let is_disk_steady = watched.steady.iter().any(|id| id.matches(&volume.id));
+    if changes < FLAPPING || !is_disk_steady {
+        return None;
+    }
+
+    let message = format!("the Node's status keeps gaining and losing {}, while its disk never moves", volume.title());
+    let finding = Finding::new(Kind::AttachmentFlapping, message)
+        .with_evidence(format!("kubernetes: {changes} changes in {}", watched.duration))
+        .with_fix(NOT_OURS)
+        .with_fix(
+            "look for a second controller that writes the status, or one that cannot find this server: \
+             read kube-controller-manager's log for the volume's ID",
+        );
+    Some(finding)
+}
+
+/// Finds a volume of which the kernel, Nova and Cinder do not all say the same.
+fn check_records_agree(volume: &VolumeViews) -> Option<Finding> {
+    let only_kernel_knows = volume.on_node() == Presence::Present && volume.in_cloud() == Presence::Absent;
+    let nova_and_cinder_differ = volume.cinder().is_some_and(|cinder| cinder.is_here != volume.is_attached_in_nova());
+    // With no disk, `disk-missing` says more.
+    let only_nova_knows =
+        volume.is_attached_in_nova() && volume.is_unknown_to_cinder() && volume.on_node() != Presence::Absent;
+    if !(only_kernel_knows || nova_and_cinder_differ || only_nova_knows) {
+        return None;
+    }
+
+    let message = format!("OpenStack's records of {} do not match each other, or the disk", volume.title());
+    let mut finding = Finding::new(Kind::AttachmentDisputed, message);
+    if only_nova_knows {
+        finding = finding.with_fix("see whether the volume is in another project than these credentials");
+    }
+    Some(
+        finding.with_fix(
+            "if this lasts, the cloud's operator has to mend the attachment; until then, attach it nowhere else",
+        ),
+    )
+}

@@ -1,0 +1,92 @@
+//! A volume whose disk is not here: which view expects one, and why it has not come.
+
+use super::{ATTACHER_LOG, MAY_BE_UNDER_WAY, NOT_OURS};
+use crate::doctor::checks::UNMOUNT_FIRST;
+use crate::doctor::finding::{Finding, Kind, Side};
+use crate::doctor::volume_views::{Presence, VolumeViews};
+use crate::text::quoted;
+use crate::uuid::Uuid;
+
+/// The step for when only OpenStack's view can settle it.
+const ASK_THE_CLOUD: &str = "run again with --cloud to learn which side is wrong";
+
+/// Finds the view that expects a disk. OpenStack's comes first, since the others follow from it.
+pub fn check(volume: &VolumeViews) -> Option<Finding> {
+    // While Cinder is attaching or detaching it, the disk may rightly be missing.
+    let is_settled = volume.cinder().is_none_or(|cinder| cinder.status == "in-use");
+    if let Ok(cloud) = &volume.views.cloud
+        && volume.in_cloud() == Presence::Present
+        && is_settled
+    {
+        return Some(disk_missing(volume, &cloud.server));
+    }
+
+    if volume.is_wanted_here() && volume.is_unknown_to_cinder() {
+        return Some(not_found(volume));
+    }
+
+    let wanted = volume.cluster?;
+    if wanted.is_listed || volume.attachment().is_some_and(|attachment| attachment.is_attached) {
+        Some(stale_attachment(volume))
+    } else {
+        Some(not_attached(volume))
+    }
+}
+
+fn disk_missing(volume: &VolumeViews, server: &Uuid) -> Finding {
+    let id = &volume.id;
+    Finding::new(Kind::DiskMissing, format!("OpenStack says that {} is attached, and there is no disk", volume.title()))
+        .with_fix(
+            "look in `dmesg` for a failed hot-plug, and at any disk without a serial; if that does not explain it:",
+        )
+        .with_fix(UNMOUNT_FIRST)
+        .with_fix("then detach it and attach it again:")
+        .with_fix(format!("openstack server remove volume {server} {id} && openstack server add volume {server} {id}"))
+}
+
+/// The side at fault is the one that names the volume.
+fn not_found(volume: &VolumeViews) -> Finding {
+    let side = if volume.cluster.is_some() { Side::Kubernetes } else { Side::Node };
+    Finding::new(Kind::VolumeNotFound, format!("Cinder does not know {}", volume.title()))
+        .with_fix("check the ID, project and region; if it was deleted, only a backup brings it back")
+        .blaming(side)
+}
+
+fn stale_attachment(volume: &VolumeViews) -> Finding {
+    let message = format!("Kubernetes says that {} is attached, and there is no disk", volume.title());
+    let finding = Finding::new(Kind::AttachmentStale, message);
+    if volume.in_cloud() == Presence::Unknown {
+        return finding.with_fix(ASK_THE_CLOUD).blaming(Side::Unknown);
+    }
+
+    match volume.attachment() {
+        Some(attachment) => finding
+            .with_fix(NOT_OURS)
+            .with_fix(UNMOUNT_FIRST)
+            .with_fix(format!("then have it attached anew: kubectl delete volumeattachment {}", attachment.name)),
+        None => finding.with_fix(NOT_OURS).with_fix("restart kube-controller-manager, which writes the Node's status"),
+    }
+}
+
+fn not_attached(volume: &VolumeViews) -> Finding {
+    let message = format!("a pod here wants {}, and no view shows it attached", volume.title());
+    let finding = Finding::new(Kind::VolumeNotAttached, message);
+
+    if let Some(cinder) = volume.cinder()
+        && !matches!(cinder.status.as_str(), "available" | "in-use")
+    {
+        return finding
+            .with_fix(MAY_BE_UNDER_WAY)
+            .with_fix(format!("if it stays {}, ask the cloud's operator to reset its state", quoted(&cinder.status)))
+            .blaming(Side::OpenStack);
+    }
+
+    if volume.in_cloud() == Presence::Unknown {
+        return finding
+            .with_fix(MAY_BE_UNDER_WAY)
+            .with_fix(ASK_THE_CLOUD)
+            .with_fix(ATTACHER_LOG)
+            .blaming(Side::Unknown);
+    }
+    finding.with_fix(NOT_OURS).with_fix(MAY_BE_UNDER_WAY).with_fix(ATTACHER_LOG)
+}
