@@ -1,6 +1,10 @@
 //! What a disk holds. Everything here only reads.
+//!
+//! libblkid is asked first (`signature`). If it recognises nothing, that does not yet prove the disk blank, so parts of
+//! it are read (`places` and `sample`) and searched for what is left of earlier use (`magic`).
 
 mod magic;
+mod places;
 mod sample;
 mod signature;
 mod superblock;
@@ -15,27 +19,25 @@ use crate::text::{printable, size};
 use std::fmt;
 use std::fs::File;
 
+/// What was found on a disk or a partition.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Content {
+    /// No signature, and only zeros in every place that was read.
     Blank,
-    Filesystem {
-        kind: String,
-        uuid: Option<String>,
-    },
+    /// One sound filesystem and nothing else. `kind` is libblkid's name for its type.
+    Filesystem { kind: String, uuid: Option<String> },
     /// A partition table, LVM, LUKS, RAID, swap, or several at once.
     Signature(String),
     /// A backup superblock or header, where the first one is gone.
-    Remnant {
-        what: &'static str,
-        offset: u64,
-    },
-    Data {
-        offset: u64,
-    },
+    Remnant { what: &'static str, offset: u64 },
+    /// Nothing that can be recognised, but not only zeros. `offset` is the first other byte that was seen.
+    Data { offset: u64 },
+    /// A read failed for this reason, so nothing is known.
     Unreadable(String),
 }
 
 impl Content {
+    /// Probes a device of `length` bytes. Any error makes it unreadable, and never blank.
     pub fn read(device: &File, length: u64) -> Self {
         match look_up(device) {
             Err(error) => Self::Unreadable(format!("{error:#}")),
@@ -46,6 +48,7 @@ impl Content {
         }
     }
 
+    /// The word for it in JSON output.
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Blank => "blank",
@@ -57,7 +60,7 @@ impl Content {
     }
 }
 
-/// Follows "it".
+/// The rest of a sentence that starts with "it", such as "is blank".
 impl fmt::Display for Content {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
