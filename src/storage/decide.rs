@@ -1,7 +1,7 @@
 //! The decision table in docs/volumes.md: from facts about a disk to an action or a refusal.
 
 use crate::config::{Filesystem, FormatPolicy, Volume};
-use crate::storage::block::probe::{Content, Superblock, superblock_of};
+use crate::storage::block::probe::{Content, Remnant, Superblock, Table};
 use crate::storage::fs::marker::Marker;
 use crate::text::size;
 use std::fmt;
@@ -79,7 +79,7 @@ pub fn is_our_killed_mkfs(facts: &Facts) -> bool {
             has_our_uuid(facts) && facts.superblock.as_ref().is_some_and(|block| block.is_half_made)
         }
         Content::Data { .. } => facts.starts_with_zeros,
-        Content::Remnant { what, .. } => facts.starts_with_zeros && *what == superblock_of(marker.filesystem),
+        Content::Remnant { what, .. } => facts.starts_with_zeros && *what == Remnant::Superblock(marker.filesystem),
         Content::Blank | Content::Signature(_) | Content::Unreadable(_) => false,
     })
 }
@@ -132,7 +132,9 @@ impl Refusal {
                     "{is_it_right}; where new volumes read as noise, as encrypted ones do, use `format: if-no-signature`"
                 )
             }
-            Self::Occupied(Content::Signature(what)) if what.ends_with("partition table") => {
+            Self::Occupied(Content::Signature(what))
+                if matches!(what.partition_table(), Some(Table::Gpt | Table::Mbr)) =>
+            {
                 format!("{is_it_right}; `partition:` mounts one of its partitions")
             }
             Self::Occupied(Content::Remnant { .. }) | Self::Truncated { .. } => {
@@ -187,6 +189,7 @@ mod tests {
     use super::*;
     use crate::config::Selector;
     use crate::formats::yaml::Choice;
+    use crate::storage::block::probe::Foreign;
     use crate::uuid::Uuid;
 
     const ID: &str = "17c1e9a2-4b6d-4f38-a5c0-91d2e3f4a5b6";
@@ -200,9 +203,9 @@ mod tests {
         let contents = [
             Content::Blank,
             Content::Data { offset: 0 },
-            Content::Remnant { what: superblock_of(Filesystem::Xfs), offset: 1 },
-            Content::Remnant { what: "a LUKS header", offset: 1 },
-            Content::Signature("swap space".into()),
+            Content::Remnant { what: Remnant::Superblock(Filesystem::Xfs), offset: 1 },
+            Content::Remnant { what: Remnant::LuksHeader, offset: 1 },
+            Content::Signature(Foreign::Swap),
             Content::Unreadable("EIO".into()),
             filesystem("xfs", ID),
             filesystem("xfs", "another"),
@@ -250,7 +253,9 @@ mod tests {
                 Content::Data { .. } => {
                     volume.format == FormatPolicy::IfNoSignature || is_marked && facts.starts_with_zeros
                 }
-                Content::Remnant { what, .. } => what.contains("XFS") && is_marked && facts.starts_with_zeros,
+                Content::Remnant { what, .. } => {
+                    what.to_string().contains("XFS") && is_marked && facts.starts_with_zeros
+                }
                 content => {
                     *content == filesystem("xfs", ID) && is_marked && facts.superblock.as_ref().unwrap().is_half_made
                 }

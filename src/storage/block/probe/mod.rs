@@ -9,8 +9,8 @@ mod sample;
 mod signature;
 mod superblock;
 
-pub use magic::superblock_of;
-pub use signature::{Signature, look_up};
+pub use magic::Remnant;
+pub use signature::{Foreign, Signature, Table, look_up};
 pub use superblock::Superblock;
 #[cfg(any(test, feature = "fuzzing"))]
 pub use superblock::fuzz;
@@ -27,9 +27,9 @@ pub enum Content {
     /// One sound filesystem and nothing else. `kind` is libblkid's name for its type.
     Filesystem { kind: String, uuid: Option<String> },
     /// A partition table, LVM, LUKS, RAID, swap, or several at once.
-    Signature(String),
+    Signature(Foreign),
     /// A backup superblock or header, where the first one is gone.
-    Remnant { what: &'static str, offset: u64 },
+    Remnant { what: Remnant, offset: u64 },
     /// Nothing that can be recognised, but not only zeros. `offset` is the first other byte that was seen.
     Data { offset: u64 },
     /// A read failed for this reason, so nothing is known.
@@ -42,7 +42,7 @@ impl Content {
         match look_up(device) {
             Err(error) => Self::Unreadable(format!("{error:#}")),
             Ok(Some(Signature::Filesystem { kind, uuid })) => Self::Filesystem { kind, uuid },
-            Ok(Some(Signature::Other { description, .. })) => Self::Signature(description),
+            Ok(Some(Signature::Other { foreign, .. })) => Self::Signature(foreign),
             // libblkid says the same of a disk that it could not read, or that holds something newer than itself.
             Ok(None) => sample::examine(device, length),
         }
@@ -66,7 +66,7 @@ impl fmt::Display for Content {
         match self {
             Self::Blank => f.write_str("is blank"),
             Self::Filesystem { kind, .. } => write!(f, "holds a filesystem of type {}", printable(kind)),
-            Self::Signature(description) => write!(f, "holds {description}"),
+            Self::Signature(foreign) => write!(f, "holds {foreign}"),
             Self::Remnant { what, offset } => write!(f, "holds {what} at {}, so it has been in use", size(*offset)),
             Self::Data { offset } => write!(f, "holds unrecognised data, first seen at {}", size(*offset)),
             Self::Unreadable(why) => write!(f, "cannot be read ({why})"),
