@@ -1,24 +1,38 @@
-//! How long to wait, which may be forever.
+//! Time: how long to wait, which may be forever, and how much of that is left.
 
+use nix::time::{ClockId, clock_gettime};
 use serde::{Serialize, Serializer};
 use std::fmt;
 use std::str::FromStr;
 use std::time::{Duration, Instant};
 
-/// 100 years.
+/// The longest wait that can be written as a duration: 100 years.
 const LONGEST: Duration = Duration::from_secs(36_525 * 86_400);
+/// The most bytes in a duration with units.
+const LONGEST_TEXT: usize = 64;
+/// The most digits in one of its numbers.
+const MOST_DIGITS: usize = 10;
+/// How long a wait lasts before its first message.
+const FIRST_REMINDER: Duration = Duration::from_secs(2);
+/// The time between its later messages.
+const LATER_REMINDERS: Duration = Duration::from_secs(30);
 
+/// How long to wait. In a config or a flag it is written as `90`, `500ms`, `5m` or `forever`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Wait(pub Duration);
 
 impl Wait {
+    /// No wait at all.
     pub const NONE: Self = Self(Duration::ZERO);
+    /// A wait that never runs out.
     pub const FOREVER: Self = Self(Duration::MAX);
 
+    /// A wait of whole seconds.
     pub const fn seconds(seconds: u64) -> Self {
         Self(Duration::from_secs(seconds))
     }
 
+    /// Starts the wait now.
     pub fn start(self) -> Deadline {
         Deadline { started: Instant::now(), limit: self }
     }
@@ -28,21 +42,35 @@ impl FromStr for Wait {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        // humantime panics where a sum just overflows.
-        let may_overflow = text.len() > 64
-            || text.split(|c: char| !c.is_ascii_digit() && !c.is_whitespace()).any(|number| number.trim().len() > 10);
-        let parsed = match text.parse::<f64>() {
-            _ if text.eq_ignore_ascii_case("forever") => return Ok(Self::FOREVER),
-            Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-            Err(_) if may_overflow => None,
-            // humantime reads M as months, which nobody means here.
-            Err(_) => humantime::parse_duration(&text.to_ascii_lowercase()).ok(),
-        };
-        parsed
-            .filter(|duration| *duration <= LONGEST)
-            .map(Self)
-            .ok_or_else(|| "expected a duration such as 500ms, 30s, 5m or forever".into())
+        if text.eq_ignore_ascii_case("forever") {
+            return Ok(Self::FOREVER);
+        }
+
+        match parse_duration(text) {
+            Some(duration) if duration <= LONGEST => Ok(Self(duration)),
+            _ => Err("expected a duration such as 500ms, 30s, 5m or forever".into()),
+        }
     }
+}
+
+/// Parses a bare number of seconds, or numbers with units, such as `1m 30s`.
+fn parse_duration(text: &str) -> Option<Duration> {
+    if let Ok(seconds) = text.parse::<f64>() {
+        return Duration::try_from_secs_f64(seconds).ok();
+    }
+    if may_overflow(text) {
+        return None;
+    }
+
+    // humantime reads M as months, which nobody means here.
+    humantime::parse_duration(&text.to_ascii_lowercase()).ok()
+}
+
+/// Whether the text has too many numbers, or too long a one, for humantime, which panics where a sum just overflows.
+fn may_overflow(text: &str) -> bool {
+    // humantime reads on across a space within a number.
+    let mut numbers = text.split(|c: char| !c.is_ascii_digit() && !c.is_whitespace());
+    text.len() > LONGEST_TEXT || numbers.any(|number| number.trim().len() > MOST_DIGITS)
 }
 
 impl fmt::Display for Wait {
@@ -60,45 +88,59 @@ impl Serialize for Wait {
     }
 }
 
+/// A wait that has started. It holds the start and not the end, since forever has none.
 #[derive(Clone, Copy, Debug)]
 pub struct Deadline {
     started: Instant,
+    /// The whole wait.
     pub limit: Wait,
 }
 
 impl Deadline {
+    /// The time since the start.
     pub fn elapsed(&self) -> Duration {
         self.started.elapsed()
     }
 
+    /// The time that is left, which is zero once it has passed.
     pub fn remaining(&self) -> Duration {
         self.limit.0.saturating_sub(self.elapsed())
     }
 
+    /// Whether no time is left.
     pub fn has_passed(&self) -> bool {
         self.remaining().is_zero()
     }
 }
 
-/// Seconds since the kernel started: the same in every process, and unmoved when the clock is set.
+/// The seconds since the kernel started: the same in every process, and unmoved when the clock is set.
 pub fn uptime() -> f64 {
-    nix::time::clock_gettime(nix::time::ClockId::CLOCK_BOOTTIME).map_or(0.0, |now| Duration::from(now).as_secs_f64())
+    match clock_gettime(ClockId::CLOCK_BOOTTIME) {
+        Ok(now) => Duration::from(now).as_secs_f64(),
+        Err(_) => 0.0,
+    }
 }
 
-/// Paces the messages of a long wait: one soon, then one now and then.
-pub struct Reminder(Instant);
+/// A timer for the messages of a long wait: one soon, and then one now and then.
+pub struct Reminder {
+    next: Instant,
+}
 
 impl Reminder {
+    /// Starts the timer, at the start of the wait.
     pub fn new() -> Self {
-        Self(Instant::now() + Duration::from_secs(2))
+        Self { next: Instant::now() + FIRST_REMINDER }
     }
 
+    /// Whether it is time for a message. If so, the timer starts again.
     pub fn is_due(&mut self) -> bool {
-        let due = Instant::now() >= self.0;
-        if due {
-            self.0 = Instant::now() + Duration::from_secs(30);
+        let now = Instant::now();
+        if now < self.next {
+            return false;
         }
-        due
+
+        self.next = now + LATER_REMINDERS;
+        true
     }
 }
 

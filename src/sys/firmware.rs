@@ -1,33 +1,52 @@
-//! What DMI says of this machine.
+//! What the firmware's DMI tables say of this machine.
 
 use super::Host;
 use crate::uuid::Uuid;
 
-/// Nova's own product name, and RDO's.
-const PRODUCTS: [&str; 2] = ["OpenStack Nova", "OpenStack Compute"];
+/// The product names of a Nova instance: Nova's own, and RDO's.
+const NOVA_PRODUCTS: [&str; 2] = ["OpenStack Nova", "OpenStack Compute"];
 
+/// The machine's identity according to its firmware.
 #[derive(Clone)]
 pub struct Firmware {
-    /// It may be a placeholder, which no instance has.
+    /// The machine's UUID. It may be a placeholder, which no instance has.
     pub uuid: Option<Uuid>,
-    /// The instance UUID, where the firmware is Nova's and gives it twice.
+    /// The same UUID, where it is certainly the instance's: the firmware is Nova's, and gives it as the serial too.
     pub proof: Option<Uuid>,
 }
 
 impl Firmware {
+    /// Reads it from sysfs. A field that cannot be read counts as missing.
     pub fn read(host: &Host) -> Self {
-        let field = |name: &str| host.attribute(format!("/sys/class/dmi/id/{name}"));
-        let id = |name: &str| Uuid::parse(&field(name)?);
-        let uuid = id("product_uuid");
-        let is_nova = field("product_name").is_some_and(|product| PRODUCTS.contains(&product.as_str()));
-        Self {
-            proof: uuid.clone().filter(|own| is_nova && !own.is_placeholder() && id("product_serial") == uuid),
-            uuid,
-        }
+        let uuid = uuid_field(host, "product_uuid");
+        let is_nova = field(host, "product_name").is_some_and(|product| NOVA_PRODUCTS.contains(&product.as_str()));
+
+        let is_proved = match &uuid {
+            Some(own) => is_nova && !own.is_placeholder() && uuid_field(host, "product_serial") == uuid,
+            None => false,
+        };
+        let proof = if is_proved { uuid.clone() } else { None };
+        Self { uuid, proof }
     }
 
-    /// Whether this machine's UUID is `uuid`. SMBIOS before 2.6 shows the first three fields reversed.
+    /// Whether this machine's UUID is `uuid`.
     pub fn is(&self, uuid: &Uuid) -> bool {
-        self.uuid.as_ref().is_some_and(|own| own == uuid || self.proof.is_none() && own.byte_swapped() == *uuid)
+        let Some(own) = &self.uuid else {
+            return false;
+        };
+
+        // SMBIOS before 2.6 shows the first three fields reversed. A serial that agrees rules that out.
+        let may_be_reversed = self.proof.is_none();
+        own == uuid || (may_be_reversed && own.byte_swapped() == *uuid)
     }
+}
+
+/// One DMI field, as text.
+fn field(host: &Host, name: &str) -> Option<String> {
+    host.attribute(format!("/sys/class/dmi/id/{name}"))
+}
+
+/// One DMI field, if it is a UUID.
+fn uuid_field(host: &Host, name: &str) -> Option<Uuid> {
+    Uuid::parse(&field(host, name)?)
 }
