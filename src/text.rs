@@ -32,6 +32,11 @@ pub fn joined(items: impl IntoIterator<Item = impl Display>, separator: &str) ->
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
 }
 
+/// The message for a word that is none of `words`.
+pub fn expected_one_of(words: &[&str]) -> String {
+    format!("expected one of {}", words.join(", "))
+}
+
 pub fn nearest<'a>(typed: &str, known: &[&'a str]) -> &'a str {
     // No known word is that long, and the comparison is slow.
     let typed = typed.chars().take(64).collect::<String>().to_lowercase();

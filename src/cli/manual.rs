@@ -2,6 +2,8 @@
 
 use super::args::Cli;
 use super::completions::public_commands;
+use crate::config::Config;
+use crate::formats::yaml;
 use clap::{Arg, Command, CommandFactory};
 use std::collections::BTreeSet;
 use std::fs;
@@ -165,23 +167,32 @@ fn every_command_and_flag_in_the_docs_exists() {
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
 
-/// The keys that src/config accepts, from the list that each `Fields::new` is given.
+/// The keys that the config has. A serialised config shows every field, set or not, so two samples reach them all.
 fn config_keys() -> BTreeSet<String> {
+    let samples = [
+        "{volumes: {NAME: {tag: a, binds: {NAME: /a}}}, cloud-config: {credentials: {openrc: /a}}}",
+        "{volumes: {NAME: {id: 17c1e9a2-4b6d-4f38-a}}, cloud-config: {credentials: {clouds-yaml: /a}}}",
+    ];
+
     let mut keys = BTreeSet::new();
-    for file in ["src/config", "src/config/volumes"].into_iter().flat_map(|dir| files_in(dir, "rs")) {
-        let source = fs::read_to_string(&file).unwrap();
-        for call in source.split("Fields::new(").skip(1) {
-            let list = match call.split_once(")?;").unwrap().0.rsplit_once('&').unwrap().1 {
-                list if list.starts_with('[') => list,
-                constant => {
-                    let definition = source.split_once(&format!("const {constant}:")).unwrap().1;
-                    definition.split_once('=').unwrap().1.split_once(';').unwrap().0
-                }
-            };
-            keys.extend(list.split('"').skip(1).step_by(2).map(String::from));
-        }
+    for sample in samples {
+        let document = yaml::parse("sample", sample.as_bytes()).unwrap();
+        let config = Config::from_document(Some(&document)).unwrap();
+        collect_keys(&serde_json::to_value(config).unwrap(), &mut keys);
     }
+
+    keys.remove("NAME");
     keys
+}
+
+/// Adds the keys of `value`, at any depth.
+fn collect_keys(value: &serde_json::Value, keys: &mut BTreeSet<String>) {
+    let Some(map) = value.as_object() else { return };
+
+    for (key, inner) in map {
+        keys.insert(key.clone());
+        collect_keys(inner, keys);
+    }
 }
 
 /// The keys that have a row in the tables from which novanode.yaml(5) is made.

@@ -3,7 +3,6 @@
 //! It is stored in the config's own format, which later releases must keep reading anyway.
 
 use crate::config::Config;
-use crate::formats::yaml;
 use crate::state::catalog;
 use crate::state::file::StateFile;
 use crate::sys::Host;
@@ -29,13 +28,6 @@ struct Stored {
     config: serde_json::Value,
 }
 
-/// Without `cloud-config`: that may hold secrets, and cloud.conf is its own record.
-pub fn stored_form(config: &Config) -> Result<serde_json::Value> {
-    let mut config = serde_json::to_value(config)?;
-    config.as_object_mut().map(|keys| keys.shift_remove("cloud-config"));
-    Ok(config)
-}
-
 impl PlanFile {
     pub fn load(&self, host: &Host) -> Result<Option<Config>> {
         self.load_if(host, |_| true)
@@ -53,17 +45,13 @@ impl PlanFile {
 
     fn load_if(&self, host: &Host, counts: impl Fn(&Stored) -> bool) -> Result<Option<Config>> {
         let Some(Stored { config, .. }) = self.0.load(host)?.filter(counts) else { return Ok(None) };
-        self.read(&config).map(Some).with_context(|| format!("{} is damaged", self.0.path()))
-    }
-
-    fn read(&self, stored: &serde_json::Value) -> Result<Config> {
-        Config::from_document(Some(&yaml::parse(self.0.path(), yaml::emit(stored).as_bytes())?))
+        Config::from_stored(&config).map(Some).with_context(|| format!("{} is damaged", self.0.path()))
     }
 
     pub fn save(&self, writer: &mut Writer, config: &Config, one_off: bool) -> Result<bool> {
-        let config = stored_form(config)?;
+        let config = config.to_stored()?;
         // With its defaults filled in, a config that was just within the limits may be past them.
-        self.read(&config).context("the config cannot be stored")?;
+        Config::from_stored(&config).context("the config cannot be stored")?;
         self.0.save(writer, &Stored { machine: Firmware::read(writer.host).uuid, one_off, config })
     }
 }

@@ -1,57 +1,85 @@
-//! A declared volume, and which of them can stand together.
+//! The `volumes:` part of the config.
 
-mod read;
+mod check;
+mod values;
 
-pub use read::{mount_point, read};
+pub use check::declare;
+pub use values::mount_point;
 
-use super::values::{Mode, Tag};
+use super::{Mode, Tag, field};
 use crate::duration::Wait;
 use crate::formats::yaml::choices;
 use crate::storage::block::{Claim, VolumeId, Witness};
 use crate::sys::owner::Owner;
-use crate::text::quoted;
-use anyhow::{Result, bail};
-use serde::Serialize;
-use std::collections::{BTreeMap, BTreeSet};
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+/// The declared volumes, by name. Add to them with `declare`.
 pub type Volumes = BTreeMap<String, Volume>;
 
-/// `boot` holds a lock and a socket for each, and a process may have only 1,024 open files.
-const MOST_VOLUMES: usize = 256;
-const MOST_PATHS: usize = 1024;
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "kebab-case")]
+/// A declared volume: which disk it is, what may be done to it, and where it goes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default = "Volume::defaults", deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Volume {
+    /// Written as the key `id` or `tag`.
     #[serde(flatten)]
     pub selector: Selector,
+    /// An existing partition, counted from 1. None means the whole disk.
+    #[serde(deserialize_with = "values::read_partition")]
     pub partition: Option<u32>,
+    /// Where the filesystem's root goes.
+    #[serde(deserialize_with = "values::read_mount")]
     pub mount: Option<PathBuf>,
+    /// Where subdirectories of the filesystem go, by their names.
     pub binds: BTreeMap<String, Bind>,
+    /// None means what is there, or ext4 when formatting.
     pub filesystem: Option<Filesystem>,
     pub format: FormatPolicy,
+    /// For the root of a filesystem that novanode makes.
     pub mode: Option<Mode>,
+    /// For the root of a filesystem that novanode makes.
+    #[serde(deserialize_with = "field::parsed_if_set")]
     pub owner: Option<Owner>,
+    /// Set when formatting.
+    #[serde(deserialize_with = "values::read_label")]
     pub filesystem_label: Option<String>,
+    /// Mount options. One item may hold several, between commas.
+    #[serde(deserialize_with = "values::read_options")]
     pub options: Vec<String>,
     pub existing_data: ExistingData,
+    /// Whether the filesystem is grown to fill its disk.
     pub grow: bool,
+    /// How long a command waits for the disk to be attached.
+    #[serde(deserialize_with = "field::parsed")]
     pub wait: Wait,
+    /// The services that must not run without the volume, with `.service`; or `AUTO`.
+    #[serde(deserialize_with = "values::read_services")]
     pub required_by: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+/// How a volume's disk is found.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Selector {
+    /// By its Cinder ID, which is the disk's serial.
     Id(VolumeId),
+    /// By its device tag, which Nova's metadata ties to an ID.
     Tag(Tag),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+/// Where one subdirectory of a volume is mounted.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Bind {
+    #[serde(deserialize_with = "values::read_bind_path")]
     pub path: PathBuf,
+    /// For the subdirectory, if novanode makes it.
     pub mode: Option<Mode>,
+    /// For the subdirectory, if novanode makes it.
+    #[serde(default, deserialize_with = "field::parsed_if_set")]
     pub owner: Option<Owner>,
 }
 
@@ -71,6 +99,7 @@ impl Volume {
     /// The word in `required-by` for the units that novanode works out itself.
     pub const AUTO: &str = "auto";
 
+    /// A volume with every other key at its default: neither formatted nor mounted.
     pub fn new(selector: Selector) -> Self {
         Self {
             selector,
@@ -90,44 +119,84 @@ impl Volume {
         }
     }
 
-    /// With what the command line says instead.
+    /// What serde takes absent keys from. It never takes the selector, which is flattened and so has to be given.
+    fn defaults() -> Self {
+        Self::new(Selector::Tag(Tag::PLACEHOLDER))
+    }
+
+    /// The keys that a volume may have in the config.
+    pub(super) fn keys() -> Result<Vec<String>> {
+        let mut keys = vec!["id".to_owned()];
+        if let serde_json::Value::Object(fields) = serde_json::to_value(Self::defaults())? {
+            keys.extend(fields.keys().cloned());
+        }
+
+        Ok(keys)
+    }
+
+    /// A copy with what the command line says in place of the config's `filesystem` and `format`.
     pub fn with_policy(&self, filesystem: Option<Filesystem>, format: Option<FormatPolicy>) -> Self {
         Self { filesystem: filesystem.or(self.filesystem), format: format.unwrap_or(self.format), ..self.clone() }
     }
 
     /// The filesystem of this name, if the volume may hold it.
     pub fn accepts(&self, kind: &str) -> Option<Filesystem> {
-        kind.parse().ok().filter(|&found| self.filesystem.is_none_or(|wanted| wanted == found))
+        let found: Filesystem = kind.parse().ok()?;
+
+        match self.filesystem {
+            Some(wanted) if wanted != found => None,
+            _ => Some(found),
+        }
     }
 
-    /// Its ID, if the config gives the whole of it.
+    /// The volume's ID, if the config gives the whole of it.
     pub fn claim(&self) -> Option<Claim> {
         let Selector::Id(id) = &self.selector else { return None };
+
         Some(Claim { id: id.full()?, from: Witness::Config })
     }
 
+    /// Every mount point: `mount`, and then the binds.
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.mount.iter().chain(self.binds.values().map(|bind| &bind.path)).map(PathBuf::as_path)
+        let bind_paths = self.binds.values().map(|bind| &bind.path);
+
+        self.mount.iter().chain(bind_paths).map(PathBuf::as_path)
     }
 
-    /// False if it is declared only for its links.
+    /// Whether the volume has a mount point. Without one, it is declared only for its links.
     pub fn is_to_be_mounted(&self) -> bool {
         self.paths().next().is_some()
     }
 
-    /// Whether one of its mount points lies on `other`.
+    /// Whether one of this volume's mount points lies on `other`.
     pub fn is_inside(&self, other: &Self) -> bool {
         self.paths().any(|path| other.paths().any(|outer| is_below(path, outer)))
     }
 
-    /// What both claim, if anything.
+    /// The disk or the path that both volumes claim, if any, in words for a message.
     pub fn clash(&self, other: &Self) -> Option<String> {
-        let same_disk = match (&self.selector, &other.selector) {
-            (Selector::Id(one), Selector::Id(two)) => one.short() == two.short(),
-            (one, two) => one == two,
-        };
-        let same_path = self.paths().find(|path| other.paths().any(|theirs| theirs.as_os_str() == path.as_os_str()));
-        same_disk.then(|| format!("the disk {}", self.selector)).or(same_path.map(|path| path.display().to_string()))
+        if self.selector.is_same_disk(&other.selector) {
+            return Some(format!("the disk {}", self.selector));
+        }
+
+        for path in self.paths() {
+            // By their bytes, for the reason that `is_below` gives.
+            if other.paths().any(|theirs| theirs.as_os_str() == path.as_os_str()) {
+                return Some(path.display().to_string());
+            }
+        }
+
+        None
+    }
+}
+
+impl Selector {
+    /// Whether both would find the same disk. IDs count only as far as the shortest serial shows them.
+    fn is_same_disk(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Id(one), Self::Id(two)) => one.short() == two.short(),
+            _ => self == other,
+        }
     }
 }
 
@@ -140,43 +209,12 @@ impl fmt::Display for Selector {
     }
 }
 
-/// Adds a volume, unless it cannot stand beside the others.
-pub fn declare(volumes: &mut Volumes, name: &str, volume: Volume) -> Result<()> {
-    if !is_plain_name(name) || name.parse::<VolumeId>().is_ok() {
-        bail!("{} cannot name a volume; use up to 64 letters, digits, `-`, `_` and `.`, and not an ID", quoted(name));
-    }
-    if volumes.len() >= MOST_VOLUMES {
-        bail!("more than {MOST_VOLUMES} volumes are declared");
-    }
-    if volumes.values().chain([&volume]).flat_map(Volume::paths).count() > MOST_PATHS {
-        bail!("the volumes have more than {MOST_PATHS} mount points together");
-    }
-    if let Some((other, what)) = volumes.iter().find_map(|(other, declared)| Some((other, volume.clash(declared)?))) {
-        bail!("volumes {other} and {name} both claim {what}");
-    }
-    let distinct: BTreeSet<&Path> = volume.paths().collect();
-    if distinct.len() < volume.paths().count() || volume.is_inside(&volume) {
-        bail!("volume {name} has one path at or inside another of its own");
-    }
-    let (mut around, mut rest) = (vec![&volume], Vec::from_iter(volumes.values()));
-    while let Some(inner) = around.pop() {
-        if inner.is_inside(&volume) {
-            bail!("volume {name} is mounted both inside and around another, so neither could go first");
-        }
-        around.extend(rest.extract_if(.., |outer| inner.is_inside(outer)));
-    }
-    volumes.insert(name.into(), volume);
-    Ok(())
-}
-
-/// By their bytes, since mount points are in normal form and every pair of them is compared.
+/// Whether `path` is strictly below `outer`.
+///
+/// It goes by their bytes, which is fast: mount points are in normal form, and every pair of them is compared.
 fn is_below(path: &Path, outer: &Path) -> bool {
-    let (path, outer) = (path.as_os_str().as_encoded_bytes(), outer.as_os_str().as_encoded_bytes());
-    path.get(outer.len()) == Some(&b'/') && path.starts_with(outer)
-}
+    let path = path.as_os_str().as_encoded_bytes();
+    let outer = outer.as_os_str().as_encoded_bytes();
 
-fn is_plain_name(name: &str) -> bool {
-    name.len() <= 64
-        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    path.get(outer.len()) == Some(&b'/') && path.starts_with(outer)
 }

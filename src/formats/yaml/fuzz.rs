@@ -1,9 +1,10 @@
-//! Any text can be written as YAML, and a config that is accepted survives being stored as a plan.
+//! Any text can be written as YAML, and a config that is accepted survives being stored and being printed.
 
 use super::{emit, parse, parse_forgiving};
 use crate::config::Config;
 use serde_json::{Value, json};
 
+/// Checks those properties on one input, and returns whether it was a valid config.
 pub fn yaml(bytes: &[u8]) -> bool {
     let text = String::from_utf8_lossy(bytes);
     let written = parse("f", emit(&json!({"key": text})).as_bytes()).unwrap();
@@ -12,11 +13,16 @@ pub fn yaml(bytes: &[u8]) -> bool {
     if parse_forgiving("f", bytes).is_err() {
         return false;
     }
-    let Ok(plan) = stored(bytes) else { return false };
-    assert_eq!(stored(emit(&plan).as_bytes()).unwrap(), plan);
+    let Ok(stored) = stored_form(bytes) else { return false };
+
+    assert_eq!(Config::from_stored(&stored).unwrap().to_stored().unwrap(), stored);
+    assert_eq!(stored_form(emit(&stored).as_bytes()).unwrap(), stored);
     true
 }
 
-fn stored(bytes: &[u8]) -> anyhow::Result<Value> {
-    crate::state::applied_config::stored_form(&Config::from_document(Some(&parse("f", bytes)?))?)
+/// What would be stored for this config file.
+fn stored_form(bytes: &[u8]) -> anyhow::Result<Value> {
+    let document = parse("f", bytes)?;
+
+    Config::from_document(Some(&document))?.to_stored()
 }

@@ -2,6 +2,8 @@
 //!
 //! Scalars stay text until their reader asks for a type, so `0700` and `007` never pass through a number.
 
+mod choices;
+mod deserialize;
 mod emit;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
@@ -9,10 +11,11 @@ mod parse;
 mod read;
 mod spacing;
 
+pub use choices::Choice;
+pub(crate) use choices::choices;
+pub use deserialize::deserialize;
 pub use emit::emit;
 pub use parse::{Series, look_alike, parse, parse_forgiving};
-pub(crate) use read::choices;
-pub use read::{Choice, Fields};
 
 use std::collections::HashMap;
 use std::fmt;

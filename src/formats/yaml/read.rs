@@ -1,4 +1,4 @@
-//! Typed access to the tree. Errors name the file and line.
+//! Reads single nodes of the tree. Errors name the file and line.
 
 use super::{Entry, Node, Value};
 use crate::text::{nearest, quoted};
@@ -6,18 +6,34 @@ use anyhow::Result;
 use std::fmt::Display;
 use std::str::FromStr;
 
-const LONGEST_LIST: usize = 64;
-
 impl Node {
+    /// Whether the node is `null` or was left empty.
     pub fn is_unset(&self) -> bool {
         matches!(self.value, Value::Empty | Value::Null)
     }
 
-    pub fn get(&self, key: &str) -> Option<&Node> {
-        let entry = self.entries().ok()?.iter().find(|entry| entry.key == key)?;
-        Some(&entry.node).filter(|node| !node.is_unset())
+    /// The entry with this key, whatever its value. None if there is no such key, or this is not a map.
+    pub fn entry(&self, key: &str) -> Option<&Entry> {
+        let Value::Map(entries) = &self.value else { return None };
+
+        entries.iter().find(|entry| entry.key == key)
     }
 
+    /// The value under this key, if it has one.
+    pub fn get(&self, key: &str) -> Option<&Node> {
+        let node = &self.entry(key)?.node;
+
+        if node.is_unset() { None } else { Some(node) }
+    }
+
+    /// The value under this key, for changing it.
+    pub fn get_mut(&mut self, key: &str) -> Option<&mut Node> {
+        let entry = self.entries_mut().iter_mut().find(|entry| entry.key == key)?;
+
+        Some(&mut entry.node)
+    }
+
+    /// The entries of a map, in the order of the file. An unset node counts as an empty map.
     pub fn entries(&self) -> Result<&[Entry]> {
         match &self.value {
             Value::Map(entries) => Ok(entries),
@@ -29,15 +45,36 @@ impl Node {
         }
     }
 
-    /// A single value counts as a list of one.
+    /// The entries of a map, for changing them. Any other node has none.
+    pub fn entries_mut(&mut self) -> &mut [Entry] {
+        match &mut self.value {
+            Value::Map(entries) => entries,
+            _ => &mut [],
+        }
+    }
+
+    /// Fails unless this is a map that has only `known` keys.
+    pub fn refuse_unknown_keys(&self, known: &[&str]) -> Result<()> {
+        for Entry { key, place, .. } in self.entries()? {
+            if !known.contains(&key.as_str()) {
+                let meant = nearest(key, known);
+                return Err(place.error(format!("unknown key {}; the nearest known key is \"{meant}\"", quoted(key))));
+            }
+        }
+
+        Ok(())
+    }
+
+    /// The items of a list. A single value counts as a list of one.
     pub fn items(&self) -> &[Node] {
         match &self.value {
             Value::List(items) => items,
             Value::Empty | Value::Null => &[],
-            _ => std::slice::from_ref(self),
+            Value::Text(_) | Value::Map(_) => std::slice::from_ref(self),
         }
     }
 
+    /// The text of a single value.
     pub fn text(&self) -> Result<&str> {
         match &self.value {
             Value::Text(text) => Ok(text),
@@ -47,15 +84,19 @@ impl Node {
         }
     }
 
+    /// The text, turned into a value by `convert`. An error quotes the text, so this is not for secrets.
     pub fn convert<T, E: Display>(&self, convert: impl FnOnce(&str) -> Result<T, E>) -> Result<T> {
         let text = self.text()?;
+
         convert(text).map_err(|why| self.place.error(format!("{}: {why}", quoted(text))))
     }
 
+    /// The text, parsed as a `T`. An error quotes the text.
     pub fn parse<T: FromStr<Err: Display>>(&self) -> Result<T> {
         self.convert(str::parse)
     }
 
+    /// The text as a boolean, in any of the usual spellings.
     pub fn boolean(&self) -> Result<bool> {
         self.convert(|text| match text.to_ascii_lowercase().as_str() {
             "true" | "yes" | "on" => Ok(true),
@@ -64,87 +105,3 @@ impl Node {
         })
     }
 }
-
-/// A map whose keys are all known. An absent map reads as an empty one.
-#[derive(Clone, Copy)]
-pub struct Fields<'a>(Option<&'a Node>);
-
-impl<'a> Fields<'a> {
-    pub fn new(node: Option<&'a Node>, known: &[&str]) -> Result<Self> {
-        let entries = node.map(Node::entries).transpose()?.unwrap_or_default();
-        match entries.iter().find(|entry| !known.contains(&entry.key.as_str())) {
-            Some(Entry { key, place, .. }) => Err(place.error(format!(
-                "unknown key {}; the nearest known key is \"{}\"",
-                quoted(key),
-                nearest(key, known)
-            ))),
-            None => Ok(Self(node)),
-        }
-    }
-
-    pub fn get(self, key: &str) -> Option<&'a Node> {
-        self.0?.get(key)
-    }
-
-    pub fn read<T>(self, key: &str, read: impl FnOnce(&'a Node) -> Result<T>) -> Result<Option<T>> {
-        self.get(key).map(read).transpose()
-    }
-
-    pub fn list<T>(self, key: &str, read: impl FnMut(&'a Node) -> Result<T>) -> Result<Option<Vec<T>>> {
-        self.read(key, |node| match node.items() {
-            items if items.len() > LONGEST_LIST => {
-                Err(node.place.error(format!("`{key}` has more than {LONGEST_LIST} items")))
-            }
-            items => items.iter().map(read).collect(),
-        })
-    }
-}
-
-/// One of a fixed set of words.
-pub trait Choice: Copy + 'static {
-    const ALL: &'static [Self];
-
-    fn name(self) -> &'static str;
-
-    fn choose(text: &str) -> Result<Self, String> {
-        let found = Self::ALL.iter().find(|choice| choice.name().eq_ignore_ascii_case(text));
-        let names = || crate::text::joined(Self::ALL.iter().map(|choice| choice.name()), ", ");
-        found.copied().ok_or_else(|| format!("expected one of {}", names()))
-    }
-}
-
-/// Declares an enum that is read, shown and stored as the given words.
-macro_rules! choices {
-    ($(#[$doc:meta])* $name:ident { $($variant:ident = $word:literal),+ $(,)? }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-        pub enum $name {
-            $(#[serde(rename = $word)] $variant),+
-        }
-
-        impl $crate::formats::yaml::Choice for $name {
-            const ALL: &'static [Self] = &[$(Self::$variant),+];
-
-            fn name(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $word),+
-                }
-            }
-        }
-
-        impl std::str::FromStr for $name {
-            type Err = String;
-
-            fn from_str(text: &str) -> Result<Self, String> {
-                $crate::formats::yaml::Choice::choose(text)
-            }
-        }
-
-        impl std::fmt::Display for $name {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.write_str($crate::formats::yaml::Choice::name(*self))
-            }
-        }
-    };
-}
-pub(crate) use choices;

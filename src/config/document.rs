@@ -1,0 +1,110 @@
+//! From the YAML that a person wrote to a checked `Config`.
+//!
+//! serde does most of it. The steps around it deal with what only the tree shows: short forms, keys that were left
+//! empty, and the order and lines of things.
+
+use super::cloud_config::read_sections;
+use super::{Config, Tag, Volume, Volumes, declare};
+use crate::formats::yaml::{self, Entry, Node, Value};
+use crate::storage::block::VolumeId;
+use crate::text::quoted;
+use anyhow::Result;
+
+/// Reads and checks the config. Every error names a file and a line.
+pub fn read(document: &Node) -> Result<Config> {
+    let mut document = document.clone();
+    if let Some(volumes) = document.get_mut("volumes") {
+        prepare_volumes(volumes)?;
+    }
+
+    let mut config: Config = yaml::deserialize(&document)?;
+    if let Some(sections) = document.get("cloud-config").and_then(|part| part.get("sections")) {
+        config.cloud_config.sections = read_sections(sections)?;
+    }
+
+    config.check().map_err(|mistake| mistake.in_document(&document))?;
+    if let Some(written) = document.get("volumes") {
+        check_volumes_together(&config.volumes, written)?;
+    }
+
+    Ok(config)
+}
+
+/// Checks how each volume is written, and spells out its short forms.
+fn prepare_volumes(volumes: &mut Node) -> Result<()> {
+    let keys = Volume::keys()?;
+    let keys: Vec<&str> = keys.iter().map(String::as_str).collect();
+
+    for volume in volumes.entries_mut() {
+        // `null` is how a drop-in takes a volume away.
+        if matches!(volume.node.value, Value::Null) {
+            log::debug!("{}: volume {} is taken away", volume.node.place, quoted(&volume.key));
+            continue;
+        }
+
+        // The selector is flattened into `Volume`, so serde could name no line for these two kinds of mistake.
+        volume.node.refuse_unknown_keys(&keys)?;
+        check_selector(volume)?;
+
+        refuse_unfilled_keys(&volume.node)?;
+        if let Some(binds) = volume.node.get_mut("binds") {
+            spell_out_binds(binds)?;
+        }
+    }
+
+    Ok(())
+}
+
+/// Checks that a volume has exactly one of `id` and `tag`, and that it is valid.
+fn check_selector(volume: &Entry) -> Result<()> {
+    let id: Option<VolumeId> = volume.node.get("id").map(Node::parse).transpose()?;
+    let tag: Option<Tag> = volume.node.get("tag").map(Node::parse).transpose()?;
+
+    let why = match (id, tag) {
+        (None, None) => "needs `id` or `tag`",
+        (Some(_), Some(_)) => "has both `id` and `tag`; keep one",
+        _ => return Ok(()),
+    };
+    Err(volume.place.error(format!("volume {} {why}", quoted(&volume.key))))
+}
+
+/// Refuses `mount` or `partition` with nothing after it.
+///
+/// Their defaults are to mount nothing and to use the whole disk, which an unfilled template must not choose.
+fn refuse_unfilled_keys(volume: &Node) -> Result<()> {
+    for Entry { key, place, node } in volume.entries()? {
+        if matches!(key.as_str(), "mount" | "partition") && matches!(node.value, Value::Empty) {
+            return Err(place.error(format!("the value of `{key}` is missing; fill it in, or remove the key")));
+        }
+    }
+
+    Ok(())
+}
+
+/// Turns each `name: /path` into `name: {path: /path}`. A bind with nothing after it is refused, as `mount` is.
+fn spell_out_binds(binds: &mut Node) -> Result<()> {
+    for bind in binds.entries_mut() {
+        if matches!(bind.node.value, Value::Map(_) | Value::Null) {
+            continue;
+        }
+        bind.node.text()?;
+
+        let path = Entry { key: "path".into(), place: bind.place.clone(), node: bind.node.clone() };
+        bind.node.value = Value::Map(vec![path]);
+    }
+
+    Ok(())
+}
+
+/// Checks that the volumes can stand together. It goes in the order of the files, so a clash is blamed on the later one.
+fn check_volumes_together(volumes: &Volumes, written: &Node) -> Result<()> {
+    let mut declared = Volumes::new();
+
+    for entry in written.entries()? {
+        if let Some(volume) = volumes.get(&entry.key) {
+            declare(&mut declared, &entry.key, volume.clone()).map_err(|error| entry.place.error(error))?;
+        }
+    }
+
+    Ok(())
+}

@@ -1,0 +1,41 @@
+//! The `identity:` part of the config.
+
+use super::MetadataUrl;
+use crate::duration::Wait;
+use crate::formats::yaml::{Choice, choices};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
+
+/// Where and for how long to look for the instance's identity.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct IdentityConfig {
+    /// Where the identity may come from. There is at least one.
+    #[serde(deserialize_with = "sources")]
+    pub sources: Vec<Source>,
+    /// The metadata services to ask. Empty means OpenStack's standard addresses.
+    pub metadata_urls: Vec<MetadataUrl>,
+    /// How long one run looks.
+    #[serde(deserialize_with = "super::field::parsed")]
+    pub timeout: Wait,
+}
+
+choices! {
+    Source { ConfigDrive = "config-drive", MetadataService = "metadata-service", Saved = "saved", Dmi = "dmi" }
+}
+
+impl Default for IdentityConfig {
+    fn default() -> Self {
+        Self { sources: Source::ALL.to_vec(), metadata_urls: Vec::new(), timeout: Wait::seconds(300) }
+    }
+}
+
+/// Reads `sources`, which cannot be empty.
+fn sources<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Source>, D::Error> {
+    let sources = Vec::deserialize(input)?;
+    if sources.is_empty() {
+        return Err(D::Error::custom("name at least one identity source"));
+    }
+
+    Ok(sources)
+}
