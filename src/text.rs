@@ -37,6 +37,11 @@ pub fn expected_one_of(words: &[&str]) -> String {
     format!("expected one of {}", words.join(", "))
 }
 
+/// The error of an enum's `FromStr`, for strum's `parse_err_fn`.
+pub fn unknown_word<Words: strum::VariantNames>(_typed: &str) -> String {
+    expected_one_of(Words::VARIANTS)
+}
+
 pub fn nearest<'a>(typed: &str, known: &[&'a str]) -> &'a str {
     // No known word is that long, and the comparison is slow.
     let typed = typed.chars().take(64).collect::<String>().to_lowercase();

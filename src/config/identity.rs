@@ -2,9 +2,10 @@
 
 use super::MetadataUrl;
 use crate::duration::Wait;
-use crate::formats::yaml::{Choice, choices};
+use crate::text::unknown_word;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
+use strum::{Display, EnumString, VariantArray, VariantNames};
 
 /// Where and for how long to look for the instance's identity.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -20,13 +21,31 @@ pub struct IdentityConfig {
     pub timeout: Wait,
 }
 
-choices! {
-    Source { ConfigDrive = "config-drive", MetadataService = "metadata-service", Saved = "saved", Dmi = "dmi" }
+/// Where the instance's identity can come from.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantNames, VariantArray,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
+#[strum(parse_err_ty = String, parse_err_fn = unknown_word::<Source>)]
+pub enum Source {
+    /// The config drive that Nova attaches.
+    ConfigDrive,
+    /// The metadata service, over HTTP.
+    MetadataService,
+    /// What an earlier run stored on this machine.
+    Saved,
+    /// The firmware's UUID.
+    Dmi,
 }
 
 impl Default for IdentityConfig {
     fn default() -> Self {
-        Self { sources: Source::ALL.to_vec(), metadata_urls: Vec::new(), timeout: Wait::seconds(300) }
+        Self {
+            sources: <Source as VariantArray>::VARIANTS.to_vec(),
+            metadata_urls: Vec::new(),
+            timeout: Wait::seconds(300),
+        }
     }
 }
 

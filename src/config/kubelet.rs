@@ -2,9 +2,10 @@
 
 use super::mistake::Mistake;
 use super::{field, values};
-use crate::formats::yaml::choices;
+use crate::text::unknown_word;
 use serde::{Deserialize, Deserializer, Serialize};
 use std::path::PathBuf;
+use strum::{Display, EnumString, VariantNames};
 
 /// How the kubelet is given its provider ID.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -20,8 +21,21 @@ pub struct KubeletConfig {
     pub external_cloud_provider: bool,
 }
 
-choices! {
-    Flavor { Auto = "auto", Kubeadm = "kubeadm", K3s = "k3s", Rke2 = "rke2", ConfigDir = "config-dir", None = "none" }
+/// What runs the kubelet, and so which file gives it the provider ID.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantNames)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
+#[strum(parse_err_ty = String, parse_err_fn = unknown_word::<Flavor>)]
+pub enum Flavor {
+    /// Whatever is found installed.
+    Auto,
+    Kubeadm,
+    K3s,
+    Rke2,
+    /// Any kubelet that runs with `--config-dir`.
+    ConfigDir,
+    /// Leave the kubelet alone.
+    None,
 }
 
 impl Default for KubeletConfig {

@@ -94,3 +94,31 @@ fn region<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Erro
 
     Ok(region.filter(|region| !region.is_empty()))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::storage::block::Bus;
+    use std::fmt::Display;
+    use std::str::FromStr;
+
+    /// serde and strum each work the words out from the names of the variants, and have to agree.
+    fn has_words<T: FromStr<Err = String> + Display + Serialize>(words: &str) {
+        for word in words.split(", ") {
+            let value: T = word.to_uppercase().parse().unwrap();
+            assert_eq!(value.to_string(), word);
+            assert_eq!(serde_json::to_value(value).unwrap(), word);
+        }
+        assert_eq!("?".parse::<T>().err(), Some(format!("expected one of {words}")));
+    }
+
+    #[test]
+    fn each_keyword_is_read_shown_and_stored_as_one_word() {
+        has_words::<Source>("config-drive, metadata-service, saved, dmi");
+        has_words::<Flavor>("auto, kubeadm, k3s, rke2, config-dir, none");
+        has_words::<Filesystem>("ext4, xfs");
+        has_words::<FormatPolicy>("never, if-blank, if-no-signature");
+        has_words::<ExistingData>("refuse, copy, hide");
+        has_words::<Bus>("virtio, scsi, ata, nvme, usb, other");
+    }
+}

@@ -8,14 +8,15 @@ pub use values::mount_point;
 
 use super::{Mode, Tag, field};
 use crate::duration::Wait;
-use crate::formats::yaml::choices;
 use crate::storage::block::{Claim, VolumeId, Witness};
 use crate::sys::owner::Owner;
+use crate::text::unknown_word;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
+use strum::{Display, EnumString, VariantArray, VariantNames};
 
 /// The declared volumes, by name. Add to them with `declare`.
 pub type Volumes = BTreeMap<String, Volume>;
@@ -83,16 +84,43 @@ pub struct Bind {
     pub owner: Option<Owner>,
 }
 
-choices! {
-    Filesystem { Ext4 = "ext4", Xfs = "xfs" }
+/// A filesystem that novanode can make, mount and grow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantNames)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
+#[strum(parse_err_ty = String, parse_err_fn = unknown_word::<Filesystem>)]
+pub enum Filesystem {
+    Ext4,
+    Xfs,
 }
 
-choices! {
-    FormatPolicy { Never = "never", IfBlank = "if-blank", IfNoSignature = "if-no-signature" }
+/// When a disk may be formatted. One with a signature never is.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantNames, VariantArray,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
+#[strum(parse_err_ty = String, parse_err_fn = unknown_word::<FormatPolicy>)]
+pub enum FormatPolicy {
+    Never,
+    /// If it has no signature, and no data where it is sampled.
+    IfBlank,
+    /// If it has no signature, even if it holds raw data.
+    IfNoSignature,
 }
 
-choices! {
-    ExistingData { Refuse = "refuse", Copy = "copy", Hide = "hide" }
+/// What to do about files that are already at a mount point.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantNames)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
+#[strum(parse_err_ty = String, parse_err_fn = unknown_word::<ExistingData>)]
+pub enum ExistingData {
+    /// Do not mount.
+    Refuse,
+    /// Copy them onto the volume first.
+    Copy,
+    /// Mount over them.
+    Hide,
 }
 
 impl Volume {

@@ -48,3 +48,13 @@ macro_rules! choices {
     };
 }
 pub(crate) use choices;
+
+/// For the tests that still list the policies through `Choice`.
+#[cfg(test)]
+impl Choice for crate::config::FormatPolicy {
+    const ALL: &'static [Self] = <Self as strum::VariantArray>::VARIANTS;
+
+    fn name(self) -> &'static str {
+        <Self as strum::VariantNames>::VARIANTS[self as usize]
+    }
+}

@@ -4,12 +4,24 @@
 pub mod fuzz;
 
 use super::{Block, VolumeId};
-use crate::formats::yaml::choices;
 use crate::sys::Host;
+use crate::text::unknown_word;
 use crate::uuid::Uuid;
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, VariantNames};
 
-choices! {
-    Bus { Virtio = "virtio", Scsi = "scsi", Ata = "ata", Nvme = "nvme", Usb = "usb", Other = "other" }
+/// How a disk is attached.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantNames)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
+#[strum(parse_err_ty = String, parse_err_fn = unknown_word::<Bus>)]
+pub enum Bus {
+    Virtio,
+    Scsi,
+    Ata,
+    Nvme,
+    Usb,
+    Other,
 }
 
 #[derive(Clone, Debug, PartialEq)]
