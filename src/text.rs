@@ -1,6 +1,6 @@
 //! Text for people, and text from them.
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, bail};
 use sha2::{Digest, Sha256};
 use std::fmt::Display;
 
@@ -63,22 +63,16 @@ pub fn size(bytes: u64) -> String {
 
 /// A file's text as an editor saved it: UTF-8 with or without a BOM, or UTF-16 with one.
 pub fn decode(bytes: &[u8]) -> Result<String> {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, odd) = rest.as_chunks::<2>();
-        let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
-        String::from_utf16(&units)
-            .ok()
-            .filter(|_| odd.is_empty())
-            .ok_or_else(|| anyhow!("damaged UTF-16; save it as UTF-8"))
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => str::from_utf8(rest).map(str::to_owned).map_err(|error| {
-            let line = 1 + rest[..error.valid_up_to()].iter().filter(|&&byte| byte == b'\n').count();
-            anyhow!("line {line} is not UTF-8; save the file as UTF-8")
-        }),
+    let (text, encoding, is_damaged) = encoding_rs::UTF_8.decode(bytes);
+
+    if is_damaged {
+        // Each bad sequence has become this character.
+        let before_damage = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
+        let line = 1 + before_damage.matches('\n').count();
+        bail!("line {line} is not {}; save the file as UTF-8", encoding.name());
     }
+
+    Ok(text.into_owned())
 }
 
 #[cfg(test)]
@@ -110,5 +104,16 @@ mod tests {
             assert_eq!(decode(bytes).unwrap(), "aé");
         }
         assert!(decode(b"a\n\xe9").unwrap_err().to_string().starts_with("line 2 "));
+    }
+
+    #[test]
+    fn bad_bytes_are_named_with_their_line_and_encoding() {
+        for (bytes, cause) in [
+            (&b"\xef\xbb\xbfa\n\xe9"[..], "line 2 is not UTF-8"),
+            (b"\xff\xfea\0\n\0b", "line 2 is not UTF-16LE"),
+            (b"\xfe\xff\xd8\0\0a", "line 1 is not UTF-16BE"),
+        ] {
+            assert_eq!(decode(bytes).unwrap_err().to_string(), format!("{cause}; save the file as UTF-8"));
+        }
     }
 }
