@@ -1,10 +1,10 @@
 //! From the YAML that a person wrote to a checked `Config`.
 //!
 //! serde does most of it. The steps around it deal with what only the tree shows: short forms, keys that were left
-//! empty, and the order and lines of things.
+//! empty, modes that a tool has rewritten, and the order and lines of things.
 
 use super::cloud_config::read_sections;
-use super::{Config, Tag, Volume, Volumes, declare};
+use super::{Config, Mode, Tag, Volume, Volumes, declare};
 use crate::formats::yaml::{self, Entry, Node, Value};
 use crate::storage::block::VolumeId;
 use crate::text::quoted;
@@ -15,6 +15,9 @@ pub fn read(document: &Node) -> Result<Config> {
     let mut document = document.clone();
     if let Some(volumes) = document.get_mut("volumes") {
         prepare_volumes(volumes)?;
+    }
+    if let Some(cloud_config) = document.get("cloud-config") {
+        refuse_decimal_mode(cloud_config)?;
     }
 
     let mut config: Config = yaml::deserialize(&document)?;
@@ -47,8 +50,12 @@ fn prepare_volumes(volumes: &mut Node) -> Result<()> {
         check_selector(volume)?;
 
         refuse_unfilled_keys(&volume.node)?;
+        refuse_decimal_mode(&volume.node)?;
         if let Some(binds) = volume.node.get_mut("binds") {
             spell_out_binds(binds)?;
+            for bind in binds.entries()? {
+                refuse_decimal_mode(&bind.node)?;
+            }
         }
     }
 
@@ -79,6 +86,14 @@ fn refuse_unfilled_keys(volume: &Node) -> Result<()> {
     }
 
     Ok(())
+}
+
+/// Refuses the `mode` of this map, if it has one that a tool seems to have turned into decimal.
+fn refuse_decimal_mode(map: &Node) -> Result<()> {
+    match map.get("mode") {
+        Some(mode) => mode.convert(Mode::refuse_decimal),
+        None => Ok(()),
+    }
 }
 
 /// Turns each `name: /path` into `name: {path: /path}`. A bind with nothing after it is refused, as `mount` is.

@@ -44,7 +44,7 @@ impl Config {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::{Selector, Volume};
+    use crate::config::{Mode, Selector, Volume};
     use serde_json::json;
 
     fn released() -> Value {
@@ -72,6 +72,19 @@ mod tests {
 
             let text = serde_json::to_string(&volume.selector).unwrap();
             assert_eq!(serde_json::from_str::<Selector>(&text).unwrap(), volume.selector);
+        }
+    }
+
+    #[test]
+    fn a_mode_that_only_the_first_release_accepted_still_loads() {
+        for (text, bits) in [("1023", 0o1023), ("0360", 0o360), ("0365", 0o365), ("0320", 0o320)] {
+            let mut stored = released();
+            stored["volumes"]["etcd"]["mode"] = text.into();
+            stored["volumes"]["data"]["binds"]["containerd"]["mode"] = text.into();
+
+            let volumes = Config::from_stored(&stored).unwrap().volumes;
+            assert_eq!(volumes["etcd"].mode, Some(Mode(bits)));
+            assert_eq!(volumes["data"].binds["containerd"].mode, Some(Mode(bits)));
         }
     }
 

@@ -92,6 +92,24 @@ fn a_bad_volume_is_refused_with_its_line() {
 }
 
 #[test]
+fn a_mode_that_a_tool_made_decimal_is_refused_wherever_it_stands() {
+    let places = [
+        "volumes:\n  a: {tag: a, mode: MODE}",
+        "volumes:\n  a: {tag: a, binds: {b: {path: /b, mode: MODE}}}",
+        "cloud-config:\n  mode: MODE",
+    ];
+
+    for config in places {
+        for decimal in ["1023", "360", "365", "320", "256", "416", "420", "432", "436", "504", "511", "1533"] {
+            refused(&config.replace("MODE", decimal), 2, "turned into decimal");
+        }
+        for octal in ["700", "755", "644", "600", "750", "400", "500", "1777", "2770", "0360", "01023"] {
+            Root::new().config(&config.replace("MODE", octal)).nova("config check").exits(0).says(octal);
+        }
+    }
+}
+
+#[test]
 fn a_key_that_a_template_left_empty_is_not_taken_for_its_default() {
     for key in ["mount", "partition"] {
         refused(&format!("volumes:\n  etcd:\n    tag: etcd\n    {key}:\n    grow: true"), 4, "missing");
