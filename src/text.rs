@@ -4,32 +4,59 @@ use anyhow::{Result, bail};
 use sha2::{Digest, Sha256};
 use std::fmt::Display;
 
-/// Whether it could steer a terminal, turn a line around or forge a log line.
+/// The most characters that `quoted` shows.
+const LONGEST_QUOTE: usize = 120;
+/// The most characters that `nearest` compares. No known word is that long, and the comparison is slow.
+const LONGEST_COMPARED: usize = 64;
+
+/// Whether this character could steer a terminal, turn a line around or forge a log line.
 pub fn steers(c: char) -> bool {
-    let is_bidi = matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    c.is_control() || is_bidi || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}')
+    let changes_direction =
+        matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let ends_a_line = matches!(c, '\u{2028}' | '\u{2029}');
+    let is_byte_order_mark = c == '\u{feff}';
+
+    c.is_control() || changes_direction || ends_a_line || is_byte_order_mark
 }
 
-/// Spells out whatever steers.
+/// The text with each character that `steers` spelled out as an escape.
 pub fn printable(text: &str) -> String {
-    text.chars().map(|c| if steers(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+    let mut shown = String::with_capacity(text.len());
+
+    for c in text.chars() {
+        if steers(c) {
+            shown.extend(c.escape_default());
+        } else {
+            shown.push(c);
+        }
+    }
+
+    shown
 }
 
-/// Outside text as evidence in a message: printable, quoted and of bounded length.
+/// Outside text as evidence in a message: printable, in quotes and of bounded length.
 pub fn quoted(text: &str) -> String {
-    const LONGEST: usize = 120;
-    let shown: String = text.chars().take(LONGEST).collect();
-    format!("\"{}{}\"", printable(&shown), if shown.len() < text.len() { "..." } else { "" })
+    let start: String = text.chars().take(LONGEST_QUOTE).collect();
+    let ellipsis = if start.len() < text.len() { "..." } else { "" };
+
+    format!("\"{}{ellipsis}\"", printable(&start))
 }
 
-/// One word of a command that a person will paste into a shell.
+/// The text as one word of a command that a person will paste into a shell.
 pub fn shell_word(text: &str) -> String {
     let is_plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.".contains(c));
-    if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+    if is_plain {
+        return text.into();
+    }
+
+    format!("'{}'", text.replace('\'', r"'\''"))
 }
 
+/// The items as text, with `separator` between them.
 pub fn joined(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+    let texts: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+
+    texts.join(separator)
 }
 
 /// The message for a word that is none of `words`.
@@ -42,23 +69,52 @@ pub fn unknown_word<Words: strum::VariantNames>(_typed: &str) -> String {
     expected_one_of(Words::VARIANTS)
 }
 
+/// The known word that is most like what was typed, however little that is. Of equals, the last wins.
 pub fn nearest<'a>(typed: &str, known: &[&'a str]) -> &'a str {
-    // No known word is that long, and the comparison is slow.
-    let typed = typed.chars().take(64).collect::<String>().to_lowercase();
-    let likeness = |candidate: &str| strsim::jaro_winkler(&typed, &candidate.to_lowercase());
-    known.iter().copied().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or_default()
+    let typed: String = typed.chars().take(LONGEST_COMPARED).collect();
+    let typed = typed.to_lowercase();
+
+    let mut best = "";
+    let mut best_likeness = 0.0;
+    for candidate in known {
+        let likeness = strsim::jaro_winkler(&typed, &candidate.to_lowercase());
+        if likeness >= best_likeness {
+            best = candidate;
+            best_likeness = likeness;
+        }
+    }
+
+    best
 }
 
-/// In hex.
+/// A complaint about the first character that a web page or a word processor has put in place of a space or a quote.
+pub fn look_alike(text: &str) -> Option<&'static str> {
+    for c in text.chars() {
+        match c {
+            '\u{a0}' | '\u{202f}' => return Some("holds a no-break space; type a plain one"),
+            '\u{200b}' | '\u{2060}' | '\u{feff}' => return Some("holds an invisible character; type it again"),
+            '\u{2018}'..='\u{201e}' => return Some("holds a curly quote; type a straight one"),
+            _ => {}
+        }
+    }
+
+    None
+}
+
+/// The SHA-256 of the text, in hex.
 pub fn sha256(text: &str) -> String {
     Sha256::digest(text).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
+/// A number of bytes in the largest unit that fits, such as `1.5 KiB` or `10 GiB`.
 pub fn size(bytes: u64) -> String {
-    let units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+    const UNITS: [&str; 7] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+
     let power = bytes.max(1).ilog(1024);
-    let number = format!("{:.1}", bytes as f64 / 1024_f64.powi(power as i32));
-    format!("{} {}", number.trim_end_matches(".0"), units[power as usize])
+    let amount = bytes as f64 / 1024_f64.powi(power as i32);
+    let number = format!("{amount:.1}");
+
+    format!("{} {}", number.trim_end_matches(".0"), UNITS[power as usize])
 }
 
 /// A file's text as an editor saved it: UTF-8 with or without a BOM, or UTF-16 with one.

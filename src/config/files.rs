@@ -1,35 +1,55 @@
 //! Finds and merges the config files.
 
 use crate::formats::yaml::{self, Node};
-use crate::sys::FILE_LIMIT;
-use crate::sys::Host;
 use crate::sys::file_set::FileSet;
-use crate::sys::read_at_most;
+use crate::sys::{FILE_LIMIT, Host, read_at_most, unless_missing};
 use anyhow::{Context, Result, bail};
 use std::path::Path;
 
+/// The two names that the main file may have.
 const MAIN_FILES: [&str; 2] = ["/etc/novanode/config.yaml", "/etc/novanode/config.yml"];
+/// The directory of the files that are merged over the main one.
 pub const DROP_IN_DIR: &str = "/etc/novanode/config.yaml.d";
 
-/// None if there is no file.
+/// The config as one document: the `named` file alone, or else the system's files merged. None if there is no file.
 pub fn merged(host: &Host, named: Option<&Path>) -> Result<Option<Node>> {
-    if let Some(file) = named {
-        let name = file.display().to_string();
-        return yaml::parse(&name, &read_at_most(fs_err::File::open(file)?, FILE_LIMIT, &name)?).map(Some);
+    match named {
+        Some(file) => read_named(file).map(Some),
+        None => merge_system_files(host),
     }
+}
+
+/// Reads the file from `--config`. Its path is taken as typed, and not below `--root`.
+fn read_named(file: &Path) -> Result<Node> {
+    let name = file.display().to_string();
+    log::debug!("reading the config from {name} alone");
+
+    let bytes = read_at_most(fs_err::File::open(file)?, FILE_LIMIT, &name)?;
+    yaml::parse(&name, &bytes)
+}
+
+/// Reads the main file and the drop-ins, within the limits that they share, and merges each over those before it.
+fn merge_system_files(host: &Host) -> Result<Option<Node>> {
+    let mut files = FileSet::new(host);
+    let mut series = yaml::Series::default();
     let mut merged: Option<Node> = None;
-    let (mut files, mut series) = (FileSet::new(host), yaml::Series::default());
+
     for file in system_files(host)? {
-        let document =
-            series.parse(&file, &files.read(&file)?.with_context(|| format!("{file} is a link to nothing"))?)?;
+        log::debug!("reading the config from {file}");
+        let bytes = files.read(&file)?.with_context(|| format!("{file} is a link to nothing"))?;
+        let document = series.parse(&file, &bytes)?;
+
+        // Each file has to be a map by itself, even if a later one would replace it.
         document.entries()?;
+
         match &mut merged {
-            // A file that says only `null` must not erase the others.
-            Some(_) if document.is_unset() => {}
-            Some(earlier) => earlier.merge(document),
             None => merged = Some(document),
+            // A file that says only `null` must not erase the others.
+            Some(_) if document.is_unset() => log::debug!("{file} is empty, and changes nothing"),
+            Some(earlier) => earlier.merge(document),
         }
     }
+
     Ok(merged)
 }
 
@@ -46,27 +66,46 @@ pub fn file_left_blank(host: &Host) -> Option<String> {
     system_files(host).ok()?.into_iter().find(is_blank)
 }
 
-/// Whether any file has this text, in any letter case. It costs far less than to parse them.
+/// Whether any config file has this text, in any letter case. It costs far less than to parse them.
+///
+/// A file that cannot be read counts as one without it.
 pub fn mentions(host: &Host, lower_case: &str) -> bool {
-    let text = |file: &String| crate::text::decode(&host.read(file).ok()??).ok();
-    system_files(host)
-        .unwrap_or_default()
-        .iter()
-        .filter_map(text)
-        .any(|text| text.to_ascii_lowercase().contains(lower_case))
+    for file in system_files(host).unwrap_or_default() {
+        let Ok(Some(bytes)) = host.read(&file) else { continue };
+        let Ok(text) = crate::text::decode(&bytes) else { continue };
+
+        if text.to_ascii_lowercase().contains(lower_case) {
+            return true;
+        }
+    }
+
+    false
 }
 
+/// The paths of the config files that exist, in the order in which they are merged.
 fn system_files(host: &Host) -> Result<Vec<String>> {
     let mut files = Vec::new();
+
     for file in MAIN_FILES {
-        if crate::sys::unless_missing(fs_err::symlink_metadata(host.entry(file)))?.is_some() {
+        // A link to nothing counts, so that it is reported and not taken for "no config".
+        if unless_missing(fs_err::symlink_metadata(host.entry(file)))?.is_some() {
             files.push(file.to_owned());
         }
     }
-    if let [first, second] = &files[..] {
+    if let [first, second] = files.as_slice() {
         bail!("both {first} and {second} exist; keep one");
     }
-    let is_config = |name: &String| !name.starts_with('.') && (name.ends_with(".yaml") || name.ends_with(".yml"));
-    files.extend(host.list(DROP_IN_DIR)?.into_iter().filter(is_config).map(|name| format!("{DROP_IN_DIR}/{name}")));
+
+    for name in host.list(DROP_IN_DIR)? {
+        if is_drop_in(&name) {
+            files.push(format!("{DROP_IN_DIR}/{name}"));
+        }
+    }
+
     Ok(files)
+}
+
+/// Whether a file of this name is part of the config, and not a backup or an editor's hidden file.
+fn is_drop_in(name: &str) -> bool {
+    !name.starts_with('.') && (name.ends_with(".yaml") || name.ends_with(".yml"))
 }

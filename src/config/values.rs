@@ -1,6 +1,6 @@
 //! Checks for text and paths, wherever in the config they stand.
 
-use crate::formats::yaml::look_alike;
+use crate::text::look_alike;
 use std::path::{Component, Path, PathBuf};
 
 /// The kernel's limit for a path.

@@ -1,38 +1,79 @@
-//! Writes block-style YAML. Keys whose value is null are left out.
+//! Writes block-style YAML.
 
 use crate::text::{joined, steers};
 use serde_json::Value;
 
+/// Words that some YAML reader takes for a boolean or for null, in some letter case.
+const KEYWORDS: [&str; 9] = ["true", "false", "yes", "no", "on", "off", "y", "n", "null"];
+
+/// Writes a JSON object as YAML. Keys whose value is null are left out, and anything but an object gives no text.
 pub fn emit(document: &Value) -> String {
-    let entries = document.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
-    let entry = |(key, value): (&String, &Value)| match emit(value) {
-        block if block.is_empty() => format!("{}: {}\n", scalar(key), inline(value)),
-        block => format!("{}:\n  {}\n", scalar(key), joined(block.lines(), "\n  ")),
-    };
-    entries.map(entry).collect()
+    let Some(entries) = document.as_object() else { return String::new() };
+
+    let mut yaml = String::new();
+    for (key, value) in entries {
+        if !value.is_null() {
+            yaml += &entry(key, value);
+        }
+    }
+
+    yaml
 }
 
+/// One key and its value. A map with something in it goes on indented lines below the key.
+fn entry(key: &str, value: &Value) -> String {
+    let key = scalar(key);
+    let block = emit(value);
+
+    if block.is_empty() {
+        format!("{key}: {}\n", inline(value))
+    } else {
+        format!("{key}:\n  {}\n", joined(block.lines(), "\n  "))
+    }
+}
+
+/// A value on one line. A map comes out empty, so a list cannot hold maps.
 fn inline(value: &Value) -> String {
     match value {
         Value::String(text) => scalar(text),
         Value::Array(items) => format!("[{}]", joined(items.iter().map(inline), ", ")),
         Value::Object(_) => "{}".into(),
-        other => other.to_string(),
+        Value::Null | Value::Bool(_) | Value::Number(_) => value.to_string(),
     }
 }
 
-/// Quotes whatever any YAML reader might take for something other than this text.
+/// The text, in quotes if any YAML reader might take it for something else.
 fn scalar(text: &str) -> String {
-    let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '/')
+    if is_safe_without_quotes(text) {
+        return text.into();
+    }
+
+    let mut escaped = String::new();
+    for c in text.chars() {
+        if matches!(c, '"' | '\\') {
+            escaped.push('\\');
+            escaped.push(c);
+        } else if needs_its_code(c) {
+            escaped += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            escaped.push(c);
+        }
+    }
+
+    format!("\"{escaped}\"")
+}
+
+/// Whether the text is a plain word or path, which cannot pass for a number, a date or a keyword.
+fn is_safe_without_quotes(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '/')
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.+".contains(c))
-        && !["true", "false", "yes", "no", "on", "off", "y", "n", "null"].contains(&text.to_ascii_lowercase().as_str());
-    let escape = |c: char| match c {
-        '"' | '\\' => format!("\\{c}"),
-        // Go's and Python's readers reject a file that holds one of those two as it is.
-        _ if steers(c) || matches!(c, '\u{fffe}' | '\u{ffff}') => format!("\\u{:04x}", u32::from(c)),
-        _ => c.to_string(),
-    };
-    if is_plain { text.into() } else { format!("\"{}\"", text.chars().map(escape).collect::<String>()) }
+        && !KEYWORDS.iter().any(|keyword| keyword.eq_ignore_ascii_case(text))
+}
+
+/// Whether the character has to be written as `\uXXXX`.
+fn needs_its_code(c: char) -> bool {
+    // Go's and Python's readers reject a file that holds one of the last two as it is.
+    steers(c) || matches!(c, '\u{fffe}' | '\u{ffff}')
 }
 
 #[cfg(test)]

@@ -1,16 +1,22 @@
-//! Spaces that the YAML standard demands, and that Go's and Python's readers do not.
+//! Puts in spaces that the YAML standard demands, and that Go's and Python's readers do not.
 //!
-//! People close a `[` in the first column, and k3s runs with such a file, so we have to read it too.
+//! People close a `[` in the first column, or put a comment right after it. k3s runs with such a file, so we have to
+//! read it too, and novanode's own config may be written so as well.
+//!
+//! Another parser would not spare us this. granit-parser 3 still refuses `]# note`. libyaml takes both forms, but
+//! refuses others that configs use, such as a comment that is indented with a tab.
 
-use saphyr_parser::Parser;
+use saphyr_parser::{Marker, Parser};
 
-/// Each takes another pass over the file.
-const MOST_REPAIRS: usize = 128;
-/// In all passes together, so that a large file gets fewer.
+/// The most passes over one file. Each repair takes another.
+const MOST_PASSES: usize = 128;
+/// The most bytes in all passes together, so that a large file gets fewer.
 const MOST_SCANNED: usize = 2 << 20;
-/// Past any real indentation.
+/// How many spaces a repair puts in: more than any real indentation.
 const PADDING: usize = 100;
-/// The parser gives these only where more spaces change no meaning: inside brackets, and before a comment.
+/// The errors that spaces mend. The parser has no codes for them, only these words.
+///
+/// It gives them only where more spaces change no meaning: inside brackets, and before a comment.
 const COMPLAINTS: [&str; 3] = [
     "invalid indentation",
     "invalid indentation in flow construct",
@@ -21,14 +27,29 @@ const COMPLAINTS: [&str; 3] = [
 pub fn completed(text: &str) -> Option<String> {
     // The parser also ends a line at a lone CR.
     let mut text = text.replace("\r\n", "\n").replace('\r', "\n");
-    for _ in 0..MOST_REPAIRS.min(MOST_SCANNED / text.len().max(1)) {
+    let passes = MOST_PASSES.min(MOST_SCANNED / text.len().max(1));
+
+    for _ in 0..passes {
         let Some(error) = Parser::new_from_str(&text).find_map(Result::err) else { return Some(text) };
-        let place = COMPLAINTS.contains(&error.info()).then(|| *error.marker())?;
-        let line: usize = text.split_inclusive('\n').take(place.line().checked_sub(1)?).map(str::len).sum();
-        let (column, _) = text[line..].char_indices().nth(place.col())?;
-        text.insert_str(line + column, &" ".repeat(PADDING));
+        if !COMPLAINTS.contains(&error.info()) {
+            return None;
+        }
+
+        log::debug!("reading line {} of a YAML file with spaces added: {}", error.marker().line(), error.info());
+        let offset = byte_offset(&text, error.marker())?;
+        text.insert_str(offset, &" ".repeat(PADDING));
     }
+
     None
+}
+
+/// Where in `text` the parser's marker points. It counts lines from 1, and characters within a line from 0.
+fn byte_offset(text: &str, marker: &Marker) -> Option<usize> {
+    let lines_before = marker.line().checked_sub(1)?;
+    let line_start: usize = text.split_inclusive('\n').take(lines_before).map(str::len).sum();
+    let (within_line, _) = text[line_start..].char_indices().nth(marker.col())?;
+
+    Some(line_start + within_line)
 }
 
 #[cfg(test)]

@@ -5,27 +5,37 @@ use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::str::FromStr;
 
+/// How many characters of an ID virtio-blk shows.
 const SHORT: usize = 20;
+/// How many a whole ID has, with its hyphens.
+const FULL: usize = 36;
 
-/// In lower case.
+/// A Cinder volume's ID in lower case: all 36 characters, or the first 20.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct VolumeId(String);
 
 impl VolumeId {
-    /// A serial is an ID only in the two shapes that Nova's take.
+    /// The ID that a disk's serial holds. A serial counts as one only in the two shapes that Nova's take.
     pub fn from_serial(text: &str) -> Option<Self> {
-        (matches!(text.len(), SHORT | 36) && uuid::is_prefix(text)).then(|| Self(text.to_ascii_lowercase()))
+        if !matches!(text.len(), SHORT | FULL) || !uuid::is_prefix(text) {
+            return None;
+        }
+
+        Some(Self(text.to_ascii_lowercase()))
     }
 
+    /// The first 20 characters, which every bus shows.
     pub fn short(&self) -> &str {
         &self.0[..SHORT]
     }
 
+    /// The first 20 characters of a whole ID.
     pub fn short_of(uuid: &Uuid) -> &str {
         &uuid.as_str()[..SHORT]
     }
 
+    /// The whole ID. None if only its start is known.
     pub fn full(&self) -> Option<Uuid> {
         Uuid::parse(&self.0)
     }
@@ -45,10 +55,16 @@ impl From<Uuid> for VolumeId {
 impl FromStr for VolumeId {
     type Err = &'static str;
 
+    /// Reads an ID that a person gave, who may also leave out the hyphens.
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        Self::from_serial(text)
-            .or_else(|| Uuid::from_hex(text).map(Self::from))
-            .ok_or("expected a volume ID: 36 characters, 32 hex digits or the first 20 characters")
+        if let Some(id) = Self::from_serial(text) {
+            return Ok(id);
+        }
+
+        match Uuid::from_hex(text) {
+            Some(uuid) => Ok(uuid.into()),
+            None => Err("expected a volume ID: 36 characters, 32 hex digits or the first 20 characters"),
+        }
     }
 }
 

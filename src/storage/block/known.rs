@@ -1,4 +1,4 @@
-//! Whole volume IDs, for the buses that show only part of one.
+//! Remembers whole volume IDs, for the buses that show only part of one.
 
 use super::{Serial, VolumeId};
 use crate::state::catalog;
@@ -10,10 +10,10 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 const FILE: StateFile<KnownIds> = StateFile::new(catalog::VOLUME_IDS);
-/// CSI volumes come and go for years, and udev reads this file on every event.
+/// How many IDs are remembered. CSI volumes come and go for years, and udev reads this file on every event.
 const MOST_KEPT: usize = 1024;
 
-/// Who gave an ID, from the most likely to have mistyped it to the least.
+/// Who gave an ID. The order is from the most likely to have mistyped it to the least.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Witness {
@@ -22,6 +22,7 @@ pub enum Witness {
     Cloud,
 }
 
+/// Somebody's word that a volume has this whole ID.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Claim {
     pub id: Uuid,
@@ -29,62 +30,99 @@ pub struct Claim {
 }
 
 impl Claim {
-    fn rivals(&self, other: &Self) -> bool {
+    /// Whether both IDs start with the same 20 characters, and so would be taken for one disk's.
+    fn is_about_same_disk(&self, other: &Self) -> bool {
         VolumeId::short_of(&self.id) == VolumeId::short_of(&other.id)
+    }
+
+    /// Whether a witness that is at least as good gives the same disk another ID.
+    fn is_contradicted_by(&self, other: &Self) -> bool {
+        self.is_about_same_disk(other) && other.id != self.id && other.from >= self.from
     }
 }
 
-/// Oldest first. No two start with the same 20 characters.
+/// The whole IDs that this node has learned.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct KnownIds {
+    /// Oldest first. No two start with the same 20 characters.
     volumes: Vec<Claim>,
 }
 
 impl KnownIds {
-    /// All of it can be learned again, so a damaged file counts as an empty one.
+    /// Reads the stored IDs. All of them can be learned again, so a damaged file counts as an empty one.
     pub fn load(host: &Host) -> Self {
-        FILE.load(host).inspect_err(|error| log::debug!("{error:#}")).ok().flatten().unwrap_or_default()
+        match FILE.load(host) {
+            Ok(stored) => stored.unwrap_or_default(),
+            Err(error) => {
+                log::debug!("{error:#}");
+                Self::default()
+            }
+        }
     }
 
+    /// Stores the IDs, and returns whether the file changed.
     pub fn save(&self, writer: &mut Writer) -> Result<bool> {
         FILE.save(writer, self)
     }
 
-    /// The claim that starts as `id` does.
+    /// The claim whose ID starts as `id` does.
     pub fn starting_as(&self, id: &VolumeId) -> Option<&Claim> {
         self.volumes.iter().find(|claim| VolumeId::short_of(&claim.id) == id.short())
     }
 
-    /// As much of a disk's volume ID as is known. None if it is not a volume.
+    /// As much of a disk's volume ID as is known. None if the disk is not a volume.
     pub fn identify(&self, serial: &Serial) -> Option<VolumeId> {
-        match &serial.id {
-            Some(id) if id.full().is_some() => Some(id.clone()),
-            Some(id) => Some(self.starting_as(id).map_or_else(|| id.clone(), |claim| claim.id.clone().into())),
-            None => serial.wwn.clone().filter(|wwn| self.volumes.iter().any(|claim| claim.id == *wwn)).map(Into::into),
+        if let Some(id) = &serial.id {
+            return Some(self.complete(id));
         }
+
+        // Any disk may have a WWN, so it counts only if it is the ID of a known volume.
+        let wwn = serial.wwn.as_ref()?;
+        let claim = self.volumes.iter().find(|claim| claim.id == *wwn)?;
+        Some(claim.id.clone().into())
     }
 
-    /// A claim replaces an older one from an equal or lesser witness. Equals that disagree now settle nothing.
+    /// The whole ID if `id` is the start of a known one, and else `id` itself.
+    fn complete(&self, id: &VolumeId) -> VolumeId {
+        if id.full().is_none()
+            && let Some(claim) = self.starting_as(id)
+        {
+            return claim.id.clone().into();
+        }
+
+        id.clone()
+    }
+
+    /// Takes in new claims. Each replaces an older one from an equal or lesser witness.
+    ///
+    /// Equal witnesses that disagree within `claims` settle nothing.
     pub fn learn(&mut self, claims: &[Claim]) {
         for claim in claims {
-            if claims.iter().any(|other| other.rivals(claim) && other.id != claim.id && other.from >= claim.from) {
+            if claims.iter().any(|other| claim.is_contradicted_by(other)) {
+                log::debug!("not learning the volume ID {}: another source gives that disk another ID", claim.id);
                 continue;
             }
-            match self.volumes.iter_mut().find(|known| known.rivals(claim)) {
-                Some(known) if claim.from >= known.from => *known = claim.clone(),
-                Some(_) => {}
+
+            match self.volumes.iter_mut().find(|known| known.is_about_same_disk(claim)) {
                 None => self.volumes.push(claim.clone()),
+                Some(known) if claim.from >= known.from => *known = claim.clone(),
+                Some(known) => log::debug!("keeping the volume ID {}, which a better source gave", known.id),
             }
         }
     }
 
+    /// Forgets the oldest IDs until `MOST_KEPT` are left, but none that is `still_wanted`.
     pub fn forget_oldest(&mut self, still_wanted: impl Fn(&Uuid) -> bool) {
         let mut excess = self.volumes.len().saturating_sub(MOST_KEPT);
-        self.volumes.retain(|claim| {
-            let goes = excess > 0 && !still_wanted(&claim.id);
-            excess -= usize::from(goes);
-            !goes
-        });
+
+        for claim in std::mem::take(&mut self.volumes) {
+            if excess > 0 && !still_wanted(&claim.id) {
+                log::debug!("forgetting the volume ID {} to make room", claim.id);
+                excess -= 1;
+            } else {
+                self.volumes.push(claim);
+            }
+        }
     }
 }
 

@@ -2,12 +2,14 @@
 
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
+mod vpd;
 
 use super::{Block, VolumeId};
 use crate::sys::Host;
 use crate::text::unknown_word;
 use crate::uuid::Uuid;
 use serde::{Deserialize, Serialize};
+use std::path::Path;
 use strum::{Display, EnumString, VariantNames};
 
 /// How a disk is attached.
@@ -24,105 +26,115 @@ pub enum Bus {
     Other,
 }
 
+/// What a disk says about which disk it is.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Serial {
     pub bus: Bus,
-    /// As the disk gives it. Empty if it has none, or did not answer.
+    /// The serial as the disk gives it. Empty if it has none, or did not answer.
     pub text: String,
     /// The serial, if it is a volume ID.
     pub id: Option<VolumeId>,
+    /// The disk's World Wide Name, if that has 16 bytes.
+    ///
     /// VMware puts the volume ID here, but any 16-byte WWN looks the same, so it counts only if it equals a known ID.
     pub wwn: Option<Uuid>,
 }
 
 impl Serial {
+    /// Reads the serial from sysfs, without opening the disk. What cannot be read counts as not given.
     pub fn read(host: &Host, disk: &Block) -> Self {
-        let (mut texts, mut wwn) = (Vec::new(), None);
-        let bus = match disk.name.get(..2).unwrap_or_default() {
-            "vd" => {
-                texts.extend(disk.attribute(host, "serial"));
-                Bus::Virtio
+        match disk.name.get(..2) {
+            Some("vd") => Self::from_texts(Bus::Virtio, disk.attribute(host, "serial").as_slice()),
+            Some("nv") => Self::from_texts(Bus::Nvme, disk.attribute(host, "device/serial").as_slice()),
+            Some("sd" | "sr" | "hd") => Self::read_scsi(host, disk),
+            _ => Self::from_texts(Bus::Other, &[]),
+        }
+    }
+
+    /// Reads a disk that the kernel presents as SCSI, which includes ATA and USB ones.
+    fn read_scsi(host: &Host, disk: &Block) -> Self {
+        let serial_page = read_page(host, disk, "vpd_pg80");
+        let names_page = read_page(host, disk, "vpd_pg83");
+        let mut texts = Vec::new();
+        let mut wwn = None;
+
+        if let Some(serial) = vpd::payload(&serial_page, vpd::SERIAL_PAGE) {
+            texts.push(vpd::padded_text(serial));
+        }
+        for (kind, value) in vpd::designators(&names_page) {
+            if kind == vpd::VENDOR_SPECIFIC {
+                texts.push(vpd::padded_text(value));
+            } else if kind == vpd::NAA
+                && let Ok(bytes) = value.try_into()
+            {
+                wwn = Some(Uuid::from_bytes(bytes));
             }
-            "nv" => {
-                texts.extend(disk.attribute(host, "device/serial"));
-                Bus::Nvme
+        }
+        if wwn.is_none() {
+            wwn = read_wwid(host, disk);
+        }
+
+        let bus = if let Some(usb) = usb_device(host, disk) {
+            if let Some(serial) = host.attribute(usb.join("serial")) {
+                texts.push(serial);
             }
-            "sd" | "sr" | "hd" => {
-                let page =
-                    |name: &str| host.read(disk.sys().join("device").join(name)).ok().flatten().unwrap_or_default();
-                let identification = page("vpd_pg83");
-                texts.extend(payload(&page("vpd_pg80"), 0x80).map(padded_text));
-                for (kind, value) in designators(&identification) {
-                    match (kind, <[u8; 16]>::try_from(value)) {
-                        (VENDOR_SPECIFIC, _) => texts.push(padded_text(value)),
-                        (NAA, Ok(bytes)) => wwn = Some(Uuid::from_bytes(bytes)),
-                        _ => {}
-                    }
-                }
-                wwn = wwn.or_else(|| Uuid::from_hex(disk.attribute(host, "device/wwid")?.strip_prefix("naa.")?));
-                if let Some(usb) = usb_device(host, disk) {
-                    texts.extend(host.attribute(usb.join("serial")));
-                    Bus::Usb
-                } else if disk.attribute(host, "device/vendor").as_deref() == Some("ATA") {
-                    Bus::Ata
-                } else {
-                    Bus::Scsi
-                }
-            }
-            _ => Bus::Other,
+            Bus::Usb
+        } else if disk.attribute(host, "device/vendor").as_deref() == Some("ATA") {
+            Bus::Ata
+        } else {
+            Bus::Scsi
         };
-        // QEMU may cut the serial in one page and not in the other.
-        let longer = |first: VolumeId, other: VolumeId| if first.matches(&other) { first.max(other) } else { first };
-        let id = texts.iter().filter_map(|text| VolumeId::from_serial(text)).reduce(longer);
-        Self { bus, text: texts.into_iter().next().unwrap_or_default(), id, wwn }
+
+        Self { wwn, ..Self::from_texts(bus, &texts) }
+    }
+
+    /// The serial of a disk that gives these texts, the most trusted first.
+    fn from_texts(bus: Bus, texts: &[String]) -> Self {
+        Self { bus, text: texts.first().cloned().unwrap_or_default(), id: volume_id_among(texts), wwn: None }
     }
 }
 
-fn usb_device<'a>(host: &Host, disk: &'a Block) -> Option<&'a std::path::Path> {
-    let mut below_usb = disk.sys().ancestors().take_while(|dir| dir.to_string_lossy().contains("/usb"));
-    below_usb.find(|dir| host.exists(dir.join("idVendor")))
-}
+/// The first of the texts that is a volume ID, or a later one that is the same ID at full length.
+///
+/// QEMU may cut the serial in one page and not in the other.
+fn volume_id_among(texts: &[String]) -> Option<VolumeId> {
+    let mut ids = texts.iter().filter_map(|text| VolumeId::from_serial(text));
+    let first = ids.next()?;
 
-/// Designator types in SPC-4, table "DESIGNATOR TYPE field".
-const VENDOR_SPECIFIC: u8 = 0;
-const NAA: u8 = 3;
-
-/// What follows a VPD page's header, unless the page is another or is cut short.
-fn payload(page: &[u8], code: u8) -> Option<&[u8]> {
-    let ([_, actual, high, low], rest) = page.split_first_chunk()?;
-    rest.get(..usize::from(u16::from_be_bytes([*high, *low]))).filter(|_| *actual == code)
-}
-
-/// Type and value of each name that page 0x83 gives the disk itself, as opposed to its port or target.
-fn designators(page: &[u8]) -> impl Iterator<Item = (u8, &[u8])> {
-    let mut rest = payload(page, 0x83).unwrap_or_default();
-    let all = std::iter::from_fn(move || {
-        let ([_, flags, _, length], tail) = rest.split_first_chunk()?;
-        let (value, tail) = tail.split_at_checked(usize::from(*length))?;
-        rest = tail;
-        Some((*flags, value))
-    });
-    all.filter(|(flags, _)| flags & 0x30 == 0).map(|(flags, value)| (flags & 0x0f, value))
-}
-
-fn padded_text(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).trim_matches([' ', '\0']).to_owned()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_cut_page_yields_no_part_of_a_serial() {
-        let page = b"\x00\x80\x00\x2417c1e9a2-4b6d-4f38-a5c0-91d2e3f4a5b6";
-        assert_eq!(payload(page, 0x80), Some(&page[4..]));
-        assert!((0..page.len()).all(|length| payload(&page[..length], 0x80).is_none()));
+    for other in ids {
+        if other.matches(&first) && other.full().is_some() {
+            return Some(other);
+        }
     }
 
-    #[test]
-    fn names_of_the_port_are_not_the_disks() {
-        let page = b"\x00\x83\x00\x0c\x01\x13\x00\x02po\x02\x00\x00\x02lu";
-        assert_eq!(designators(page).collect::<Vec<_>>(), [(VENDOR_SPECIFIC, &b"lu"[..])]);
+    Some(first)
+}
+
+/// The kernel's copy of one VPD page. Empty if it cannot be read.
+fn read_page(host: &Host, disk: &Block, name: &str) -> Vec<u8> {
+    match host.read(disk.sys().join("device").join(name)) {
+        Ok(Some(page)) => page,
+        Ok(None) | Err(_) => Vec::new(),
     }
+}
+
+/// The World Wide Name as the kernel shows it, if it has 16 bytes.
+fn read_wwid(host: &Host, disk: &Block) -> Option<Uuid> {
+    let wwid = disk.attribute(host, "device/wwid")?;
+
+    Uuid::from_hex(wwid.strip_prefix("naa.")?)
+}
+
+/// The sysfs directory of the USB device that the disk belongs to, if any.
+fn usb_device<'a>(host: &Host, disk: &'a Block) -> Option<&'a Path> {
+    for dir in disk.sys().ancestors() {
+        if !dir.to_string_lossy().contains("/usb") {
+            break;
+        }
+        if host.exists(dir.join("idVendor")) {
+            return Some(dir);
+        }
+    }
+
+    None
 }
