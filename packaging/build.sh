@@ -41,7 +41,8 @@ generate() {
   for shell in bash fish zsh; do
     dist/novanode --root "$work" completions $shell >"$generated/completions.$shell"
   done
-  packaging/man/build.sh "$version" "$generated"
+  cargo run --quiet --locked --manifest-path packaging/man/Cargo.toml --target-dir "${CARGO_TARGET_DIR:-target}/man" \
+    --example man-pages -- "$version" "$(date --date "@$SOURCE_DATE_EPOCH" +%F)" "$generated"
   packaging/notices.sh "$1" "$generated"
   fill packaging/deb/changelog "DATE=$(date --rfc-email --date "@$SOURCE_DATE_EPOCH")" >"$generated/changelog"
 }

@@ -8,7 +8,7 @@ set -euo pipefail
 wanted=(binutils gcc libc6-dev libblkid-dev libclang-dev pkg-config)
 case ${1:-} in
   build) ;;
-  packages) wanted+=(git jq lowdown rpm xz-utils) ;;
+  packages) wanted+=(git jq rpm xz-utils) ;;
   cross) wanted+=(debian-archive-keyring mmdebstrap "gcc-$(other_architecture | tr _ -)-linux-gnu") ;;
   cross-test) wanted+=(qemu-user) ;;
   package-test) wanted+=(cpio fish git groff-base iproute2 lintian man-db mandoc rpmlint strace zsh) ;;
