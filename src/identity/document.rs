@@ -1,19 +1,31 @@
-//! Nova's meta_data.json. It can hold `admin_pass`, so only the fields in use are kept, and it is never logged.
+//! Reads Nova's meta_data.json.
+//!
+//! The document can hold `admin_pass`, so only the fields in use are kept, and it is never logged.
 
-use super::Miss;
+use super::miss::Miss;
 use crate::config::Tag;
 use crate::text::quoted;
 use crate::uuid::Uuid;
-use serde::{Deserialize, Serialize};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
+/// Where the document is, both on a config drive and below the service's URL.
 pub const PATH: &str = "openstack/latest/meta_data.json";
+
+/// The size of the largest document that is read, in bytes.
 pub const LIMIT: u64 = 1 << 20;
-/// Nova's own fields stop at 255. A longer one could push node.env past what `exec` accepts.
+
+/// The longest name that is kept, in bytes. Nova's own fields stop at 255, and a much longer one could push node.env
+/// past what `exec` accepts.
 const LONGEST_FIELD: usize = 1024;
-/// Each tag is compared with every other, on every udev event.
+
+/// The most device tags in one document. Each tag is compared with every other, on every udev event.
 const MOST_TAGS: usize = 1024;
 
+const UTF8_BOM: &[u8] = b"\xef\xbb\xbf";
+
+/// What Nova says about a server.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Instance {
     pub uuid: Uuid,
@@ -21,60 +33,130 @@ pub struct Instance {
     pub hostname: Option<String>,
     pub availability_zone: Option<String>,
     pub project_id: Option<String>,
+    /// The disks in the document's list of devices. They are not stored with the identity.
     #[serde(skip)]
     pub disks: Vec<TaggedDisk>,
 }
 
+/// A disk and the device tags that it was attached with.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TaggedDisk {
-    /// None for a local disk.
+    /// The ID of the Cinder volume, or None for a local disk.
     pub volume: Option<Uuid>,
     pub tags: Vec<Tag>,
 }
 
 impl Instance {
+    /// An instance of which only the UUID is known.
     pub fn bare(uuid: Uuid) -> Self {
         Self { uuid, name: None, hostname: None, availability_zone: None, project_id: None, disks: Vec::new() }
     }
 }
 
-/// Only `uuid` has to make sense.
-pub fn parse(bytes: &[u8]) -> Result<Instance, Miss> {
-    let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes).trim_ascii();
-    let document: Value =
-        serde_json::from_str(&String::from_utf8_lossy(bytes)).map_err(|error| match bytes.first() {
-            None => Miss::for_now("the document is empty"),
-            Some(b'<') => Miss::for_now("got HTML instead of JSON"),
-            Some(_) if error.is_eof() => Miss::for_now("the document is cut short"),
-            Some(_) => Miss::for_now(format!("the document is not JSON ({error})")),
-        })?;
-    let Some(claimed) = document["uuid"].as_str() else { return Err(Miss::for_now("the document has no uuid")) };
-    let uuid = Uuid::parse(claimed).filter(|uuid| !uuid.is_placeholder());
-    let text =
-        |key: &str| document[key].as_str().filter(|text| (1..=LONGEST_FIELD).contains(&text.len())).map(str::to_owned);
-    let disks: Vec<_> =
-        items(&document["devices"]).filter(|device| device["type"] == "disk").map(tagged_disk).collect();
-    // Keeping only some could hide that two disks share a tag.
-    if disks.iter().map(|disk| disk.tags.len().max(1)).sum::<usize>() > MOST_TAGS {
-        return Err(Miss::for_good(format!("the document has more than {MOST_TAGS} disks or device tags")));
+/// The fields of meta_data.json that we use.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Document {
+    uuid: Lenient<String>,
+    name: Lenient<String>,
+    hostname: Lenient<String>,
+    availability_zone: Lenient<String>,
+    project_id: Lenient<String>,
+    devices: Lenient<Vec<Value>>,
+}
+
+/// One entry of `devices`: a disk or a network card.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Device {
+    #[serde(rename = "type")]
+    kind: Lenient<String>,
+    serial: Lenient<String>,
+    tags: Lenient<Vec<Lenient<Tag>>>,
+}
+
+/// A field that counts as absent if it has the wrong type, so that it does not spoil the rest of the document.
+#[derive(Default)]
+struct Lenient<T>(Option<T>);
+
+impl<'de, T: DeserializeOwned> Deserialize<'de> for Lenient<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let value = Value::deserialize(deserializer)?;
+        Ok(Self(serde_json::from_value(value).ok()))
     }
+}
+
+/// Reads the instance from the bytes of a document. Only `uuid` has to make sense.
+pub fn parse(bytes: &[u8]) -> Result<Instance, Miss> {
+    let document: Document = fields_of(parse_json(bytes)?);
+
+    let Some(claimed_uuid) = document.uuid.0 else {
+        return Err(Miss::temporary("the document has no uuid"));
+    };
+    let disks = tagged_disks(document.devices.0.unwrap_or_default())?;
+    let uuid = match Uuid::parse(&claimed_uuid) {
+        Some(uuid) if !uuid.is_placeholder() => uuid,
+        _ => return Err(Miss::permanent(format!("its uuid {} is not an instance UUID", quoted(&claimed_uuid)))),
+    };
+
     Ok(Instance {
-        uuid: uuid.ok_or_else(|| Miss::for_good(format!("its uuid {} is not an instance UUID", quoted(claimed))))?,
-        name: text("name"),
-        hostname: text("hostname"),
-        availability_zone: text("availability_zone"),
-        project_id: text("project_id"),
+        uuid,
+        name: usable_text(document.name),
+        hostname: usable_text(document.hostname),
+        availability_zone: usable_text(document.availability_zone),
+        project_id: usable_text(document.project_id),
         disks,
     })
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
+/// Parses the bytes as JSON. The error says what came instead, without quoting any of it.
+fn parse_json(bytes: &[u8]) -> Result<Value, Miss> {
+    let bytes = bytes.strip_prefix(UTF8_BOM).unwrap_or(bytes).trim_ascii();
+
+    match serde_json::from_str(&String::from_utf8_lossy(bytes)) {
+        Ok(value) => Ok(value),
+        Err(_) if bytes.is_empty() => Err(Miss::temporary("the document is empty")),
+        Err(_) if bytes.starts_with(b"<") => Err(Miss::temporary("got HTML instead of JSON")),
+        Err(error) if error.is_eof() => Err(Miss::temporary("the document is cut short")),
+        Err(error) => Err(Miss::temporary(format!("the document is not JSON ({error})"))),
+    }
 }
 
-fn tagged_disk(device: &Value) -> TaggedDisk {
-    TaggedDisk {
-        volume: device["serial"].as_str().and_then(Uuid::parse),
-        tags: items(&device["tags"]).filter_map(|tag| tag.as_str()?.parse().ok()).collect(),
+/// The fields of a JSON object. Any other value has none, although serde would fill them from a list by position.
+fn fields_of<T: DeserializeOwned + Default>(value: Value) -> T {
+    if !value.is_object() {
+        return T::default();
     }
+    serde_json::from_value(value).unwrap_or_default()
+}
+
+/// The text of a field, unless it is empty or too long.
+fn usable_text(field: Lenient<String>) -> Option<String> {
+    field.0.filter(|text| !text.is_empty() && text.len() <= LONGEST_FIELD)
+}
+
+/// The disks among the devices, each with its valid tags.
+fn tagged_disks(devices: Vec<Value>) -> Result<Vec<TaggedDisk>, Miss> {
+    let mut disks = Vec::new();
+    let mut tag_count = 0;
+
+    for device in devices {
+        let device: Device = fields_of(device);
+        if device.kind.0.as_deref() != Some("disk") {
+            continue;
+        }
+
+        let volume = device.serial.0.as_deref().and_then(Uuid::parse);
+        let tags: Vec<Tag> = device.tags.0.unwrap_or_default().into_iter().filter_map(|tag| tag.0).collect();
+
+        // The whole document is refused: keeping only some tags could hide that two disks share one.
+        tag_count += tags.len().max(1);
+        if tag_count > MOST_TAGS {
+            return Err(Miss::permanent(format!("the document has more than {MOST_TAGS} disks or device tags")));
+        }
+
+        disks.push(TaggedDisk { volume, tags });
+    }
+
+    Ok(disks)
 }

@@ -1,9 +1,19 @@
-//! Which instance this is.
+//! Finds out which Nova instance this machine is.
+//!
+//! There are four sources. The config drive (`drive`) and the metadata service (`service`) both hold Nova's
+//! meta_data.json (`document`), and either may be slow or absent, so they are asked from threads (`race`). The saved
+//! identity and the firmware (`local`) answer at once.
+//!
+//! Start with `search`, which holds the rule that chooses among them. `survey` asks them all, for `doctor`.
 
+mod answers;
 mod document;
 mod drive;
+mod local;
+mod miss;
 mod pace;
 mod race;
+mod remote;
 mod search;
 mod service;
 pub mod survey;
@@ -14,7 +24,7 @@ pub use drive::fuzz;
 pub use search::{Overrides, Search};
 
 use crate::config::Source;
-use crate::formats::env_file::assignment;
+use crate::formats::env_file;
 use crate::state::catalog;
 use crate::state::file::StateFile;
 use crate::sys::Host;
@@ -22,36 +32,45 @@ use crate::sys::write::Writer;
 use crate::uuid::Uuid;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use std::fmt::Display;
 
-/// Found since the kernel started. Gates open on it.
+/// The identity that was found since the kernel started. Gates open on it.
 pub const CURRENT: StateFile<Identity> = StateFile::new(catalog::CURRENT_IDENTITY);
-/// From an earlier boot, or from the server that this one's image was made of.
+
+/// The identity from an earlier boot, or from the server that this one's image was made of.
 pub const SAVED: StateFile<Identity> = StateFile::new(catalog::SAVED_IDENTITY);
 
+/// The instance that this machine is, and how we learned it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Identity {
+    /// What the source said.
     #[serde(flatten)]
     pub instance: Instance,
+    /// The source that said it.
     pub source: Source,
+    /// Whether Cinder CSI should read the config drive.
     #[serde(rename = "config_drive")]
     pub drive: DriveUse,
 }
 
-/// Where the config drive belongs in Cinder CSI's search.
+/// Where the config drive belongs in Cinder CSI's own search for the identity.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum DriveUse {
+    /// Before the metadata service: CSI will find the drive that we read.
     First,
+    /// After the metadata service: a Cinder volume has the same label, and CSI may read that one.
     Last,
+    /// Nowhere: we read no drive that CSI could find.
     Never,
 }
 
 impl Identity {
+    /// The ID by which the cloud controller finds this server. With a region, it has the regional form.
     pub fn provider_id(&self, region: Option<&str>) -> String {
         format!("openstack://{}/{}", region.unwrap_or_default(), self.instance.uuid)
     }
 
+    /// The source, as words for a message.
     pub fn describe_source(&self) -> &'static str {
         match self.source {
             Source::ConfigDrive => "the config drive",
@@ -61,56 +80,49 @@ impl Identity {
         }
     }
 
-    /// The text of node.env. Every variable is there, so that `set -u` is safe.
+    /// The text of node.env. Every variable is there, even if empty, so that `set -u` is safe.
     pub fn environment(&self, provider_id: &str, region: Option<&str>) -> String {
-        let Instance { uuid, name, hostname, availability_zone, project_id, .. } = &self.instance;
+        let instance = &self.instance;
         let variables = [
-            ("NOVANODE_INSTANCE_ID", Some(uuid.as_str())),
+            ("NOVANODE_INSTANCE_ID", Some(instance.uuid.as_str())),
             ("NOVANODE_PROVIDER_ID", Some(provider_id)),
-            ("NOVANODE_NAME", name.as_deref()),
-            ("NOVANODE_HOSTNAME", hostname.as_deref()),
-            ("NOVANODE_AVAILABILITY_ZONE", availability_zone.as_deref()),
-            ("NOVANODE_PROJECT_ID", project_id.as_deref()),
+            ("NOVANODE_NAME", instance.name.as_deref()),
+            ("NOVANODE_HOSTNAME", instance.hostname.as_deref()),
+            ("NOVANODE_AVAILABILITY_ZONE", instance.availability_zone.as_deref()),
+            ("NOVANODE_PROJECT_ID", instance.project_id.as_deref()),
             ("NOVANODE_REGION", region),
         ];
-        let lines = variables.map(|(name, value)| assignment(name, value.unwrap_or_default()));
-        format!("# Written by `novanode boot`.\n{}", lines.concat())
+
+        let mut text = String::from("# Written by `novanode boot`.\n");
+        for (name, value) in variables {
+            text += &env_file::assignment(name, value.unwrap_or_default());
+        }
+        text
     }
 }
 
 /// The instance that this root disk last ran as.
 pub fn last_known(host: &Host) -> Option<Uuid> {
-    [CURRENT, SAVED].iter().find_map(|file| file.load(host).ok()?).map(|identity| identity.instance.uuid)
+    for file in [CURRENT, SAVED] {
+        if let Ok(Some(identity)) = file.load(host) {
+            return Some(identity.instance.uuid);
+        }
+    }
+    None
 }
 
-/// Keeps an identity for later boots. A copy from its own source is never replaced by a poorer one.
+/// Keeps an identity for later boots.
+///
+/// A copy that came from the drive or the service is never replaced by a poorer one of the same instance.
 pub fn save(writer: &mut Writer, identity: &Identity) -> Result<()> {
-    let is_saved = || {
-        SAVED
-            .load(writer.host)
-            .is_ok_and(|saved| saved.is_some_and(|saved| saved.instance.uuid == identity.instance.uuid))
-    };
-    if matches!(identity.source, Source::Saved | Source::Dmi) && is_saved() {
-        Ok(())
-    } else {
-        SAVED.save(writer, identity).map(drop)
-    }
-}
-
-/// Why a source gave no identity.
-#[derive(Clone, Debug, PartialEq)]
-struct Miss {
-    reason: String,
-    /// Waiting will not change it.
-    lasting: bool,
-}
-
-impl Miss {
-    fn for_now(reason: impl Display) -> Self {
-        Self { reason: format!("{reason:#}"), lasting: false }
+    if matches!(identity.source, Source::Saved | Source::Dmi)
+        && let Ok(Some(saved)) = SAVED.load(writer.host)
+        && saved.instance.uuid == identity.instance.uuid
+    {
+        log::debug!("the saved identity stays, since {} adds nothing to it", identity.describe_source());
+        return Ok(());
     }
 
-    fn for_good(reason: impl Display) -> Self {
-        Self { lasting: true, ..Self::for_now(reason) }
-    }
+    SAVED.save(writer, identity)?;
+    Ok(())
 }

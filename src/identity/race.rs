@@ -1,139 +1,225 @@
 //! Asks the drive and each address of the service from threads of their own, so that none can stall another.
+//!
+//! The threads only report. `remote` and `survey` decide what to make of the reports.
 
+use super::miss::Miss;
 use super::pace::Pace;
 use super::service::{self, Endpoint, Failure};
-use super::{DriveUse, Identity, Miss, Search, drive};
+use super::{DriveUse, Identity, Instance, Search, drive};
 use crate::config::{MetadataUrl, Source};
 use crate::duration::uptime;
 use crate::sys::Host;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::thread;
 use std::time::Duration;
 
-const QUICK_RETRY: Duration = Duration::from_millis(200);
-const RESCAN: Duration = Duration::from_millis(500);
+/// The pause after a connection failed. No request went out, so it need not be booked.
+const RECONNECT_PAUSE: Duration = Duration::from_millis(200);
 
+/// The pause between two looks for the config drive.
+const RESCAN_PAUSE: Duration = Duration::from_millis(500);
+
+/// The result of one try of one source.
 pub struct Report {
     pub source: Source,
-    /// The source and, for the service, the address.
+    /// The name of the source and, for the service, the address. Each thread has its own.
     pub origin: String,
     pub result: Result<Identity, Miss>,
 }
 
-struct Shared {
-    reports: mpsc::Sender<Report>,
-    over: AtomicBool,
-    pace: Mutex<Pace>,
+/// How many requests an address of the service gets.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Requests {
+    /// A single one. Connecting is still tried until it works.
+    One,
+    /// As many as it takes to get an identity or a permanent miss.
+    UntilSettled,
 }
 
-/// Dropping it ends the retries.
+/// A set of threads that ask the sources. Dropping it ends their retries.
 pub struct Race {
     shared: Arc<Shared>,
     reports: mpsc::Receiver<Report>,
+    /// The addresses that have a thread.
     asked: Vec<MetadataUrl>,
 }
 
+/// What the threads of a race have in common.
+struct Shared {
+    reports: mpsc::Sender<Report>,
+    is_over: AtomicBool,
+    pace: Mutex<Pace>,
+}
+
 impl Race {
+    /// A race in which nothing is asked yet.
     pub fn new() -> Self {
-        let (sender, reports) = mpsc::channel();
-        let shared = Shared { reports: sender, over: AtomicBool::new(false), pace: Mutex::default() };
-        Self { shared: Arc::new(shared), reports, asked: Vec::new() }
+        let (sender, receiver) = mpsc::channel();
+        let shared = Shared { reports: sender, is_over: AtomicBool::new(false), pace: Mutex::default() };
+
+        Self { shared: Arc::new(shared), reports: receiver, asked: Vec::new() }
     }
 
-    pub fn next(&self, at_most: Duration) -> Option<Report> {
+    /// Waits for the next report from any thread. None if there is none in time.
+    pub fn next_report(&self, at_most: Duration) -> Option<Report> {
         self.reports.recv_timeout(at_most).ok()
     }
 
-    /// Returns the origin that its reports will carry.
+    /// Starts to look for the config drive, and returns the origin that its reports will carry.
     pub fn ask_drive(&self, host: &Host, search: &Search) -> String {
-        let (shared, host, search) = (self.shared.clone(), host.clone(), search.clone());
-        let origin =
-            search.drive.as_ref().map_or("config drive".into(), |path| format!("config drive {}", path.display()));
-        let name = origin.clone();
-        thread::spawn(move || {
-            while !shared.is_over() {
-                let result = search.drive.as_deref().map_or_else(|| drive::scan(&host), drive::read_named);
-                let result = result.map(|(instance, drive)| Identity { instance, source: Source::ConfigDrive, drive });
-                shared.report(Source::ConfigDrive, &name, result);
-                thread::sleep(RESCAN);
-            }
-        });
+        let origin = match &search.drive {
+            Some(path) => format!("config drive {}", path.display()),
+            None => "config drive".to_owned(),
+        };
+        log::debug!("looking for the {origin}");
+
+        let shared = self.shared.clone();
+        let host = host.clone();
+        let named = search.drive.clone();
+        let own_origin = origin.clone();
+        thread::spawn(move || poll_drive(&shared, &host, named.as_deref(), &own_origin));
+
         origin
     }
 
-    /// Starts on the addresses that are new, and returns their origins.
-    pub fn ask_service(&mut self, host: &Host, search: &Search, retry: bool) -> Vec<String> {
+    /// Starts to ask each address of the service that is not being asked yet, and returns their origins.
+    pub fn ask_service(&mut self, host: &Host, search: &Search, requests: Requests) -> Vec<String> {
         let mut origins = Vec::new();
+
         for url in service::urls(host, &search.urls) {
-            if !self.asked.contains(&url) {
-                self.asked.push(url.clone());
-                let (shared, limit, origin) =
-                    (self.shared.clone(), search.request_limit(), format!("metadata service {url}"));
-                origins.push(origin.clone());
-                let shared_through = search.shares_pace.then(|| host.clone());
-                thread::spawn(move || shared.ask(&url, &origin, limit, retry, shared_through));
+            if self.asked.contains(&url) {
+                continue;
             }
+            self.asked.push(url.clone());
+
+            let origin = format!("metadata service {url}");
+            log::debug!("asking the {origin}");
+            origins.push(origin.clone());
+
+            let poller = ServicePoller {
+                shared: self.shared.clone(),
+                host: host.clone(),
+                url,
+                origin,
+                request_limit: search.request_limit(),
+                requests,
+                shares_pace: search.shares_pace,
+                failures: 0,
+                was_booked: false,
+            };
+            thread::spawn(move || poller.run());
         }
+
         origins
     }
 }
 
 impl Drop for Race {
     fn drop(&mut self) {
-        self.shared.over.store(true, Ordering::Relaxed);
+        self.shared.is_over.store(true, Ordering::Relaxed);
     }
 }
 
 impl Shared {
     fn is_over(&self) -> bool {
-        self.over.load(Ordering::Relaxed)
+        self.is_over.load(Ordering::Relaxed)
     }
 
     fn report(&self, source: Source, origin: &str, result: Result<Identity, Miss>) {
-        // It fails only once the race is over.
+        // Sending fails only once the race is over, when nobody wants the report.
         let _ = self.reports.send(Report { source, origin: origin.into(), result });
     }
+}
 
-    fn ask(&self, url: &MetadataUrl, origin: &str, limit: Duration, retry: bool, shared_through: Option<Host>) {
-        let report = |result: Result<Identity, Miss>| self.report(Source::MetadataService, origin, result);
-        let (mut failures, mut booked) = (0, false);
-        while !self.is_over() {
-            // Kept until after the report, since closing a client takes time.
-            let endpoint = Endpoint::new(url, limit);
-            let pause = match endpoint
-                .as_ref()
-                .map_err(|miss| Failure::NotConnected(miss.clone()))
-                .and_then(Endpoint::get)
-            {
-                Ok(instance) => {
-                    return report(Ok(Identity { instance, source: Source::MetadataService, drive: DriveUse::Never }));
-                }
-                Err(Failure::Answered(miss)) if miss.lasting || !retry => return report(Err(miss)),
-                Err(Failure::Answered(miss)) => {
-                    report(Err(miss));
-                    failures += 1;
-                    let (mut pace, now) = (self.pace.lock().unwrap_or_else(PoisonError::into_inner), uptime());
-                    let was_booked = std::mem::replace(&mut booked, true);
-                    let book = |pace: &mut Pace| {
-                        if !was_booked {
-                            pace.record(now);
-                        }
-                        pace.book(now, failures, &mut fastrand::Rng::new())
-                    };
-                    let slot = match &shared_through {
-                        Some(host) => pace.shared(host, now, book),
-                        None => book(&mut pace),
-                    };
-                    Duration::from_secs_f64(slot - now)
-                }
-                Err(Failure::NotConnected(miss)) => {
-                    report(Err(miss));
-                    booked = false;
-                    QUICK_RETRY
-                }
+/// Reads the named drive, or else looks for one, again and again until the race is over.
+fn poll_drive(shared: &Shared, host: &Host, named: Option<&Path>, origin: &str) {
+    while !shared.is_over() {
+        let result = match named {
+            Some(path) => drive::read_named(path),
+            None => drive::scan(host),
+        };
+        shared.report(Source::ConfigDrive, origin, result);
+
+        thread::sleep(RESCAN_PAUSE);
+    }
+}
+
+/// The state of the thread that asks one address of the service.
+struct ServicePoller {
+    shared: Arc<Shared>,
+    host: Host,
+    url: MetadataUrl,
+    origin: String,
+    request_limit: Duration,
+    requests: Requests,
+    shares_pace: bool,
+    /// How many requests have gone out and failed.
+    failures: u32,
+    /// Whether the latest request went out at a booked time, and so has been counted already.
+    was_booked: bool,
+}
+
+impl ServicePoller {
+    /// Asks until the address has nothing more to say, or the race is over.
+    fn run(mut self) {
+        while !self.shared.is_over() {
+            // The endpoint is kept until after the report, since closing its client takes time.
+            let endpoint = Endpoint::new(&self.url, self.request_limit);
+            let result = match &endpoint {
+                Ok(endpoint) => endpoint.get(),
+                Err(miss) => Err(Failure::NotConnected(miss.clone())),
             };
+
+            let Some(pause) = self.handle(result) else { return };
             thread::sleep(pause);
         }
+    }
+
+    /// Reports the result of one try. Returns the pause before the next, or None if there is to be none.
+    fn handle(&mut self, result: Result<Instance, Failure>) -> Option<Duration> {
+        match result {
+            Ok(instance) => {
+                self.report(Ok(Identity { instance, source: Source::MetadataService, drive: DriveUse::Never }));
+                None
+            }
+            Err(Failure::NotConnected(miss)) => {
+                self.report(Err(miss));
+                self.was_booked = false;
+                Some(RECONNECT_PAUSE)
+            }
+            Err(Failure::RequestFailed(miss)) => {
+                let gives_up = miss.is_permanent || self.requests == Requests::One;
+                self.report(Err(miss));
+                if gives_up {
+                    return None;
+                }
+                Some(self.book_retry())
+            }
+        }
+    }
+
+    /// Books a time for the next request, and returns the pause until then.
+    fn book_retry(&mut self) -> Duration {
+        self.failures += 1;
+
+        let mut pace = self.shared.pace.lock().unwrap_or_else(PoisonError::into_inner);
+        let now = uptime();
+        let book = |pace: &mut Pace| {
+            // A first try is never delayed, so it is counted only now that it has failed.
+            if !self.was_booked {
+                pace.record(now);
+            }
+            pace.book(now, self.failures, &mut fastrand::Rng::new())
+        };
+        let slot = if self.shares_pace { pace.with_shared_bookings(&self.host, now, book) } else { book(&mut pace) };
+
+        self.was_booked = true;
+        Duration::from_secs_f64(slot - now)
+    }
+
+    fn report(&self, result: Result<Identity, Miss>) {
+        self.shared.report(Source::MetadataService, &self.origin, result);
     }
 }

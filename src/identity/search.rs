@@ -1,275 +1,170 @@
-//! The rule that chooses among the sources.
+//! The rule that chooses among the sources of identity.
+//!
+//! The local sources are read first, since they answer at once. The first of them that has an identity is the
+//! fallback, and the sources after it in the list are dropped. The drive and the service, where they come before it,
+//! are then asked: briefly if there is a fallback, and until the timeout if there is none.
 
-use super::race::{Race, Report};
-use super::{DriveUse, Identity, Instance, Miss, SAVED};
+use super::remote::{self, Patience};
+use super::{Identity, Instance, local};
 use crate::config::{IdentityConfig, MetadataUrl, Source};
-use crate::duration::{Reminder, Wait};
+use crate::duration::Wait;
 use crate::exit::stop;
 use crate::sys::Host;
 use crate::sys::firmware::Firmware;
-use crate::text::joined;
-use crate::uuid::Uuid;
 use anyhow::Result;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-/// How long a source may keep the next one from being asked.
-const HEAD_START: Duration = Duration::from_secs(2);
-/// For a node that can prove who it is. The service is asked only for names and tags then.
-const WAIT_WITH_PROOF: Wait = Wait::seconds(5);
-/// Time for each source to answer once, even with a timeout of 0.
-const SHORTEST_WAIT: Wait = Wait(Duration::from_millis(250));
-const LOOK_FOR_INTERFACES: Duration = Duration::from_millis(500);
+/// The bounds on the time that one request to the service may take.
+const SHORTEST_REQUEST_LIMIT: Duration = Duration::from_secs(1);
+const LONGEST_REQUEST_LIMIT: Duration = Duration::from_secs(10);
 
+/// Where to look for the identity, and for how long.
 #[derive(Clone, Debug)]
 pub struct Search {
+    /// The sources, best first.
     pub sources: Vec<Source>,
+    /// The addresses of the service. If there are none, the standard ones are used.
     pub urls: Vec<MetadataUrl>,
+    /// The config drive. If there is none, it is looked for by its label.
     pub drive: Option<PathBuf>,
+    /// How long to wait when there is nothing to fall back on.
     pub timeout: Wait,
-    /// Book requests in /run, beside other processes'.
+    /// Whether retries are booked in /run, beside those of other processes.
     pub shares_pace: bool,
 }
 
 /// What the command line says in place of the config.
 #[derive(Clone, Debug, Default)]
 pub struct Overrides {
+    /// Each `--metadata-url`.
     pub urls: Vec<MetadataUrl>,
+    /// `--config-drive`.
     pub drive: Option<PathBuf>,
+    /// `--timeout`.
     pub timeout: Option<Wait>,
 }
 
 impl Overrides {
+    /// Whether a drive or an address of the service is named.
     pub fn names_a_source(&self) -> bool {
         self.drive.is_some() || !self.urls.is_empty()
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Patience {
-    Full,
-    /// There is proof at hand, so a drive that is missing is not waited for.
-    Brief,
-    Once,
-}
-
-impl Patience {
-    fn retries(self, source: Source) -> bool {
-        self == Self::Full || self == Self::Brief && source == Source::MetadataService
-    }
+/// What comes of going through the list of sources without waiting for any.
+#[derive(Default)]
+struct LocalPass {
+    /// The identity from the first local source that has one.
+    fallback: Option<Identity>,
+    /// The drive and the service, where they come before that source.
+    remote_sources: Vec<Source>,
+    /// A line for each local source that has no identity.
+    misses: Vec<String>,
 }
 
 impl Search {
+    /// The search that the config describes, as changed by the command line.
     pub fn new(config: &IdentityConfig, overrides: &Overrides) -> Self {
-        let named =
-            [(Source::ConfigDrive, overrides.drive.is_some()), (Source::MetadataService, !overrides.urls.is_empty())];
-        let mut sources: Vec<Source> =
-            named.into_iter().filter_map(|(source, named)| named.then_some(source)).collect();
-        for &source in &config.sources {
-            if !sources.contains(&source)
-                && (!overrides.names_a_source() || matches!(source, Source::Saved | Source::Dmi))
-            {
-                sources.push(source);
-            }
-        }
+        let urls = if overrides.urls.is_empty() { &config.metadata_urls } else { &overrides.urls };
+
         Self {
-            sources,
-            urls: if overrides.urls.is_empty() { &config.metadata_urls } else { &overrides.urls }.clone(),
+            sources: sources_in_order(config, overrides),
+            urls: urls.clone(),
             drive: overrides.drive.clone(),
             timeout: overrides.timeout.unwrap_or(config.timeout),
             shares_pace: false,
         }
     }
 
-    pub(super) fn request_limit(&self) -> Duration {
-        (self.timeout.0 / 2).clamp(Duration::from_secs(1), Duration::from_secs(10))
-    }
-
-    /// One round of requests to the service, for what may have changed since the identity was found.
-    pub fn ask_service_once(&self, host: &Host) -> Option<Instance> {
-        let sources = self.sources.iter().copied().filter(|&source| source == Source::MetadataService).collect();
-        self.ask(host, sources, Firmware::read(host).proof.as_ref(), Patience::Once, &mut Answers::default())
-            .map(|identity| identity.instance)
-    }
-
+    /// Finds the identity. If there is none in time, the error is `NotYet` and tells what each source said.
     pub fn run(&self, host: &Host) -> Result<Identity> {
         let firmware = Firmware::read(host);
-        let (mut remote, mut local_misses, mut proven) = (Vec::new(), Vec::new(), None);
-        for &source in &self.sources {
-            let result = match source {
-                Source::ConfigDrive | Source::MetadataService => {
-                    remote.push(source);
-                    continue;
-                }
-                Source::Saved => saved(host, &firmware),
-                Source::Dmi => dmi(&firmware),
-            };
-            match result {
-                Ok(identity) => proven = Some(identity),
-                Err(reason) => local_misses.push(format!("{source}: {reason}")),
+        let pass = self.read_local_sources(host, &firmware);
+
+        let patience = if pass.fallback.is_some() { Patience::Brief } else { Patience::Full };
+        let proof = local::proven_uuid(host, &firmware);
+        let answers = match remote::ask(host, self, pass.remote_sources, proof.as_ref(), patience) {
+            Ok(identity) => return Ok(identity),
+            Err(answers) => answers,
+        };
+
+        if let Some(identity) = pass.fallback {
+            if !answers.is_empty() {
+                let said = answers.lines().join("\n");
+                log::info!("using {}, since no earlier source gave an identity\n{said}", identity.describe_source());
             }
-            if proven.is_some() {
-                break;
-            }
-        }
-        let mut answers = Answers::default();
-        let patience = if proven.is_some() { Patience::Brief } else { Patience::Full };
-        if let Some(identity) = self.ask(host, remote, proof(host, &firmware).as_ref(), patience, &mut answers) {
             return Ok(identity);
         }
-        let Some(identity) = proven else {
-            let said = joined(answers.lines().chain(local_misses), "\n");
-            match answers.are_final() {
-                true => stop!(NotYet, "no source gave a usable identity\n{said}"),
-                false => stop!(NotYet, "found no identity within {}\n{said}", self.timeout),
-            }
-        };
-        if !answers.0.is_empty() {
-            log::info!(
-                "using {}, since no earlier source gave an identity\n{}",
-                identity.describe_source(),
-                joined(answers.lines(), "\n")
-            );
+
+        let said = [answers.lines(), pass.misses].concat().join("\n");
+        if answers.are_all_permanent() {
+            stop!(NotYet, "no source gave a usable identity\n{said}");
         }
-        Ok(identity)
+        stop!(NotYet, "found no identity within {}\n{said}", self.timeout)
     }
 
-    fn ask(
-        &self,
-        host: &Host,
-        sources: Vec<Source>,
-        proof: Option<&Uuid>,
-        patience: Patience,
-        answers: &mut Answers,
-    ) -> Option<Identity> {
-        let limit = match patience {
-            Patience::Full => self.timeout,
-            Patience::Brief => self.timeout.min(WAIT_WITH_PROOF),
-            Patience::Once => Wait(self.request_limit()),
-        };
-        let deadline = limit.max(SHORTEST_WAIT).start();
-        let head_start = HEAD_START.min(deadline.limit.0 / 4);
-        let (mut race, mut reminder) = (Race::new(), Reminder::new());
-        let (mut waiting, mut next_start, mut service_started) = (sources.into_iter(), Instant::now(), false);
-        loop {
-            if answers.all_spoke() || Instant::now() >= next_start {
-                match waiting.next() {
-                    Some(Source::ConfigDrive) => answers.expect(Source::ConfigDrive, [race.ask_drive(host, self)]),
-                    Some(_) => service_started = true,
-                    None => {}
+    /// Sends one round of requests to the service, for what may have changed since the identity was found.
+    pub fn ask_service_once(&self, host: &Host) -> Option<Instance> {
+        let mut sources = self.sources.clone();
+        sources.retain(|&source| source == Source::MetadataService);
+
+        let proof = Firmware::read(host).proof;
+        let identity = remote::ask(host, self, sources, proof.as_ref(), Patience::Once).ok()?;
+        Some(identity.instance)
+    }
+
+    /// How long one request to the service may take. Half the timeout leaves room for a second try.
+    pub(super) fn request_limit(&self) -> Duration {
+        (self.timeout.0 / 2).clamp(SHORTEST_REQUEST_LIMIT, LONGEST_REQUEST_LIMIT)
+    }
+
+    /// Goes through the sources up to the first local one that has an identity.
+    fn read_local_sources(&self, host: &Host, firmware: &Firmware) -> LocalPass {
+        let mut pass = LocalPass::default();
+
+        for &source in &self.sources {
+            let result = match source {
+                Source::Saved => local::saved(host, firmware),
+                Source::Dmi => local::dmi(firmware),
+                Source::ConfigDrive | Source::MetadataService => {
+                    pass.remote_sources.push(source);
+                    continue;
                 }
-                next_start = Instant::now() + head_start;
-            }
-            if service_started {
-                answers.expect(
-                    Source::MetadataService,
-                    race.ask_service(host, self, patience.retries(Source::MetadataService)),
-                );
-            }
-            let is_open = |answer: &Answer| {
-                answer.miss.as_ref().is_none_or(|miss| !miss.lasting && patience.retries(answer.source))
             };
-            if deadline.has_passed() || waiting.len() == 0 && !answers.0.iter().any(is_open) {
-                if service_started && !answers.0.iter().any(|answer| answer.source == Source::MetadataService) {
-                    answers.note_no_address();
+
+            match result {
+                Ok(identity) => {
+                    log::debug!("{} will do if no earlier source answers", identity.describe_source());
+                    pass.fallback = Some(identity);
+                    break;
                 }
-                return None;
-            }
-            if waiting.len() > 0 && answers.all_spoke() {
-                continue;
-            }
-            if let Some(Report { source, origin, result }) =
-                race.next(deadline.remaining().min(head_start).min(LOOK_FOR_INTERFACES))
-            {
-                match result.and_then(|identity| uncontradicted(identity, proof, &origin, answers)) {
-                    Ok(identity) => return Some(identity),
-                    Err(miss) => answers.record(source, origin, miss),
-                }
-            }
-            if patience != Patience::Once && reminder.is_due() {
-                log::info!(
-                    "waiting for this instance's identity (limit: {})\n{}",
-                    deadline.limit,
-                    joined(answers.lines(), "\n")
-                );
+                Err(reason) => pass.misses.push(format!("{source}: {reason}")),
             }
         }
+
+        pass
     }
 }
 
-/// Where the firmware is not Nova's own, its agreeing with the saved identity is proof too.
-pub(super) fn proof(host: &Host, firmware: &Firmware) -> Option<Uuid> {
-    firmware.proof.clone().or_else(|| saved(host, firmware).ok().map(|saved| saved.instance.uuid))
-}
-
-/// A request that is routed through another VM gets that VM's identity.
-fn uncontradicted(identity: Identity, proof: Option<&Uuid>, origin: &str, answers: &Answers) -> Result<Identity, Miss> {
-    let Some(proof) = proof.filter(|proof| **proof != identity.instance.uuid) else {
-        return Ok(identity);
-    };
-    let miss =
-        Miss::for_good(format!("it says {}, but the firmware proves that this is {proof}", identity.instance.uuid));
-    if !answers.0.iter().any(|answer| answer.origin == origin && answer.miss.as_ref() == Some(&miss)) {
-        log::warn!("ignoring the {origin}: {}", miss.reason);
+/// The sources to use. Those named on the command line come first, and then only the config's local ones follow.
+fn sources_in_order(config: &IdentityConfig, overrides: &Overrides) -> Vec<Source> {
+    let mut sources = Vec::new();
+    if overrides.drive.is_some() {
+        sources.push(Source::ConfigDrive);
     }
-    Err(miss)
-}
-
-fn saved(host: &Host, firmware: &Firmware) -> Result<Identity, String> {
-    match SAVED.load(host).map_err(|error| format!("{error:#}"))? {
-        Some(identity) if firmware.is(&identity.instance.uuid) => Ok(Identity { source: Source::Saved, ..identity }),
-        Some(identity) => Err(format!("the firmware does not show that this is still {}", identity.instance.uuid)),
-        None => Err("there is none".into()),
-    }
-}
-
-fn dmi(firmware: &Firmware) -> Result<Identity, String> {
-    let uuid = firmware.proof.clone().ok_or("the firmware does not prove an instance UUID")?;
-    Ok(Identity { instance: Instance::bare(uuid), source: Source::Dmi, drive: DriveUse::Never })
-}
-
-struct Answer {
-    source: Source,
-    origin: String,
-    miss: Option<Miss>,
-}
-
-/// The last word from each origin.
-#[derive(Default)]
-struct Answers(Vec<Answer>);
-
-impl Answers {
-    fn expect(&mut self, source: Source, origins: impl IntoIterator<Item = String>) {
-        self.0.extend(origins.into_iter().map(|origin| Answer { source, origin, miss: None }));
+    if !overrides.urls.is_empty() {
+        sources.push(Source::MetadataService);
     }
 
-    fn record(&mut self, source: Source, origin: String, miss: Miss) {
-        match self.0.iter_mut().find(|answer| answer.origin == origin) {
-            Some(answer) if answer.miss.as_ref() == Some(&miss) => {}
-            Some(answer) => {
-                log::debug!("{origin}: {}", miss.reason);
-                answer.miss = Some(miss);
-            }
-            None => self.0.push(Answer { source, origin, miss: Some(miss) }),
+    for &source in &config.sources {
+        let is_local = matches!(source, Source::Saved | Source::Dmi);
+        let is_wanted = is_local || !overrides.names_a_source();
+
+        if is_wanted && !sources.contains(&source) {
+            sources.push(source);
         }
     }
 
-    fn note_no_address(&mut self) {
-        let miss = Miss::for_good("not asked, since --root allows no default address; name one with --metadata-url");
-        self.record(Source::MetadataService, "metadata service".into(), miss);
-    }
-
-    fn all_spoke(&self) -> bool {
-        self.0.iter().all(|answer| answer.miss.is_some())
-    }
-
-    fn are_final(&self) -> bool {
-        self.0.iter().all(|answer| answer.miss.as_ref().is_some_and(|miss| miss.lasting))
-    }
-
-    fn lines(&self) -> impl Iterator<Item = String> {
-        self.0.iter().map(|answer| {
-            format!("{}: {}", answer.origin, answer.miss.as_ref().map_or("no answer yet", |miss| &miss.reason))
-        })
-    }
+    sources
 }

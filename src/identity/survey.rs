@@ -1,67 +1,124 @@
-//! Asks every source once and chooses none, for a person to compare.
+//! Asks every source once and chooses none, so that `doctor` can show a person where they differ.
 
-use super::race::Race;
-use super::search::proof;
-use super::{Instance, SAVED, Search};
+use super::race::{Race, Requests};
+use super::{Instance, Search, local};
 use crate::config::Source;
-use crate::duration::Wait;
+use crate::duration::{Deadline, Wait};
 use crate::sys::Host;
 use crate::sys::firmware::Firmware;
 
+/// What one source says about this machine.
 #[derive(Clone, Debug)]
 pub struct Statement {
     pub source: Source,
+    /// The name of the source and, for the service, the address.
     pub origin: String,
+    /// The instance, or why the source names none.
     pub said: Result<Instance, String>,
 }
 
-/// In the search's order. A source that is silent for `limit` is reported as such.
+/// Collects the statements, in the search's order. A source that is silent for `limit` is reported as such.
 pub fn take(host: &Host, search: &Search, limit: Wait) -> Vec<Statement> {
-    let (mut race, deadline, silence) = (Race::new(), limit.start(), format!("no answer within {limit}"));
-    let (mut statements, mut awaited) = (Vec::new(), Vec::new());
+    let deadline = limit.start();
+    let mut race = Race::new();
+    let mut survey = Survey { statements: Vec::new(), pending: Vec::new(), deadline };
+
     for &source in &search.sources {
-        let (origins, said) = match source {
-            Source::ConfigDrive => (vec![race.ask_drive(host, search)], Err(silence.clone())),
-            Source::MetadataService => match race.ask_service(host, search, false) {
-                origins if origins.is_empty() => (origins, Err("not asked: --root allows no default address".into())),
-                origins => (origins, Err(silence.clone())),
-            },
-            Source::Saved => (Vec::new(), saved(host)),
-            Source::Dmi => {
-                (Vec::new(), Firmware::read(host).proof.map(Instance::bare).ok_or("it proves no instance UUID".into()))
+        match source {
+            Source::ConfigDrive => survey.add_pending(source, race.ask_drive(host, search)),
+            Source::MetadataService => {
+                let origins = race.ask_service(host, search, Requests::One);
+                if origins.is_empty() {
+                    survey.add(source, Err("not asked: --root allows no default address".into()));
+                }
+                for origin in origins {
+                    survey.add_pending(source, origin);
+                }
             }
-        };
-        awaited.extend(origins.clone());
-        let origins = if origins.is_empty() { vec![source.to_string().replace('-', " ")] } else { origins };
-        statements.extend(origins.into_iter().map(|origin| Statement { source, origin, said: said.clone() }));
-    }
-    while !awaited.is_empty() && !deadline.has_passed() {
-        let Some(report) = race.next(deadline.remaining()) else { break };
-        awaited.retain(|origin| *origin != report.origin);
-        if report.source == Source::MetadataService && report.result.is_ok() {
-            // Most clouds serve one address family, and the other would be waited for in vain.
-            let is_spare = |other: &Statement| other.source == report.source && awaited.contains(&other.origin);
-            statements.retain(|other| !is_spare(other));
-            awaited.retain(|origin| statements.iter().any(|other| other.origin == *origin));
-        }
-        if let Some(statement) = statements.iter_mut().find(|statement| statement.origin == report.origin) {
-            statement.said = report.result.map(|identity| identity.instance).map_err(|miss| miss.reason);
+            Source::Saved => survey.add(source, local::saved_unchecked(host).map(|saved| saved.instance)),
+            Source::Dmi => survey.add(source, firmware_instance(host)),
         }
     }
-    statements
+
+    survey.collect_reports(&race);
+    survey.statements
 }
 
-/// The statement to go by: the first that the firmware does not contradict. A saved one needs its support.
+/// The instance to go by: the first that the firmware does not contradict. A saved one needs the firmware's support.
 pub fn believed(host: &Host, statements: &[Statement]) -> Option<Instance> {
-    let proof = proof(host, &Firmware::read(host));
-    let holds = |statement: &Statement| {
-        let instance = statement.said.clone().ok()?;
-        proof.as_ref().map_or(statement.source != Source::Saved, |proof| *proof == instance.uuid).then_some(instance)
-    };
-    statements.iter().find_map(holds)
+    let proof = local::proven_uuid(host, &Firmware::read(host));
+
+    for statement in statements {
+        let Ok(instance) = &statement.said else { continue };
+
+        let is_credible = match &proof {
+            Some(proof) => *proof == instance.uuid,
+            None => statement.source != Source::Saved,
+        };
+        if is_credible {
+            return Some(instance.clone());
+        }
+    }
+    None
 }
 
-fn saved(host: &Host) -> Result<Instance, String> {
-    let saved = SAVED.load(host).map_err(|error| format!("{error:#}"))?;
-    saved.map(|identity| identity.instance).ok_or("there is none".into())
+/// The instance that the firmware proves.
+fn firmware_instance(host: &Host) -> Result<Instance, String> {
+    match Firmware::read(host).proof {
+        Some(uuid) => Ok(Instance::bare(uuid)),
+        None => Err("it proves no instance UUID".into()),
+    }
+}
+
+/// A survey that is under way.
+struct Survey {
+    statements: Vec<Statement>,
+    /// The origins that have been asked and have not answered.
+    pending: Vec<String>,
+    deadline: Deadline,
+}
+
+impl Survey {
+    /// Adds a statement that needed no waiting.
+    fn add(&mut self, source: Source, said: Result<Instance, String>) {
+        let origin = source.to_string().replace('-', " ");
+        self.statements.push(Statement { source, origin, said });
+    }
+
+    /// Adds the statement that stands if the origin stays silent.
+    fn add_pending(&mut self, source: Source, origin: String) {
+        let said = Err(format!("no answer within {}", self.deadline.limit));
+
+        self.pending.push(origin.clone());
+        self.statements.push(Statement { source, origin, said });
+    }
+
+    /// Fills in the pending statements as their reports come, until the deadline.
+    fn collect_reports(&mut self, race: &Race) {
+        while !self.pending.is_empty() && !self.deadline.has_passed() {
+            let Some(report) = race.next_report(self.deadline.remaining()) else { break };
+            self.pending.retain(|origin| *origin != report.origin);
+
+            if report.source == Source::MetadataService && report.result.is_ok() {
+                self.drop_silent_addresses();
+            }
+
+            if let Some(statement) = self.statements.iter_mut().find(|statement| statement.origin == report.origin) {
+                statement.said = match report.result {
+                    Ok(identity) => Ok(identity.instance),
+                    Err(miss) => Err(miss.reason),
+                };
+            }
+        }
+    }
+
+    /// Forgets the addresses of the service that have not answered.
+    ///
+    /// Most clouds serve one address family, and the other would be waited for in vain.
+    fn drop_silent_addresses(&mut self) {
+        self.statements.retain(|statement| {
+            statement.source != Source::MetadataService || !self.pending.contains(&statement.origin)
+        });
+        self.pending.retain(|origin| self.statements.iter().any(|statement| statement.origin == *origin));
+    }
 }
