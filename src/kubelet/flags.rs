@@ -1,24 +1,31 @@
-//! A Go program's command line.
+//! Reads flags from the command line of a Go program, such as the kubelet or k3s.
 
+/// The words of a command line.
 pub struct Flags(pub Vec<String>);
 
 impl Flags {
-    /// The values of `--name=value` and `--name value`. The kubelet takes `_` for `-` in a name.
+    /// Every value given as `--name=value` or `--name value`, in order. The kubelet takes `_` for `-` in a name.
     pub fn all(&self, name: &str) -> Vec<&str> {
-        let value = |at: usize| {
-            let (flag, inline) =
-                self.0[at].split_once('=').map_or((self.0[at].as_str(), None), |(flag, value)| (flag, Some(value)));
-            let is_it = flag.starts_with('-') && flag.trim_start_matches('-').replace('_', "-") == name;
-            is_it.then(|| inline.or(self.0.get(at + 1).map(String::as_str)).unwrap_or_default())
-        };
-        (0..self.0.len()).filter_map(value).collect()
+        let mut values = Vec::new();
+
+        for (index, word) in self.0.iter().enumerate() {
+            let next_word = self.0.get(index + 1).map_or("", String::as_str);
+            let (flag, value) = word.split_once('=').unwrap_or((word, next_word));
+
+            if flag.starts_with('-') && flag.trim_start_matches('-').replace('_', "-") == name {
+                values.push(value);
+            }
+        }
+
+        values
     }
 
-    /// The last one wins, and an empty one unsets.
+    /// The value that is in force. The last one wins, and an empty one unsets the flag.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.all(name).pop().filter(|value| !value.is_empty())
     }
 
+    /// Whether a boolean flag is given, and not as `false`.
     pub fn is_on(&self, name: &str) -> bool {
         self.all(name).pop().is_some_and(|value| value != "false")
     }

@@ -1,73 +1,141 @@
-//! kubeadm's kubelet.service, whose command line is a row of variables.
+//! The hand-off to kubeadm's kubelet.service, whose command line is a row of variables.
 //!
 //! systemd cannot append to a variable, so our environment file sets one again: its present value, then our flags.
+//! That variable is called the carrier here.
 
 use super::credentials::Credentials;
 use super::flags::Flags;
-use super::theirs::Theirs;
-use super::{Proposal, Wanted};
+use super::proposal::{Proposal, Wanted};
+use super::user_settings::UserSettings;
 use crate::formats::env_file;
 use crate::formats::unit_file::{DROP_IN, Environment, Service};
 use crate::sys::Host;
+use crate::text::joined;
 use anyhow::Result;
 
+/// The unit of a kubelet that runs as a program of its own.
 pub const UNIT: &str = "kubelet.service";
+
+/// The environment file that carries our flags. Our drop-in for `UNIT` names it.
 pub const ENV_FILE: &str = "/run/novanode/kubelet.env";
-/// The first that works is used. Users rarely touch the first.
+
+/// The variables that may carry our flags. The first that works is used, and users rarely touch the first.
 const CARRIERS: [&str; 4] =
     ["KUBELET_CONFIG_ARGS", "KUBELET_KUBECONFIG_ARGS", "KUBELET_KUBEADM_ARGS", "KUBELET_EXTRA_ARGS"];
 
-/// The kubelet's flags without ours, and what they say.
-pub fn observe(host: &Host, service: &Service) -> Result<(Environment, Flags, Theirs)> {
-    let environment = service.environment_with(host, ENV_FILE, "")?;
-    let flags = Flags(service.command(&environment));
-    let variables = service.exec_start.iter().map(|word| word.trim_matches(['$', '{', '}']));
-    let sets_id =
-        |name: &&str| environment.get(*name).is_some_and(|value| value.replace('_', "-").contains("-provider-id"));
-    let origin = variables.rev().find(sets_id).unwrap_or("the ExecStart of kubelet.service");
-    let theirs = Theirs::find(host, &flags, origin, None)?;
-    Ok((environment, flags, theirs))
+/// How kubelet.service would start the kubelet without our environment file.
+pub struct Setup {
+    pub environment: Environment,
+    pub flags: Flags,
+    pub user_settings: UserSettings,
 }
 
-pub(super) fn propose(host: &Host, wanted: &Wanted, mut service: Service) -> Result<Proposal> {
-    // A dry run has not written the drop-in that would name it.
+impl Setup {
+    /// Reads the unit's environment files, and the config files that its flags name.
+    pub fn read(host: &Host, service: &Service) -> Result<Self> {
+        let environment = service.environment_with(host, ENV_FILE, "")?;
+        let flags = Flags(service.command(&environment));
+
+        let origin = origin_of_provider_id(service, &environment);
+        let user_settings = UserSettings::find(host, &flags, origin, None)?;
+
+        Ok(Self { environment, flags, user_settings })
+    }
+}
+
+/// Where a `--provider-id` on the command line comes from: the last variable that holds one, or else the unit itself.
+fn origin_of_provider_id<'a>(service: &'a Service, environment: &Environment) -> &'a str {
+    for word in service.exec_start.iter().rev() {
+        let name = word.trim_matches(['$', '{', '}']);
+
+        if let Some(value) = environment.get(name)
+            && value.replace('_', "-").contains("-provider-id")
+        {
+            return name;
+        }
+    }
+    "the ExecStart of kubelet.service"
+}
+
+/// Works out the environment file for an installed kubelet.service.
+pub fn propose(host: &Host, wanted: &Wanted, mut service: Service) -> Result<Proposal> {
+    // A dry run has not written the drop-in that would name our file.
     if !service.drop_ins.iter().any(|path| path.ends_with(DROP_IN)) {
         service.environment_files.push(ENV_FILE.into());
     }
-    let (environment, flags, theirs) = observe(host, &service)?;
-    let added = wanted.flags(&theirs);
-    let content = if added.is_empty() { None } else { carry(host, &service, &environment, &added)? };
+
+    let setup = Setup::read(host, &service)?;
+    let missing_flags = wanted.missing_flags(&setup.user_settings);
+
+    let mut content = None;
+    let mut obstacle = None;
+    if !missing_flags.is_empty() {
+        content = carrier_assignment(host, &service, &setup.environment, &missing_flags)?;
+        if content.is_none() {
+            obstacle = Some(why_nothing_carries(&service).to_owned());
+        }
+    }
+
     Ok(Proposal {
-        theirs,
-        credentials: Credentials::of_kubelet(host, &flags),
+        credentials: Credentials::of_kubelet(host, &setup.flags),
+        user_settings: setup.user_settings,
         file: ENV_FILE.into(),
-        obstacle: (content.is_none() && !added.is_empty()).then(|| why_not(&service)),
         content,
+        obstacle,
         warnings: Vec::new(),
     })
 }
 
-/// The assignment that gets `added` to the kubelet, proved by working out the command line with it.
-fn carry(host: &Host, service: &Service, environment: &Environment, added: &[String]) -> Result<Option<String>> {
-    let word = |flag: &String| if flag.contains([' ', '\'']) { format!("\"--{flag}\"") } else { format!("--{flag}") };
-    let words = crate::text::joined(added.iter().map(word), " ");
-    for name in CARRIERS {
-        let value = environment.get(name).map_or("", String::as_str);
-        let text = env_file::assignment(name, format!("{value} {words}").trim_start());
-        let flags = Flags(service.command(&service.environment_with(host, ENV_FILE, &text)?));
-        let arrives = |flag: &String| flag.split_once('=').is_some_and(|(name, value)| flags.get(name) == Some(value));
-        if !service.is_opaque(value) && added.iter().all(arrives) {
-            return Ok(Some(text));
+/// The assignment that gets `flags` to the kubelet, or None if no carrier does.
+///
+/// Each carrier is put to the test, by working out the command line that systemd would make with it.
+fn carrier_assignment(
+    host: &Host,
+    service: &Service,
+    environment: &Environment,
+    flags: &[String],
+) -> Result<Option<String>> {
+    let our_words = joined(flags.iter().map(|flag| as_word(flag)), " ");
+
+    for carrier in CARRIERS {
+        let old_value = environment.get(carrier).map_or("", String::as_str);
+        let new_value = format!("{old_value} {our_words}");
+        let assignment = env_file::assignment(carrier, new_value.trim_start());
+
+        let new_environment = service.environment_with(host, ENV_FILE, &assignment)?;
+        let command_line = Flags(service.command(&new_environment));
+
+        if service.is_opaque(old_value) {
+            log::debug!("${carrier} cannot be set again, since it holds a specifier that only systemd can expand");
+        } else if flags.iter().all(|flag| is_in_force(&command_line, flag)) {
+            log::debug!("${carrier} carries our flags to the kubelet");
+            return Ok(Some(assignment));
+        } else {
+            log::debug!("flags added to ${carrier} would have no effect");
         }
     }
+
     Ok(None)
 }
 
-fn why_not(service: &Service) -> String {
+/// Turns `name=value` into a flag that stays one word when systemd splits the variable.
+fn as_word(flag: &str) -> String {
+    if flag.contains([' ', '\'']) { format!("\"--{flag}\"") } else { format!("--{flag}") }
+}
+
+/// Whether the command line ends up with `flag`, which has the form `name=value`.
+fn is_in_force(command_line: &Flags, flag: &str) -> bool {
+    let Some((name, value)) = flag.split_once('=') else { return false };
+
+    command_line.get(name) == Some(value)
+}
+
+/// The reason, and the advice, for a unit in which no carrier works.
+fn why_nothing_carries(service: &Service) -> &'static str {
     if service.exec_start.is_empty() {
-        return "it is masked, or has no ExecStart".into();
+        return "it is masked, or has no ExecStart";
     }
+
     "its command line is not kubeadm's: nothing added to $KUBELET_CONFIG_ARGS or $KUBELET_EXTRA_ARGS would take effect\n\
      install kubeadm's package, or pass --provider-id yourself from /run/novanode/node.env"
-        .into()
 }

@@ -1,164 +1,113 @@
-//! k3s and RKE2, which take the kubelet's flags from `kubelet-arg` in their own config files.
+//! The hand-off to k3s and RKE2, through a drop-in of their own config that extends `kubelet-arg`.
 
 use super::credentials::Credentials;
-use super::flags::Flags;
-use super::theirs::Theirs;
-use super::{Proposal, Wanted, gated_units};
+use super::gated_units;
+use super::proposal::{Proposal, Wanted};
+use super::rancher_config::{Launch, OUR_DROP_IN, RancherConfig, kubelet_flags};
+use super::user_settings::UserSettings;
 use crate::config::{Config, Flavor};
-use crate::formats::unit_file::{Environment, Service, without_shell};
-use crate::formats::yaml::{self, Node};
+use crate::formats::unit_file::Service;
+use crate::formats::yaml;
 use crate::sys::Host;
-use crate::sys::file_set::FileSet;
 use anyhow::Result;
-use std::path::{Path, PathBuf};
+use serde_json::json;
+use std::path::PathBuf;
 
-/// A later file with a plain `kubelet-arg` would discard ours.
-const FILE_NAME: &str = "zzz-novanode.yaml";
+/// The path of our drop-in for a unit, whether that is installed or not.
+pub fn drop_in(host: &Host, flavor: Flavor, unit: &str) -> Result<PathBuf> {
+    let service = Service::load(host, unit)?.unwrap_or_default();
 
-/// How the unit starts the program.
-struct Launch {
-    flags: Flags,
-    environment: Environment,
-    config_file: String,
+    Ok(Launch::read(host, flavor, &service)?.our_drop_in())
 }
 
-impl Launch {
-    fn read(host: &Host, flavor: Flavor, service: &Service) -> Result<Self> {
-        let environment = service.environment_with(host, "", "")?;
-        let flags = Flags(without_shell(service.command(&environment)));
-        let from_environment =
-            environment.get(&format!("{flavor}_CONFIG_FILE").to_uppercase()).filter(|file| !file.is_empty());
-        let named = from_environment.map(String::as_str).or(flags.get("config")).or(flags.get("c"));
-        let config_file = named.map_or_else(|| format!("/etc/rancher/{flavor}/config.yaml"), Into::into);
-        Ok(Self { flags, environment, config_file })
-    }
+/// The credentials of the kubelet that `service` runs.
+pub fn credentials(host: &Host, flavor: Flavor, service: &Service) -> Result<Credentials> {
+    let config = RancherConfig::read(host, flavor, service)?;
 
-    fn drop_in(&self, name: &str) -> PathBuf {
-        Path::new(&format!("{}.d", self.config_file)).join(name)
-    }
+    Ok(Credentials::of_agent(host, flavor, &config.agent_dir()))
 }
 
-/// The user's config files, in the order in which they apply.
-struct Files(Vec<(PathBuf, Node)>);
-
-impl Files {
-    fn read(host: &Host, launch: &Launch) -> Result<Self> {
-        let is_theirs =
-            |name: &String| name != FILE_NAME && [".yaml", ".yml"].iter().any(|end| name.to_lowercase().ends_with(end));
-        let drop_ins = host.list(launch.drop_in(""))?.into_iter().filter(is_theirs).map(|name| launch.drop_in(&name));
-        let (mut files, mut set, mut series) = (Vec::new(), FileSet::new(host), yaml::Series::forgiving());
-        for path in [PathBuf::from(&launch.config_file)].into_iter().chain(drop_ins) {
-            if let Some(bytes) = set.read(&path)? {
-                let document = series.parse(&path.to_string_lossy(), &bytes)?;
-                files.push((path, document));
-            }
-        }
-        Ok(Self(files))
-    }
-
-    fn value(&self, key: &str) -> Option<&Node> {
-        self.0.iter().rev().find_map(|(_, document)| document.get(key))
-    }
-
-    /// Each with its file. `kubelet-arg` replaces the list and `kubelet-arg+` extends it.
-    fn kubelet_args(&self) -> Vec<(String, String)> {
-        let mut args = Vec::new();
-        for (path, document) in &self.0 {
-            for entry in document
-                .entries()
-                .unwrap_or_default()
-                .iter()
-                .filter(|entry| entry.key.trim_end_matches('+') == "kubelet-arg")
-            {
-                if !entry.key.ends_with('+') {
-                    args.clear();
-                }
-                args.extend(
-                    entry
-                        .node
-                        .items()
-                        .iter()
-                        .filter_map(|item| Some((item.text().ok()?.to_owned(), path.display().to_string()))),
-                );
-            }
-        }
-        args
-    }
-}
-
-pub fn file(host: &Host, flavor: Flavor, unit: &str) -> Result<PathBuf> {
-    Ok(Launch::read(host, flavor, &Service::load(host, unit)?.unwrap_or_default())?.drop_in(FILE_NAME))
-}
-
-fn data_dir(flavor: Flavor, launch: &Launch, files: &Files) -> PathBuf {
-    (launch.flags.get("data-dir").or(launch.flags.get("d")))
-        .or(launch.environment.get(&format!("{flavor}_DATA_DIR").to_uppercase()).map(String::as_str))
-        .or(files.value("data-dir").and_then(|node| node.text().ok()))
-        .map_or_else(|| Path::new("/var/lib/rancher").join(flavor.to_string()), PathBuf::from)
-}
-
-pub(super) fn credentials(host: &Host, flavor: Flavor, service: &Service) -> Result<Credentials> {
-    let launch = Launch::read(host, flavor, service)?;
-    Ok(Credentials::of_agent(host, flavor, &data_dir(flavor, &launch, &Files::read(host, &launch)?).join("agent")))
-}
-
-/// Whether to prepare for a unit that is not installed: once per program, if the config or its own directory announces it.
+/// Whether to write the drop-in for a unit that is not installed.
+///
+/// That is done if our config or the program's own directory announces the program. Its server and its agent read the
+/// same file, so only the first of the two units counts, and only while neither is installed.
 pub fn is_expected(host: &Host, config: &Config, flavor: Flavor, unit: &str) -> bool {
-    gated_units(flavor).all(|sibling| !Service::is_installed(host, sibling))
-        && gated_units(flavor).next() == Some(unit)
-        && (config.kubelet.flavor == flavor || host.exists(format!("/etc/rancher/{flavor}")))
+    if gated_units(flavor).any(|sibling| Service::is_installed(host, sibling)) {
+        return false;
+    }
+    if gated_units(flavor).next() != Some(unit) {
+        return false;
+    }
+
+    config.kubelet.flavor == flavor || host.exists(format!("/etc/rancher/{flavor}"))
 }
 
-pub(super) fn propose(
-    host: &Host,
-    wanted: &Wanted,
-    flavor: Flavor,
-    unit: &str,
-    service: Option<Service>,
-) -> Result<Proposal> {
-    let launch = Launch::read(host, flavor, service.as_ref().unwrap_or(&Service::default()))?;
-    let files = Files::read(host, &launch)?;
-    let file = launch.drop_in(FILE_NAME);
-    let from_unit = launch.flags.all("kubelet-arg");
-    let mut args = files.kubelet_args();
-    args.extend(from_unit.iter().map(|arg| ((*arg).to_owned(), format!("the ExecStart of {unit}"))));
-    let origin = args.iter().rfind(|(arg, _)| arg.contains("provider-id")).map_or("", |(_, origin)| origin);
-    let kubelet_flags = Flags(args.iter().map(|(arg, _)| format!("--{}", arg.trim_start_matches('-'))).collect());
+/// Works out the drop-in. For a unit that is not installed, `service` is empty.
+pub fn propose(host: &Host, wanted: &Wanted, flavor: Flavor, unit: &str, service: &Service) -> Result<Proposal> {
+    let config = RancherConfig::read(host, flavor, service)?;
+    let config_file = &config.launch.config_file;
+    let user_settings = user_settings(host, &config, unit)?;
+    let missing_flags = wanted.missing_flags(&user_settings);
 
-    let data_dir = data_dir(flavor, &launch, &files);
-    let theirs = Theirs::find(host, &kubelet_flags, origin, Some(&data_dir.join("agent/etc/kubelet.conf.d")))?;
+    let mut content = None;
+    let mut obstacle = None;
+    if !missing_flags.is_empty() {
+        obstacle = why_drop_in_is_discarded(&config);
+        if obstacle.is_none() {
+            content = Some(yaml::emit(&json!({"kubelet-arg+": missing_flags})));
+        }
+    }
 
     let mut warnings = Vec::new();
-    let is_agent = launch.flags.0.iter().any(|word| word == "agent");
-    let controller_is_off = launch.flags.is_on("disable-cloud-controller")
-        || files.value("disable-cloud-controller").is_some_and(|node| node.boolean().unwrap_or(false));
-    if !is_agent && !controller_is_off && wanted.config.kubelet.external_cloud_provider {
+    if wanted.external_cloud_provider() && config.is_server() && !config.is_on("disable-cloud-controller") {
         warnings.push(format!(
             "{flavor}'s built-in cloud controller is still on, and competes with OpenStack's\n\
-             on servers, set `disable-cloud-controller: true` in {}",
-            launch.config_file
+             on servers, set `disable-cloud-controller: true` in {config_file}"
         ));
     }
-    let discards_ours = |(path, document): &&(PathBuf, Node)| {
-        path.parent() == file.parent() && *path > file && document.get("kubelet-arg").is_some()
-    };
-    let added = wanted.flags(&theirs);
-    let obstacle = files.0.iter().find(discards_ours).filter(|_| !added.is_empty()).map(|(later, _)| {
-        format!("{} sorts after {FILE_NAME} and replaces the list; write `kubelet-arg+` there", later.display())
-    });
-    let is_needed = !added.is_empty() && obstacle.is_none();
-    if is_needed && flavor == Flavor::Rke2 && !from_unit.is_empty() {
+
+    let unit_has_kubelet_args = !config.launch.flags.all("kubelet-arg").is_empty();
+    if flavor == Flavor::Rke2 && content.is_some() && unit_has_kubelet_args {
         warnings.push(format!(
-            "--kubelet-arg in {unit} may replace the list in the config files; move it to {}",
-            launch.config_file
+            "--kubelet-arg in {unit} may replace the list in the config files; move it to {config_file}"
         ));
     }
+
     Ok(Proposal {
-        theirs,
-        credentials: Credentials::of_agent(host, flavor, &data_dir.join("agent")),
-        file,
-        content: is_needed.then(|| yaml::emit(&serde_json::json!({"kubelet-arg+": added}))),
+        user_settings,
+        credentials: Credentials::of_agent(host, flavor, &config.agent_dir()),
+        file: config.launch.our_drop_in(),
+        content,
         obstacle,
         warnings,
     })
+}
+
+/// What the user has set in `kubelet-arg`, and in the kubelet's own config files.
+fn user_settings(host: &Host, config: &RancherConfig, unit: &str) -> Result<UserSettings> {
+    let args = config.kubelet_args(unit);
+    let origin = match args.iter().rfind(|arg| arg.text.contains("provider-id")) {
+        Some(arg) => arg.origin.as_str(),
+        None => "",
+    };
+    let kubelet_config_dir = config.agent_dir().join("etc/kubelet.conf.d");
+
+    UserSettings::find(host, &kubelet_flags(&args), origin, Some(&kubelet_config_dir))
+}
+
+/// Names the user's drop-in that applies after ours and replaces the list, if there is one.
+fn why_drop_in_is_discarded(config: &RancherConfig) -> Option<String> {
+    let ours = config.launch.our_drop_in();
+
+    for file in &config.files {
+        let applies_later = file.path.parent() == ours.parent() && file.path > ours;
+
+        if applies_later && file.document.get("kubelet-arg").is_some() {
+            return Some(format!(
+                "{} sorts after {OUR_DROP_IN} and replaces the list; write `kubelet-arg+` there",
+                file.path.display()
+            ));
+        }
+    }
+    None
 }
