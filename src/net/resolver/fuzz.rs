@@ -1,24 +1,37 @@
-//! The input as a DNS reply, as resolv.conf and as the hosts file. Nothing is sent.
+//! The fuzz target for the resolver. Nothing is sent.
 
-use super::{A, Resolver, addresses, query};
+use super::Resolver;
+use crate::net::dns;
 use std::net::IpAddr;
 
+const NAME: &str = "api.example";
+
+/// Reads the input as resolv.conf, as the hosts file and as a DNS reply.
 pub fn resolver(bytes: &[u8]) -> bool {
     let text = String::from_utf8_lossy(bytes);
     let resolver = Resolver::parse(text.to_string(), &text);
-    let candidates = resolver.candidates("api.example");
-    assert!(candidates.iter().any(|name| name == "api.example"));
-    assert!(candidates.iter().filter_map(|name| query(name, A)).all(|query| query.len() <= 512));
 
-    let mut query = query("api.example", A).unwrap();
+    let candidates = resolver.candidates(NAME);
+    assert!(candidates.iter().any(|name| name == NAME));
+    assert!(candidates.iter().filter_map(|name| dns::query(name, dns::A)).all(|query| query.len() <= 512));
+
+    let answers = read_as_reply(bytes);
+    !answers.is_empty() || !resolver.in_hosts_file(NAME).is_empty() || !resolver.servers.is_empty()
+}
+
+/// The addresses in a reply. Each must stand in its records, and the reply must have the query's ID.
+fn read_as_reply(reply: &[u8]) -> Vec<IpAddr> {
+    let mut query = dns::query(NAME, dns::A).unwrap();
     query[..2].copy_from_slice(b"id");
-    let answers = addresses(&query, bytes).unwrap_or_default();
+
+    let answers = dns::addresses(&query, reply).unwrap_or_default();
     for address in &answers {
         let octets = match address {
             IpAddr::V4(address) => address.octets().to_vec(),
             IpAddr::V6(address) => address.octets().to_vec(),
         };
-        assert!(bytes.starts_with(b"id") && bytes[query.len()..].windows(octets.len()).any(|part| part == octets));
+        assert!(reply.starts_with(b"id"));
+        assert!(reply[query.len()..].windows(octets.len()).any(|part| part == octets));
     }
-    answers.len() + resolver.listed("api.example").len() + resolver.servers.len() > 0
+    answers
 }
