@@ -2,9 +2,13 @@
 //!
 //! They drop any other key without a word, and refuse to start on a known key with a value of the wrong type.
 
+pub use super::go_values::boolean;
+
+use super::go_values;
 use crate::text::{nearest, quoted};
 use Kind::{Bool, Duration, Integer, List, Text, Unsigned};
 
+/// The type of a key's value in the controllers' Go code.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
     Text,
@@ -16,7 +20,7 @@ pub enum Kind {
     List,
 }
 
-/// Whether the section is written as `[Name "subsection"]`.
+/// Whether a section is written as `[Name "subsection"]`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Subsections {
     Never,
@@ -24,12 +28,15 @@ pub enum Subsections {
     Required,
 }
 
+/// A section that the controllers read.
 pub struct KnownSection {
     pub name: &'static str,
     pub subsections: Subsections,
+    /// Its keys, each with its type.
     pub keys: &'static [(&'static str, Kind)],
 }
 
+/// Every section that the controllers read.
 #[rustfmt::skip]
 pub const SECTIONS: &[KnownSection] = &[
     KnownSection { name: "Global", subsections: Subsections::Optional, keys: &[
@@ -74,113 +81,86 @@ pub const SECTIONS: &[KnownSection] = &[
     ] },
 ];
 
-impl KnownSection {
-    fn kind_of(&self, key: &str) -> Option<Kind> {
-        self.keys.iter().find(|(known, _)| known.eq_ignore_ascii_case(key)).map(|&(_, kind)| kind)
-    }
-}
-
-/// The type of a key, or a sentence that says that it has no effect and what may have been meant.
+/// The type of a key. The error is a sentence that says that the key has no effect, and what may have been meant.
 pub fn look_up(section: &str, subsection: Option<&str>, key: &str) -> Result<Kind, String> {
-    let dropped = |what: String, hint: String| Err(format!("OCCM and Cinder CSI ignore {what}; {hint}"));
     let Some(known) = SECTIONS.iter().find(|known| known.name.eq_ignore_ascii_case(section)) else {
         let names: Vec<&str> = SECTIONS.iter().map(|known| known.name).collect();
         let hint = format!("the nearest known section is \"{}\"", nearest(section, &names));
-        return dropped(format!("section {}", quoted(section)), hint);
+        return Err(ignored(&format!("section {}", quoted(section)), &hint));
     };
-    let name = known.name;
-    match (known.subsections, subsection) {
-        (Subsections::Never, Some(subsection)) => {
-            return dropped(format!("[{name} {}]", quoted(subsection)), format!("[{name}] has no subsections"));
-        }
-        (Subsections::Required, None) => {
-            return dropped(format!("[{name}] without a name"), format!("write it as `{name} \"NAME\"`"));
-        }
-        _ => {}
+    known.check_subsection(subsection)?;
+
+    match known.kind_of(key) {
+        Some(kind) => Ok(kind),
+        None => Err(ignored(&format!("key {} in [{}]", quoted(key), known.name), &known.hint_for_unknown(key))),
     }
-    if let Some(kind) = known.kind_of(key) {
-        return Ok(kind);
+}
+
+/// The sentence about something that the controllers drop.
+fn ignored(what: &str, hint: &str) -> String {
+    format!("OCCM and Cinder CSI ignore {what}; {hint}")
+}
+
+impl KnownSection {
+    /// The type of a key, or None if this section has no such key.
+    fn kind_of(&self, key: &str) -> Option<Kind> {
+        let (_, kind) = self.keys.iter().find(|(known, _)| known.eq_ignore_ascii_case(key))?;
+
+        Some(*kind)
     }
-    let hint = match SECTIONS.iter().find(|other| other.kind_of(key).is_some()) {
-        Some(other) => format!("it belongs in [{}]", other.name),
-        None => {
-            let keys: Vec<&str> = known.keys.iter().map(|&(key, _)| key).collect();
-            // Spelling alone would never lead from Keystone's word to the controllers'.
-            let translated = key.to_ascii_lowercase().replace("project", "tenant");
-            format!("the nearest known key is \"{}\"", nearest(&translated, &keys))
+
+    /// Fails if the section has a subsection that it may not have, or lacks one that it needs.
+    fn check_subsection(&self, subsection: Option<&str>) -> Result<(), String> {
+        let name = self.name;
+
+        match (self.subsections, subsection) {
+            (Subsections::Never, Some(subsection)) => {
+                Err(ignored(&format!("[{name} {}]", quoted(subsection)), &format!("[{name}] has no subsections")))
+            }
+            (Subsections::Required, None) => {
+                Err(ignored(&format!("[{name}] without a name"), &format!("write it as `{name} \"NAME\"`")))
+            }
+            _ => Ok(()),
         }
-    };
-    dropped(format!("key {} in [{name}]", quoted(key)), hint)
+    }
+
+    /// Says what may have been meant by a key that this section does not have.
+    fn hint_for_unknown(&self, key: &str) -> String {
+        if let Some(other) = SECTIONS.iter().find(|other| other.kind_of(key).is_some()) {
+            return format!("it belongs in [{}]", other.name);
+        }
+
+        // Spelling alone would never lead from Keystone's word to the controllers'.
+        let translated = key.to_ascii_lowercase().replace("project", "tenant");
+        let keys: Vec<&str> = self.keys.iter().map(|&(key, _)| key).collect();
+
+        format!("the nearest known key is \"{}\"", nearest(&translated, &keys))
+    }
 }
 
 impl Kind {
-    /// If Go cannot read the value as this type, what it expects.
+    /// Checks that Go can read the value as this type. The error says what it expects.
     pub fn check(self, value: &str) -> Result<(), &'static str> {
-        let (fits, expected) = match self {
-            Text | List => return Ok(()),
-            Bool => (boolean(value).is_some(), "true or false"),
-            Integer => (integer(value).is_some_and(|number| i64::try_from(number).is_ok()), "a whole number"),
-            Unsigned => (
-                !value.contains(['+', '-']) && integer(value).is_some_and(|number| u64::try_from(number).is_ok()),
-                "a whole number without a sign",
-            ),
-            Duration => (is_duration(value), "a duration with its unit, such as 30s or 1m30s"),
-        };
-        if fits { Ok(()) } else { Err(expected) }
-    }
-}
-
-pub fn boolean(value: &str) -> Option<bool> {
-    match value.to_ascii_lowercase().as_str() {
-        "true" | "yes" | "on" | "1" => Some(true),
-        "false" | "no" | "off" | "0" => Some(false),
-        _ => None,
-    }
-}
-
-fn integer(value: &str) -> Option<i128> {
-    let value = value.trim();
-    match value.split_once("0x") {
-        Some((sign @ ("" | "-"), hex)) if !hex.starts_with(['+', '-']) => {
-            i128::from_str_radix(&format!("{sign}{hex}"), 16).ok()
+        match self {
+            Bool if boolean(value).is_none() => Err("true or false"),
+            Integer if !go_values::is_integer(value) => Err("a whole number"),
+            Unsigned if !go_values::is_unsigned(value) => Err("a whole number without a sign"),
+            Duration if !go_values::is_duration(value) => Err("a duration with its unit, such as 30s or 1m30s"),
+            _ => Ok(()),
         }
-        _ => value.parse().ok(),
     }
 }
 
-/// By the rules of Go's `time.ParseDuration`.
-fn is_duration(value: &str) -> bool {
-    let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
-    let mut rest = value.strip_prefix(['+', '-']).unwrap_or(value);
-    if rest == "0" {
-        return true;
-    }
-    let mut nanoseconds = 0.0;
-    loop {
-        let (number, tail) = rest.split_at(rest.find(|c| !is_numeric(c)).unwrap_or(rest.len()));
-        let (unit, tail) = tail.split_at(tail.find(is_numeric).unwrap_or(tail.len()));
-        let scale = match unit {
-            "ns" => 1.0,
-            "us" | "\u{b5}s" | "\u{3bc}s" => 1e3,
-            "ms" => 1e6,
-            "s" => 1e9,
-            "m" => 60e9,
-            "h" => 3600e9,
-            _ => return false,
-        };
-        let Ok(number) = number.parse::<f64>() else { return false };
-        nanoseconds += number * scale;
-        if tail.is_empty() {
-            return nanoseconds < i64::MAX as f64;
-        }
-        rest = tail;
-    }
-}
-
+/// The value, in lower case if it is an ID that OpenStack has generated.
+///
 /// OpenStack makes its IDs in lower case, and the controllers compare them as text.
 pub fn with_lower_case_id(key: &str, value: &str) -> String {
-    let is_generated = matches!(value.len(), 32 | 36 | 64) && value.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
-    if is_generated && key.to_ascii_lowercase().ends_with("-id") { value.to_ascii_lowercase() } else { value.into() }
+    let is_id_key = key.to_ascii_lowercase().ends_with("-id");
+    // These are the lengths of a UUID without and with its dashes, and of a SHA-256.
+    let has_id_length = matches!(value.len(), 32 | 36 | 64);
+    let is_hexadecimal = value.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
+
+    if is_id_key && has_id_length && is_hexadecimal { value.to_ascii_lowercase() } else { value.into() }
 }
 
 #[cfg(test)]

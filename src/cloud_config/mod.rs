@@ -1,7 +1,11 @@
-//! cloud.conf, for the OpenStack cloud controller and Cinder CSI.
+//! Makes cloud.conf, the config file of the OpenStack cloud controller (OCCM) and of Cinder CSI.
+//!
+//! Its content comes from three places: the `credentials`, the `sections` of our own config, and what the node knows
+//! about itself. The result goes into a `file` on the node, or into a Kubernetes `secret`.
 
 mod credentials;
 mod file;
+mod go_values;
 pub mod keys;
 pub mod secret;
 mod sections;
@@ -21,88 +25,130 @@ use anyhow::Result;
 /// The keys of `[Global]` that name a file, which the controllers open inside their pod.
 const FILE_KEYS: [&str; 3] = ["ca-file", "cert-file", "key-file"];
 
+/// The bit of a file's mode that lets every user read it.
+const WORLD_READABLE: u32 = 0o004;
+
+/// The content of a cloud.conf, with what a person should know about it.
 pub struct CloudConf {
     document: Document,
-    /// Less the settings that `sections` overrides.
-    credentials: Option<Credentials>,
+    /// The files that the credentials name, less those that `sections` overrides.
+    named_files: Vec<NamedFile>,
     pub warnings: Vec<String>,
 }
 
+/// A certificate or a key that the credentials name.
+struct NamedFile {
+    /// One of `FILE_KEYS`.
+    key: &'static str,
+    path: String,
+    /// Where the path leads: below `--root` only if the credentials came from there.
+    host: Host,
+}
+
 impl CloudConf {
-    /// With the credentials that the config names, if any.
+    /// The cloud.conf with the credentials that the config names, if it names any.
     pub fn configured(host: &Host, config: &Config) -> Result<Self> {
-        Self::new(host, config, config.cloud_config.credentials.clone().map(CredentialSource::Files).as_ref())
+        let source = config.cloud_config.credentials.clone().map(CredentialSource::Files);
+
+        Self::new(host, config, source.as_ref())
     }
 
+    /// The cloud.conf with the config's sections, and with the credentials from `source` or else none.
     pub fn new(host: &Host, config: &Config, source: Option<&CredentialSource>) -> Result<Self> {
         let region = sections::region(config)?;
-        let mut credentials = source.map(|source| Credentials::load(host, source, region)).transpose()?;
-        let mut document = Document::default();
-        let mut warnings = Vec::new();
-        if let Some(credentials) = &mut credentials {
-            sections::refuse_second_login(config)?;
-            warnings.append(&mut credentials.warnings);
-            credentials.settings.retain(|(key, _)| *key == "region" || !sections::sets_global(config, key));
-            credentials.settings.iter().try_for_each(|(key, value)| document.add("Global", None, key, value))?;
+        let mut conf = Self { document: Document::default(), named_files: Vec::new(), warnings: Vec::new() };
+
+        if let Some(source) = source {
+            conf.add_credentials(config, Credentials::load(host, source, region)?)?;
         } else if let Some(region) = region {
-            document.add("Global", None, "region", region)?;
+            conf.document.add("Global", None, "region", region)?;
         }
-        warnings.extend(sections::add(&mut document, config)?);
-        Ok(Self { document, credentials, warnings })
+
+        let warnings = sections::add(&mut conf.document, config)?;
+        conf.warnings.extend(warnings);
+        Ok(conf)
     }
 
-    /// Adds what only the node knows.
+    /// Adds what only the node knows, and warns of what would go wrong on this node.
     pub fn for_node(mut self, config: &Config, identity: &Identity) -> Result<Self> {
         if self.document.get("Metadata", "search-order").is_none() {
-            self.document.add("Metadata", None, "search-order", search_order(config, identity))?;
+            let order = search_order(config, identity);
+            log::debug!("the search order for cloud.conf is {order}");
+            self.document.add("Metadata", None, "search-order", order)?;
         }
+
         let mode = config.cloud_config.mode.0;
-        if self.document.holds_secret() && mode & 0o004 != 0 {
+        if self.document.holds_secret() && mode & WORLD_READABLE != 0 {
             self.warnings.push(format!(
                 "mode {mode:04o} lets every user read the secret in cloud.conf; give a pod access with `owner` instead"
             ));
         }
-        let absent = self.files().filter(|(_, path, host)| !host.exists(path));
-        let absent: Vec<String> = absent
-            .map(|(key, path, _)| format!("{key} {path} is not on this node; the controllers need it in their pods"))
-            .collect();
-        self.warnings.extend(absent);
+
+        for NamedFile { key, path, host } in &self.named_files {
+            if !host.exists(path) {
+                self.warnings.push(format!("{key} {path} is not on this node; the controllers need it in their pods"));
+            }
+        }
+
         Ok(self)
     }
 
+    /// The text of the file, secrets included.
     pub fn text(&self) -> String {
         self.document.render()
     }
 
-    /// The key, path and whereabouts of each file that the credentials name.
-    fn files(&self) -> impl Iterator<Item = (&'static str, &str, &Host)> {
-        self.credentials.iter().flat_map(|Credentials { settings, files, .. }| {
-            let named = settings.iter().filter(|(key, _)| FILE_KEYS.contains(key));
-            named.map(move |(key, path)| (*key, path.as_str(), files))
-        })
+    /// Puts the credentials into `[Global]`, except for the keys that `sections` sets there.
+    fn add_credentials(&mut self, config: &Config, credentials: Credentials) -> Result<()> {
+        sections::refuse_second_login(config)?;
+        self.warnings.extend(credentials.warnings);
+
+        for (key, value) in credentials.settings {
+            // The region is known to be the same in both, and `sections::add` leaves it out.
+            if key != "region" && sections::sets_global(config, key) {
+                log::debug!("the config's sections override the {key} of the credentials");
+                continue;
+            }
+
+            self.document.add("Global", None, key, &value)?;
+            if FILE_KEYS.contains(&key) {
+                self.named_files.push(NamedFile { key, path: value, host: credentials.files.clone() });
+            }
+        }
+
+        Ok(())
     }
 }
 
-/// Returns the warnings. A fault in the credentials is only that: a config is often checked where they are not.
+/// Checks the `cloud-config` part of a config, and returns the warnings.
+///
+/// A fault in the credentials is only a warning, since a config is often checked on a machine that lacks them.
 pub fn check(host: &Host, config: &Config) -> Result<Vec<String>> {
-    let bad = |error| Exit::BadInput.because(error);
-    let mut warnings = CloudConf::new(host, config, None).map_err(bad)?.warnings;
+    let without_credentials = CloudConf::new(host, config, None).map_err(|error| Exit::BadInput.because(error))?;
+    let mut warnings = without_credentials.warnings;
+
     if config.cloud_config.credentials.is_some() {
-        sections::refuse_second_login(config).map_err(bad)?;
+        sections::refuse_second_login(config).map_err(|error| Exit::BadInput.because(error))?;
+
         match CloudConf::configured(host, config) {
             Ok(complete) => warnings = complete.warnings,
             Err(error) => warnings.push(format!("`boot` could not write cloud.conf here: {error:#}")),
         }
     }
+
     Ok(warnings)
 }
 
-/// Leaves the drive out where there is none, since CSI would take any volume with its label for one.
+/// The order in which the controllers should look for this node's identity.
+///
+/// The drive is left out where there is none, since Cinder CSI would take any volume with its label for one.
 fn search_order(config: &Config, identity: &Identity) -> &'static str {
+    let may_ask_service = config.identity.sources.contains(&Source::MetadataService);
+
     match identity.drive {
         DriveUse::Never => "metadataService",
-        _ if !config.identity.sources.contains(&Source::MetadataService) => "configDrive",
-        DriveUse::First => "configDrive,metadataService",
-        DriveUse::Last => "metadataService,configDrive",
+        DriveUse::First if may_ask_service => "configDrive,metadataService",
+        DriveUse::Last if may_ask_service => "metadataService,configDrive",
+        DriveUse::First | DriveUse::Last => "configDrive",
     }
 }

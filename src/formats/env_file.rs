@@ -1,37 +1,61 @@
-//! Files for systemd's `EnvironmentFile=`.
+//! Reads and writes files for systemd's `EnvironmentFile=`.
 
 use std::iter::Peekable;
 use std::str::Chars;
 
+/// The characters that need a backslash inside double quotes, for systemd and for `sh`.
 const SPECIAL_IN_DOUBLE_QUOTES: &str = "\"\\`$";
 
-/// One line that systemd and `sh` read alike. Characters that systemd would reject become spaces.
+/// The part of a file that is still to be read.
+type Input<'a> = Peekable<Chars<'a>>;
+
+/// Writes one line that systemd and `sh` read alike. Characters that systemd would reject become spaces.
 pub fn assignment(name: &str, value: &str) -> String {
-    let is_noncharacter = |c: char| matches!(c, '\u{fdd0}'..='\u{fdef}') || u32::from(c) & 0xfffe == 0xfffe;
-    if !value.is_empty() && value.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:".contains(c)) {
+    if !value.is_empty() && value.chars().all(needs_no_quotes) {
         return format!("{name}={value}\n");
     }
-    let escape = |c: char| match c {
-        _ if SPECIAL_IN_DOUBLE_QUOTES.contains(c) => format!("\\{c}"),
-        _ if c.is_control() || is_noncharacter(c) => " ".into(),
-        _ => c.to_string(),
-    };
-    format!("{name}=\"{}\"\n", value.chars().map(escape).collect::<String>())
-}
 
-/// The assignments in order, by the rules in systemd.exec(5).
-pub fn parse(text: &str) -> Vec<(String, String)> {
-    let mut chars = text.chars().peekable();
-    let mut assignments = Vec::new();
-    while chars.peek().is_some() {
-        while chars.next_if(char::is_ascii_whitespace).is_some() {}
-        let is_comment = matches!(chars.peek(), Some('#' | ';'));
-        let name: String =
-            std::iter::from_fn(|| chars.next_if(|&c| !ends_line(c) && (is_comment || c != '='))).collect();
-        if chars.next() == Some('=') {
-            assignments.push((name.trim_end().to_owned(), value(&mut chars)));
+    let mut escaped = String::new();
+    for c in value.chars() {
+        if SPECIAL_IN_DOUBLE_QUOTES.contains(c) {
+            escaped.push('\\');
+            escaped.push(c);
+        } else if c.is_control() || is_noncharacter(c) {
+            escaped.push(' ');
+        } else {
+            escaped.push(c);
         }
     }
+
+    format!("{name}=\"{escaped}\"\n")
+}
+
+fn needs_no_quotes(c: char) -> bool {
+    c.is_ascii_alphanumeric() || "-_./:".contains(c)
+}
+
+/// Whether Unicode reserves the code point as never being a character. systemd takes such text for invalid UTF-8.
+fn is_noncharacter(c: char) -> bool {
+    let is_last_of_a_plane = u32::from(c) & 0xfffe == 0xfffe;
+
+    is_last_of_a_plane || matches!(c, '\u{fdd0}'..='\u{fdef}')
+}
+
+/// Reads the names and values in order, by the rules in systemd.exec(5). A line without `=` is skipped.
+pub fn parse(text: &str) -> Vec<(String, String)> {
+    let mut input = text.chars().peekable();
+    let mut assignments = Vec::new();
+
+    while let Some(&first) = input.peek() {
+        if first.is_ascii_whitespace() {
+            input.next();
+        } else if first == '#' || first == ';' {
+            while input.next_if(|&c| !ends_line(c)).is_some() {}
+        } else if let Some(name) = read_name(&mut input) {
+            assignments.push((name, read_value(&mut input)));
+        }
+    }
+
     assignments
 }
 
@@ -39,30 +63,80 @@ fn ends_line(c: char) -> bool {
     c == '\n' || c == '\r'
 }
 
-fn value(chars: &mut Peekable<Chars>) -> String {
+/// Reads a name and the `=` after it. None if the line ends first.
+fn read_name(input: &mut Input) -> Option<String> {
+    let mut name = String::new();
+
+    loop {
+        match input.next()? {
+            '=' => return Some(name.trim_end().to_owned()),
+            c if ends_line(c) => return None,
+            c => name.push(c),
+        }
+    }
+}
+
+/// Reads what follows the `=`. Quotes count only until the first character that is outside them.
+fn read_value(input: &mut Input) -> String {
     let mut value = String::new();
-    // Quotes count only until the first bare character.
-    while let Some(c) = chars.next_if(|c| " \t'\"".contains(*c)) {
-        if c == '\'' {
-            value.extend(chars.by_ref().take_while(|&c| c != '\''));
-        } else if c == '"' {
-            while let Some(c) = chars.next().filter(|&c| c != '"') {
-                match chars.next_if(|&next| c == '\\' && (next == '\n' || SPECIAL_IN_DOUBLE_QUOTES.contains(next))) {
-                    Some('\n') => {}
-                    escaped => value.push(escaped.unwrap_or(c)),
-                }
-            }
+
+    while let Some(c) = input.next_if(|&c| matches!(c, ' ' | '\t' | '\'' | '"')) {
+        match c {
+            '\'' => read_single_quoted(input, &mut value),
+            '"' => read_double_quoted(input, &mut value),
+            _ => {}
         }
     }
-    let mut length = value.len();
-    while let Some(c) = chars.next().filter(|&c| !ends_line(c)) {
-        value.extend(if c == '\\' { chars.next().filter(|&c| !ends_line(c)) } else { Some(c) });
-        if c != ' ' && c != '\t' {
-            length = value.len();
-        }
-    }
-    value.truncate(length);
+    read_unquoted(input, &mut value);
+
     value
+}
+
+/// Adds everything up to the closing quote to `value`.
+fn read_single_quoted(input: &mut Input, value: &mut String) {
+    while let Some(c) = input.next()
+        && c != '\''
+    {
+        value.push(c);
+    }
+}
+
+/// Adds everything up to the closing quote to `value`. A backslash that escapes nothing is kept.
+fn read_double_quoted(input: &mut Input, value: &mut String) {
+    while let Some(c) = input.next()
+        && c != '"'
+    {
+        if c != '\\' {
+            value.push(c);
+        } else if let Some(escaped) = input.next_if(|&next| SPECIAL_IN_DOUBLE_QUOTES.contains(next)) {
+            value.push(escaped);
+        } else if input.next_if_eq(&'\n').is_none() {
+            value.push('\\');
+        }
+    }
+}
+
+/// Adds the rest of the line to `value`, without the spaces at its end. A backslash at the end joins the next line.
+fn read_unquoted(input: &mut Input, value: &mut String) {
+    let mut length_without_spaces = value.len();
+
+    while let Some(c) = input.next()
+        && !ends_line(c)
+    {
+        if c != '\\' {
+            value.push(c);
+        } else if let Some(escaped) = input.next()
+            && !ends_line(escaped)
+        {
+            value.push(escaped);
+        }
+
+        if c != ' ' && c != '\t' {
+            length_without_spaces = value.len();
+        }
+    }
+
+    value.truncate(length_without_spaces);
 }
 
 #[cfg(test)]

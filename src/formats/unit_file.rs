@@ -1,247 +1,218 @@
-//! Works out from a service's files what systemd would run, so that it also works under `--root`.
+//! Works out from a service's files what systemd would run.
+//!
+//! systemd itself is not asked, so this also works under `--root`, and before systemd has reloaded.
 
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
+mod locate;
+mod syntax;
 
 use crate::formats::env_file;
-use crate::sys::FILE_LIMIT;
-use crate::sys::Host;
 use crate::sys::file_set::FileSet;
+use crate::sys::{FILE_LIMIT, Host};
+use crate::text::size;
 use anyhow::{Result, bail};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use syntax::{Escapes, logical_lines, split_words};
 
-/// systemd.unit(5), highest priority first.
-const UNIT_DIRS: [&str; 13] = [
-    "/etc/systemd/system.control",
-    "/run/systemd/system.control",
-    "/run/systemd/transient",
-    "/run/systemd/generator.early",
-    "/etc/systemd/system",
-    "/etc/systemd/system.attached",
-    "/run/systemd/system",
-    "/run/systemd/system.attached",
-    "/run/systemd/generator",
-    "/usr/local/lib/systemd/system",
-    "/lib/systemd/system",
-    "/usr/lib/systemd/system",
-    "/run/systemd/generator.late",
-];
-
-/// Our drop-in for other people's units. It sorts after `override.conf`.
+/// The name of our drop-in for other people's units. It sorts after `override.conf`.
 pub const DROP_IN: &str = "zz-novanode.conf";
 
+/// The variables of a service, by name.
 pub type Environment = BTreeMap<String, String>;
 
+/// The settings that make a service's command line, from its unit file and all its drop-ins.
 #[derive(Debug, Default)]
 pub struct Service {
+    /// The drop-ins, in the order in which they apply.
     pub drop_ins: Vec<PathBuf>,
+    /// The words of the last `ExecStart=`, with the variables still in them.
     pub exec_start: Vec<String>,
+    /// The path or pattern of each `EnvironmentFile=`.
     pub environment_files: Vec<String>,
+    /// The variables from `Environment=`.
     environment: Environment,
-    /// Values of `Environment=` with a `%` specifier, which only systemd can expand.
+    /// The values from `Environment=` that hold a `%` specifier, which only systemd can expand.
     opaque_values: Vec<String>,
 }
 
 impl Service {
+    /// Whether the unit has a file. A masked one has.
     pub fn is_installed(host: &Host, unit: &str) -> bool {
-        main_file(host, unit).is_some()
+        locate::main_file(host, unit).is_some()
     }
 
-    /// None if it is not installed. A masked one has no command.
+    /// Reads the unit and its drop-ins. None if it is not installed. A masked one has no command.
     pub fn load(host: &Host, unit: &str) -> Result<Option<Self>> {
-        let Some(main) = main_file(host, unit) else { return Ok(None) };
-        let mut drop_ins = BTreeMap::new();
-        let prefixes = unit.rmatch_indices('-').map(|(at, _)| format!("{}-.service", &unit[..at]));
-        for name in [unit.to_owned()].into_iter().chain(prefixes).chain(["service".into()]) {
-            for dir in UNIT_DIRS.map(|dir| Path::new(dir).join(format!("{name}.d"))) {
-                for file in
-                    host.list(&dir)?.into_iter().filter(|file| file.ends_with(".conf") && !file.starts_with('.'))
-                {
-                    drop_ins.entry(file.clone()).or_insert_with(|| dir.join(file));
-                }
+        let Some(main_file) = locate::main_file(host, unit) else { return Ok(None) };
+        let drop_ins = locate::drop_ins(host, unit)?;
+        let mut service = Self::default();
+
+        let is_masked = host.resolve(&main_file) == Path::new("/dev/null");
+        if !is_masked {
+            let mut file_set = FileSet::new(host);
+            service.apply(unit, &file_set.read_text(&main_file)?);
+            for path in &drop_ins {
+                service.apply(unit, &file_set.read_text(path)?);
             }
         }
-        let mut service = Self { drop_ins: drop_ins.into_values().collect(), ..Self::default() };
-        if host.resolve(&main) != Path::new("/dev/null") {
-            let mut files = FileSet::new(host);
-            for path in [main].into_iter().chain(service.drop_ins.clone()) {
-                service.apply(unit, &files.read_text(&path)?);
-            }
-        }
+
+        service.drop_ins = drop_ins;
         Ok(Some(service))
     }
 
-    fn apply(&mut self, unit: &str, text: &str) {
-        let mut in_service = false;
-        for line in logical_lines(text) {
-            if line.starts_with('[') {
-                in_service = line.trim_end() == "[Service]";
-            }
-            let Some((key, value)) = line.split_once('=').filter(|_| in_service) else { continue };
-            match (key.trim(), value.trim()) {
-                ("ExecStart", value) => self.exec_start = split_words(value, Escapes::C),
-                ("EnvironmentFile", "") => self.environment_files.clear(),
-                ("EnvironmentFile", path) => {
-                    self.environment_files.push(with_names(path.trim_start_matches('-'), unit))
-                }
-                ("Environment", "") => self.environment.clear(),
-                ("Environment", assignments) => {
-                    for word in split_words(assignments, Escapes::C) {
-                        let Some((name, raw)) = word.split_once('=') else { continue };
-                        let value = raw.replace("%%", "%");
-                        if raw.replace("%%", "").contains('%') {
-                            self.opaque_values.push(value.clone());
-                        }
-                        self.environment.insert(name.into(), value);
-                    }
-                }
-                _ => {}
-            }
-        }
-    }
-
+    /// Whether a variable's value holds a specifier that only systemd can expand, so that we cannot copy it.
     pub fn is_opaque(&self, value: &str) -> bool {
         self.opaque_values.iter().any(|opaque| opaque == value)
     }
 
-    /// The service's variables, were the file at `path` to hold `text`.
+    /// The service's variables, as they would be if the environment file at `path` held `text`.
+    ///
+    /// With an empty `path`, every file is taken as it is.
     pub fn environment_with(&self, host: &Host, path: &str, text: &str) -> Result<Environment> {
-        let (mut environment, mut files) = (self.environment.clone(), FileSet::new(host));
+        let mut environment = self.environment.clone();
+        let mut file_set = FileSet::new(host);
+
         for pattern in &self.environment_files {
             if pattern == path {
                 environment.extend(env_file::parse(text));
                 continue;
             }
-            for file in expand_glob(host, pattern)? {
-                environment.extend(env_file::parse(&files.read_text(file)?));
+            for file in locate::expand_glob(host, pattern)? {
+                environment.extend(env_file::parse(&file_set.read_text(file)?));
             }
         }
-        self.check_expansion(&environment)?;
+
+        self.check_expanded_size(&environment)?;
         Ok(environment)
     }
 
-    /// A long variable that is named many times would fill the memory.
-    fn check_expansion(&self, environment: &Environment) -> Result<()> {
-        let names = self.exec_start.iter().flat_map(|word| {
-            let braced = word.split("${").skip(1).filter_map(|part| Some(part.split_once('}')?.0));
-            braced.chain(word.strip_prefix('$'))
-        });
-        if names.filter_map(|name| environment.get(name)).map(|value| value.len() as u64).sum::<u64>() > FILE_LIMIT {
-            bail!("the variables in a service's ExecStart come to more than {}", crate::text::size(FILE_LIMIT));
+    /// The command line, with the variables filled in.
+    ///
+    /// `$NAME` as a word of its own becomes any number of words. `${NAME}` is replaced within one word.
+    pub fn command(&self, environment: &Environment) -> Vec<String> {
+        let mut command = Vec::new();
+
+        for word in &self.exec_start {
+            match word.strip_prefix('$') {
+                Some(name) if !name.starts_with(['{', '$']) => {
+                    command.extend(split_words(value_of(environment, name), Escapes::Literal));
+                }
+                _ => command.push(fill_braced_variables(word, environment)),
+            }
+        }
+
+        command
+    }
+
+    /// Applies the `[Service]` section of one file.
+    fn apply(&mut self, unit: &str, text: &str) {
+        let mut is_in_service_section = false;
+
+        for line in logical_lines(text) {
+            if line.starts_with('[') {
+                is_in_service_section = line.trim_end() == "[Service]";
+            }
+            if is_in_service_section && let Some((key, value)) = line.split_once('=') {
+                self.apply_setting(unit, key.trim(), value.trim());
+            }
+        }
+    }
+
+    /// Applies one line. An empty value resets a list.
+    fn apply_setting(&mut self, unit: &str, key: &str, value: &str) {
+        match (key, value) {
+            ("ExecStart", _) => self.exec_start = split_words(value, Escapes::C),
+            ("EnvironmentFile", "") => self.environment_files.clear(),
+            ("EnvironmentFile", _) => {
+                // A leading `-` says that the file may be missing. For us, any may be.
+                let path = value.trim_start_matches('-');
+                self.environment_files.push(syntax::fill_name_specifiers(path, unit));
+            }
+            ("Environment", "") => self.environment.clear(),
+            ("Environment", _) => {
+                for assignment in split_words(value, Escapes::C) {
+                    self.set_variable(&assignment);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Applies one `NAME=value` of `Environment=`, in which `%%` stands for a percent sign.
+    fn set_variable(&mut self, assignment: &str) {
+        let Some((name, written)) = assignment.split_once('=') else { return };
+        let value = written.replace("%%", "%");
+
+        let has_specifier = written.replace("%%", "").contains('%');
+        if has_specifier {
+            self.opaque_values.push(value.clone());
+        }
+        self.environment.insert(name.into(), value);
+    }
+
+    /// Fails if `command` would be huge. A long variable that is named many times would fill the memory.
+    fn check_expanded_size(&self, environment: &Environment) -> Result<()> {
+        let mut total = 0;
+
+        for word in &self.exec_start {
+            if let Some(name) = word.strip_prefix('$') {
+                total += value_of(environment, name).len() as u64;
+            }
+            for part in word.split("${").skip(1) {
+                if let Some((name, _)) = part.split_once('}') {
+                    total += value_of(environment, name).len() as u64;
+                }
+            }
+        }
+
+        if total > FILE_LIMIT {
+            bail!("the variables in a service's ExecStart come to more than {}", size(FILE_LIMIT));
         }
         Ok(())
     }
-
-    /// `$NAME` as a word of its own becomes any number of words; `${NAME}` is replaced within one.
-    pub fn command(&self, environment: &Environment) -> Vec<String> {
-        let value = |name: &str| environment.get(name).map_or("", String::as_str);
-        let expand = |word: &String| match word.strip_prefix('$').filter(|name| !name.starts_with(['{', '$'])) {
-            Some(name) => split_words(value(name), Escapes::Literal),
-            None => {
-                let mut parts = word.split("${");
-                let start = parts.next().unwrap_or_default().to_owned();
-                let fill = |part: &str| {
-                    part.split_once('}').map_or(format!("${{{part}"), |(name, rest)| value(name).to_owned() + rest)
-                };
-                vec![start + &parts.map(fill).collect::<String>()]
-            }
-        };
-        self.exec_start.iter().flat_map(expand).collect()
-    }
 }
 
-fn main_file(host: &Host, unit: &str) -> Option<PathBuf> {
-    UNIT_DIRS.iter().map(|dir| Path::new(dir).join(unit)).find(|path| host.entry(path).symlink_metadata().is_ok())
-}
-
-/// The words of the script in `sh -c SCRIPT`, and any other command as it is.
+/// The words of the script in `sh -c SCRIPT`. Any other command is returned as it is.
 pub fn without_shell(command: Vec<String>) -> Vec<String> {
-    let is_shell = |path: &str| ["sh", "bash", "dash"].iter().any(|shell| Path::new(path).ends_with(shell));
-    match &command[..] {
-        [shell, .., option, script] if is_shell(shell) && option.starts_with('-') && option.ends_with('c') => {
-            split_words(script, Escapes::Literal)
-        }
-        _ => command,
+    match shell_script(&command) {
+        Some(script) => split_words(script, Escapes::Literal),
+        None => command,
     }
 }
 
-/// Fills in the specifiers for the unit's own name. k3s and RKE2 read `/etc/default/%N`.
-fn with_names(path: &str, unit: &str) -> String {
-    let name = unit.trim_end_matches(".service");
-    let (prefix, instance) = name.split_once('@').unwrap_or((name, ""));
-    let fill = |part: &str| part.replace("%n", unit).replace("%N", name).replace("%p", prefix).replace("%i", instance);
-    path.split("%%").map(fill).collect::<Vec<_>>().join("%")
+/// The script of a command such as `sh -c SCRIPT` or `bash -ec SCRIPT`. None for any other command.
+fn shell_script(command: &[String]) -> Option<&str> {
+    let [program, .., option, script] = command else { return None };
+
+    let is_shell = ["sh", "bash", "dash"].iter().any(|shell| Path::new(program).ends_with(shell));
+    let takes_script = option.starts_with('-') && option.ends_with('c');
+
+    if is_shell && takes_script { Some(script) } else { None }
 }
 
-/// Understands one `*` in the file name, which is how env directories are written.
-fn expand_glob(host: &Host, pattern: &str) -> Result<Vec<String>> {
-    let (dir, name) = pattern.rsplit_once('/').unwrap_or_default();
-    let Some((start, end)) = name.split_once('*') else { return Ok(vec![pattern.into()]) };
-    let fits =
-        |name: &String| !name.starts_with('.') && name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end));
-    Ok(host.list(dir)?.into_iter().filter(fits).map(|name| format!("{dir}/{name}")).collect())
+/// The value of a variable, which is empty if it is not set.
+fn value_of<'a>(environment: &'a Environment, name: &str) -> &'a str {
+    environment.get(name).map_or("", String::as_str)
 }
 
-fn logical_lines(text: &str) -> Vec<String> {
-    let mut lines = vec![String::new()];
-    for line in text.trim_start_matches('\u{feff}').lines().filter(|line| !line.trim_start().starts_with(['#', ';'])) {
-        let Some(current) = lines.last_mut() else { break };
-        let line = if current.is_empty() { line.trim_start() } else { line };
-        if line.chars().rev().take_while(|&c| c == '\\').count() % 2 == 1 {
-            *current += &line[..line.len() - 1];
-            current.push(' ');
+/// Replaces each `${NAME}` in a word. A `${` that is never closed stays as it is.
+fn fill_braced_variables(word: &str, environment: &Environment) -> String {
+    let mut parts = word.split("${");
+    let mut filled = parts.next().unwrap_or_default().to_owned();
+
+    for part in parts {
+        if let Some((name, rest)) = part.split_once('}') {
+            filled += value_of(environment, name);
+            filled += rest;
         } else {
-            *current += line;
-            lines.push(String::new());
+            filled += "${";
+            filled += part;
         }
     }
-    lines
-}
 
-#[derive(Clone, Copy, PartialEq)]
-enum Escapes {
-    C,
-    Literal,
-}
-
-fn split_words(text: &str, escapes: Escapes) -> Vec<String> {
-    let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
-    let mut chars = text.chars();
-    while let Some(c) = chars.next() {
-        match c {
-            '\\' => word.get_or_insert_default().extend(match chars.next() {
-                Some(escaped) if escapes == Escapes::C => unescape(escaped, &mut chars),
-                escaped => escaped,
-            }),
-            _ if quote == Some(c) => quote = None,
-            '"' | '\'' if quote.is_none() => {
-                quote = Some(c);
-                word.get_or_insert_default();
-            }
-            _ if quote.is_none() && c.is_ascii_whitespace() => words.extend(word.take()),
-            _ => word.get_or_insert_default().push(c),
-        }
-    }
-    words.extend(word);
-    words
-}
-
-fn unescape(first: char, rest: &mut std::str::Chars) -> Option<char> {
-    let mut number = |start: &str, digits: usize, radix: u32| {
-        let text: String = start.chars().chain(rest.by_ref().take(digits)).collect();
-        char::from_u32(u32::from_str_radix(&text, radix).ok()?)
-    };
-    match first {
-        'n' => Some('\n'),
-        't' => Some('\t'),
-        'r' => Some('\r'),
-        's' => Some(' '),
-        'x' => number("", 2, 16),
-        'u' => number("", 4, 16),
-        '0'..='3' => number(&first.to_string(), 2, 8),
-        other => Some(other),
-    }
+    filled
 }
 
 #[cfg(test)]

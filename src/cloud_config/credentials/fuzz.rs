@@ -1,17 +1,21 @@
-//! An openrc file is followed or refused by line, and any password survives a shell's quotes.
+//! The fuzz target for openrc files.
 
-use super::given::LONGEST_VALUE;
-use super::{global, openrc};
+use super::{global, variables};
+use crate::formats::openrc::LONGEST_VALUE;
 use crate::sys::Host;
+use crate::text::decode;
 
+/// Reads the input as an openrc file, which must be followed, or else refused without being quoted.
 pub fn openrc(bytes: &[u8]) -> bool {
-    let (Ok(text), Ok(host)) = (crate::text::decode(bytes), Host::new(None)) else { return false };
+    let Ok(text) = decode(bytes) else { return false };
+    let Ok(host) = Host::new(None) else { return false };
+
     if !text.contains('\r') && (1..=LONGEST_VALUE).contains(&text.len()) {
-        let given = openrc::read(&host, "f", &format!("export OS_PASSWORD='{}'\n", text.replace('\'', "'\\''")));
-        assert_eq!(given.unwrap().item("password").unwrap().value.as_ref(), Ok(&text));
+        check_quoted_password(&host, &text);
     }
-    match openrc::read(&host, "f", &text) {
-        Ok(given) => global::settings(&given, None).is_ok(),
+
+    match variables::from_openrc(&host, "f", &text) {
+        Ok(raw) => global::settings(&raw, None).is_ok(),
         Err(error) => {
             // Our own words are ASCII, so anything else would be a quote from a file of secrets.
             let message = error.to_string();
@@ -19,4 +23,12 @@ pub fn openrc(bytes: &[u8]) -> bool {
             false
         }
     }
+}
+
+/// Checks that any password survives a shell's single quotes.
+fn check_quoted_password(host: &Host, password: &str) {
+    let file = format!("export OS_PASSWORD='{}'\n", password.replace('\'', "'\\''"));
+    let raw = variables::from_openrc(host, "f", &file).unwrap();
+
+    assert_eq!(raw.item("password").unwrap().value.as_deref(), Ok(password));
 }

@@ -1,37 +1,43 @@
-//! Credentials from clouds.yaml, an openrc file or the environment.
+//! Reads OpenStack credentials from clouds.yaml, an openrc file or the environment.
+//!
+//! There are two steps. A source is first read into `RawCredentials`, which judges nothing (`clouds_yaml`,
+//! `variables`). `global` then checks those, and picks the keys of cloud.conf's `[Global]` that one login needs.
 //!
 //! Messages name keys and lines. They never quote a secret, or a line that might hold one.
 
 mod clouds_yaml;
+mod connection;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
-mod given;
 mod global;
-mod openrc;
+mod login;
+mod raw;
 mod search;
-mod shell;
+mod variables;
 
 use crate::config::{CredentialFile, CredentialFiles};
 use crate::sys::Host;
-use crate::text;
+use crate::text::{decode, printable};
 use anyhow::{Context, Result, bail};
-use given::{Given, Item, Spelling};
+use raw::{Item, RawCredentials};
 use search::Search;
 use std::path::Path;
 
+/// Where to take credentials from.
 pub enum CredentialSource {
-    /// That cloud, from the usual search for clouds.yaml.
+    /// The cloud of this name, from the usual search for clouds.yaml.
     Cloud(String),
     /// The same, with its region chosen and its missing secret supplied by the `OS_*` variables.
     CloudAndEnvironment(String),
-    /// The `OS_*` variables.
+    /// The `OS_*` variables, of which `OS_CLOUD` may name a cloud.
     Environment,
-    /// What the config names.
+    /// The files that the config names.
     Files(CredentialFiles),
 }
 
+/// One complete login, in the controllers' terms.
 pub struct Credentials {
-    /// For `[Global]`.
+    /// The keys and values for `[Global]`.
     pub settings: Vec<(&'static str, String)>,
     /// Where the files that the settings name are: below `--root` only if their source was.
     pub files: Host,
@@ -39,83 +45,108 @@ pub struct Credentials {
 }
 
 impl Credentials {
-    /// A `region` chooses among those of the source, and must be one of them if there are any.
+    /// Reads and checks the credentials. A `region` chooses among those of the source, and must be one of them if
+    /// there are any.
     pub fn load(host: &Host, source: &CredentialSource, region: Option<&str>) -> Result<Self> {
-        let given = match source {
+        let raw = match source {
             CredentialSource::Cloud(name) => clouds_yaml::read(&Search::usual(host)?, Some(name), region)?,
-            CredentialSource::CloudAndEnvironment(name) => cloud_and_environment(host, name, region)?,
-            CredentialSource::Environment => {
-                let environment = environment()?;
-                match environment.text("cloud")? {
-                    Some(_) if environment.has("auth_url") => {
-                        bail!("the environment sets both OS_CLOUD and OS_AUTH_URL; unset the one that you do not mean")
-                    }
-                    Some(name) => cloud_and_environment(host, name, region)?,
-                    None => environment,
-                }
-            }
-            CredentialSource::Files(files) => configured(host, files, region)?,
+            CredentialSource::CloudAndEnvironment(name) => from_cloud_and_environment(host, name, region)?,
+            CredentialSource::Environment => from_environment(host, region)?,
+            CredentialSource::Files(files) => from_configured_files(host, files, region)?,
         };
-        let settings = global::settings(&given, region)?;
-        Ok(Self { settings, files: given.files, warnings: given.warnings })
+        log::debug!("taking the credentials from {}", raw.source);
+
+        let settings = global::settings(&raw, region)?;
+        Ok(Self { settings, files: raw.files, warnings: raw.warnings })
     }
 }
 
-fn environment() -> Result<Given> {
-    let mut given = Given::new("the environment", Spelling::Variables, Host::new(None)?);
-    given.is_interactive = true;
-    for (name, value) in std::env::vars_os() {
-        let value = value.into_string().map_err(|_| "is not UTF-8");
-        given.set_variable(&name.to_string_lossy(), Item { value, origin: given.source.clone() });
+/// Reads the `OS_*` variables, or the cloud that `OS_CLOUD` names.
+fn from_environment(host: &Host, region: Option<&str>) -> Result<RawCredentials> {
+    let environment = variables::from_environment()?;
+    let Some(cloud) = environment.text("cloud")? else { return Ok(environment) };
+
+    if environment.has("auth_url") {
+        bail!("the environment sets both OS_CLOUD and OS_AUTH_URL; unset the one that you do not mean");
     }
-    Ok(given)
+    from_cloud_and_environment(host, cloud, region)
 }
 
-fn cloud_and_environment(host: &Host, name: &str, region: Option<&str>) -> Result<Given> {
-    let environment = environment()?;
+/// Reads a cloud from clouds.yaml. Only its region and its secret may come from the environment, if it lacks them.
+fn from_cloud_and_environment(host: &Host, cloud: &str, region: Option<&str>) -> Result<RawCredentials> {
+    let environment = variables::from_environment()?;
     let region = global::agreed_region(&environment, region)?;
-    let mut given = clouds_yaml::read(&Search::usual(host)?, Some(name), region)?;
-    if let Some(region) = region.filter(|_| !given.has("region_name")) {
-        given.set("region_name", Item { value: Ok(region.into()), origin: environment.source.clone() });
+    let mut raw = clouds_yaml::read(&Search::usual(host)?, Some(cloud), region)?;
+
+    if let Some(region) = region
+        && !raw.has("region_name")
+    {
+        raw.set("region_name", Item { value: Ok(region.into()), origin: environment.source.clone() });
     }
-    let key = global::secret_key(&given);
-    if let Some(secret) = environment.item(key).filter(|_| !given.has(key)) {
-        given.set(key, secret.clone());
+
+    let secret_key = login::secret_key(&raw);
+    if let Some(secret) = environment.item(secret_key)
+        && !raw.has(secret_key)
+    {
+        log::debug!("the cloud has no {secret_key}, so the environment's is used");
+        raw.set(secret_key, secret.clone());
     }
-    Ok(given)
+
+    Ok(raw)
 }
 
-fn configured(host: &Host, files: &CredentialFiles, region: Option<&str>) -> Result<Given> {
-    let mut given = match &files.file {
+/// Reads the clouds.yaml or openrc file that the config names, and its password file if it names one.
+fn from_configured_files(host: &Host, files: &CredentialFiles, region: Option<&str>) -> Result<RawCredentials> {
+    let mut raw = match &files.file {
         CredentialFile::CloudsYaml { path, cloud } => {
             clouds_yaml::read(&Search::beside(host, path), cloud.as_deref(), region)?
         }
-        CredentialFile::Openrc { path } => openrc::read(host, &path.display().to_string(), &read_text(host, path)?)?,
+        CredentialFile::Openrc { path } => {
+            variables::from_openrc(host, &path.display().to_string(), &read_text(host, path)?)?
+        }
     };
+
     if let Some(path) = &files.password_file {
-        let (key, password) = (global::secret_key(&given), read_password(host, path)?);
-        if given.secret(key).is_ok_and(|own| own.is_some_and(|own| own != password)) {
-            return Err(given.error(key, format!("differs from the one in {}; keep only one", path.display())));
-        }
-        given.set(key, Item { value: Ok(password), origin: path.display().to_string() });
+        add_password_file(&mut raw, host, path)?;
     }
-    Ok(given)
+    Ok(raw)
 }
 
+/// Takes the secret from a file of its own. It replaces a prompt or a placeholder, but not another real secret.
+fn add_password_file(raw: &mut RawCredentials, host: &Host, path: &Path) -> Result<()> {
+    let secret_key = login::secret_key(raw);
+    let password = read_password(host, path)?;
+
+    if let Ok(Some(own)) = raw.secret(secret_key)
+        && own != password
+    {
+        return Err(raw.error(secret_key, format!("differs from the one in {}; keep only one", path.display())));
+    }
+
+    raw.set(secret_key, Item { value: Ok(password), origin: path.display().to_string() });
+    Ok(())
+}
+
+/// The one line in a password file.
 fn read_password(host: &Host, path: &Path) -> Result<String> {
-    match read_text(host, path)?.trim_end_matches(['\r', '\n']) {
-        "" => bail!("{} is empty; put the password in it", path.display()),
-        text if text.contains(['\r', '\n']) => {
-            bail!("{} has several lines; it must hold the password and nothing else", path.display())
-        }
-        password => Ok(password.to_owned()),
+    let text = read_text(host, path)?;
+    let password = text.trim_end_matches(['\r', '\n']);
+
+    if password.is_empty() {
+        bail!("{} is empty; put the password in it", path.display());
     }
+    if password.contains(['\r', '\n']) {
+        bail!("{} has several lines; it must hold the password and nothing else", path.display());
+    }
+    Ok(password.to_owned())
 }
 
+/// The text of a file that must exist, in whichever encoding an editor saved it.
 fn read_text(host: &Host, path: &Path) -> Result<String> {
-    text::decode(&read(host, path)?).with_context(|| path.display().to_string())
+    decode(&read_required(host, path)?).with_context(|| path.display().to_string())
 }
 
-pub fn read(host: &Host, path: &Path) -> Result<Vec<u8>> {
-    host.read(path)?.with_context(|| format!("{} does not exist", text::printable(&path.display().to_string())))
+/// The bytes of a file that must exist.
+pub fn read_required(host: &Host, path: &Path) -> Result<Vec<u8>> {
+    host.read(path)?.with_context(|| format!("{} does not exist", printable(&path.display().to_string())))
 }

@@ -2,200 +2,191 @@
 //!
 //! A fault never quotes the file: a line that does not parse may be the rest of a password.
 
+use super::scanner::Scanner;
 use anyhow::{Result, bail};
-use std::iter::Peekable;
-use std::str::Chars;
 
 const MOST_SETTINGS: usize = 1024;
-/// Each setting carries a copy of its section's name.
+
+/// The most bytes in the names of a section and its subsection. Each setting carries a copy of them.
 pub const LONGEST_HEADER: usize = 2048;
 
+/// The fault of a section or key with `_` or `.` in its name. Callers can tell it from others, and suggest a name.
+pub const BAD_NAME: &str = "a name may hold only letters, digits and `-`";
+
+const UTF8_BOM: &[u8] = b"\xef\xbb\xbf";
+
+/// All that could be read from a file, and what is wrong with it.
 #[derive(Debug, Default)]
 pub struct Parsed {
+    /// Whether the file starts with a byte order mark, which gcfg rejects.
     pub has_bom: bool,
     pub settings: Vec<Setting>,
     pub faults: Vec<Fault>,
 }
 
+/// One `key = value`, with the section that it stands in.
 #[derive(Clone, Debug, Default)]
 pub struct Setting {
+    /// The line on which it starts.
     pub line: usize,
-    /// In lower case, as is the key.
+    /// The section's name, in lower case.
     pub section: String,
     pub subsection: Option<String>,
+    /// The key, in lower case.
     pub key: String,
-    /// None for a key with no `=`.
+    /// The value, or None for a key with no `=`.
     pub value: Option<String>,
-    /// A `#` or `;` with no space around it ended the value.
+    /// Whether a `#` or `;` with no space around it ended the value, which was then probably meant to go on.
     pub is_cut: bool,
 }
 
+/// A line for which gcfg would reject the file.
 #[derive(Debug)]
 pub struct Fault {
     pub line: usize,
+    /// What is wrong, as words for a message.
     pub what: &'static str,
 }
 
-pub const BAD_NAME: &str = "a name may hold only letters, digits and `-`";
-
 impl Parsed {
-    /// The last one wins, and an empty one is as good as none.
+    /// The value of a key in `[Global]`. The last one wins, and an empty one is as good as none.
     pub fn global(&self, key: &str) -> Option<&str> {
         let setting = self.settings.iter().rfind(|setting| setting.is_global() && setting.key == key)?;
+
         setting.value.as_deref().filter(|value| !value.is_empty())
     }
 
+    /// Whether gcfg would accept the file's syntax.
     pub fn is_accepted(&self) -> bool {
         !self.has_bom && self.faults.is_empty()
     }
 }
 
 impl Setting {
+    /// Whether it stands in `[Global]` itself, and not in a subsection of it.
     pub fn is_global(&self) -> bool {
         self.section == "global" && self.subsection.is_none()
     }
 }
 
-/// Fails only past our own limits, which gcfg does not have.
+/// Reads a file. Faults of syntax are part of the result; it fails only past our own limits, which gcfg does not have.
 pub fn parse(bytes: &[u8]) -> Result<Parsed> {
-    let rest = bytes.strip_prefix(b"\xef\xbb\xbf");
-    let mut parsed = Parsed { has_bom: rest.is_some(), ..Parsed::default() };
-    let bytes = rest.unwrap_or(bytes);
-    if let Some(at) = bytes.split(|&b| b == b'\n').position(|line| line.contains(&0) || str::from_utf8(line).is_err()) {
-        parsed.faults.push(Fault { line: at + 1, what: "it is not UTF-8, or holds a NUL" });
+    let mut parsed = Parsed { has_bom: bytes.starts_with(UTF8_BOM), ..Parsed::default() };
+    let bytes = bytes.strip_prefix(UTF8_BOM).unwrap_or(bytes);
+
+    if let Some(line) = first_line_that_is_not_text(bytes) {
+        parsed.faults.push(Fault { line, what: "it is not UTF-8, or holds a NUL" });
         return Ok(parsed);
     }
-    let mut scanner = Scanner { chars: str::from_utf8(bytes).unwrap_or_default().chars().peekable(), line: 1 };
-    let mut section = Setting::default();
-    while scanner.chars.peek().is_some() {
-        let line = scanner.line;
-        let result = if scanner.is_at_end() {
+
+    let text = String::from_utf8_lossy(bytes);
+    let mut parser = Parser { scanner: Scanner::new(&text), section: String::new(), subsection: None, parsed };
+    while !parser.scanner.is_finished() {
+        parser.read_line()?;
+    }
+    Ok(parser.parsed)
+}
+
+/// The number of the first line that is not UTF-8, or holds a NUL.
+fn first_line_that_is_not_text(bytes: &[u8]) -> Option<usize> {
+    for (index, line) in bytes.split(|&byte| byte == b'\n').enumerate() {
+        if line.contains(&0) || str::from_utf8(line).is_err() {
+            return Some(index + 1);
+        }
+    }
+    None
+}
+
+/// A file that is being read.
+struct Parser<'a> {
+    scanner: Scanner<'a>,
+    /// The name of the current section. It is empty before the first.
+    section: String,
+    subsection: Option<String>,
+    parsed: Parsed,
+}
+
+impl Parser<'_> {
+    /// Reads one line, together with any that continue it.
+    fn read_line(&mut self) -> Result<()> {
+        let line = self.scanner.line();
+
+        let result = if self.scanner.is_at_end_of_line() {
             Ok(())
-        } else if scanner.take('[') {
-            scanner.header(&mut section)
+        } else if self.scanner.take('[') {
+            self.read_header()
         } else {
-            scanner.setting(Setting { line, ..section.clone() }, &mut parsed.settings)
+            self.read_setting(line)
         };
-        parsed.faults.extend(result.err().map(|what| Fault { line, what }));
-        while scanner.chars.next().is_some_and(|c| c != '\n') {}
-        scanner.line += 1;
-        if parsed.settings.len() > MOST_SETTINGS {
+        if let Err(what) = result {
+            self.parsed.faults.push(Fault { line, what });
+        }
+        self.scanner.skip_rest_of_line();
+
+        if self.parsed.settings.len() > MOST_SETTINGS {
             bail!("it has more than {MOST_SETTINGS} settings");
         }
-        if section.section.len() + section.subsection.as_ref().map_or(0, String::len) > LONGEST_HEADER {
+        if self.section.len() + self.subsection.as_ref().map_or(0, String::len) > LONGEST_HEADER {
             bail!("the section in line {line} has a name of more than {LONGEST_HEADER} bytes");
         }
-    }
-    Ok(parsed)
-}
-
-struct Scanner<'a> {
-    chars: Peekable<Chars<'a>>,
-    line: usize,
-}
-
-fn is_space(c: &char) -> bool {
-    matches!(c, ' ' | '\t' | '\r')
-}
-
-impl Scanner<'_> {
-    fn after_spaces(&mut self) -> Option<char> {
-        while self.chars.next_if(is_space).is_some() {}
-        self.chars.peek().copied()
-    }
-
-    fn take(&mut self, wanted: char) -> bool {
-        self.after_spaces() == Some(wanted) && self.chars.next().is_some()
-    }
-
-    fn is_at_end(&mut self) -> bool {
-        matches!(self.after_spaces(), None | Some('\n' | '#' | ';'))
-    }
-
-    /// It takes in `_` and `.`, so that the caller can say what was meant.
-    fn name(&mut self) -> Result<String, &'static str> {
-        self.after_spaces().filter(|c| c.is_alphabetic()).ok_or("expected `[Section]` or `key = value`")?;
-        let chars = std::iter::from_fn(|| self.chars.next_if(|&c| c.is_alphanumeric() || "-_.".contains(c)));
-        Ok(chars.collect::<String>().to_lowercase())
-    }
-
-    fn header(&mut self, section: &mut Setting) -> Result<(), &'static str> {
-        (section.section, section.subsection) = (self.name()?, None);
-        if self.take('"') {
-            section.subsection = Some(self.quoted(&[('\\', '\\'), ('"', '"')])?);
-        }
-        match () {
-            () if section.section.contains(['_', '.']) => Err(BAD_NAME),
-            () if section.subsection.as_deref() == Some("") => Err("a subsection needs a name"),
-            () if self.take(']') && self.is_at_end() => Ok(()),
-            () => Err("expected `[Section]` or `[Section \"name\"]` alone on the line"),
-        }
-    }
-
-    fn setting(&mut self, mut setting: Setting, settings: &mut Vec<Setting>) -> Result<(), &'static str> {
-        setting.key = self.name()?;
-        if self.take('=') {
-            self.value(&mut setting)?;
-        } else if !self.is_at_end() {
-            return Err("expected `=` after the key");
-        }
-        settings.push(setting.clone());
-        match () {
-            () if setting.key.contains(['_', '.']) => Err(BAD_NAME),
-            () if setting.section.is_empty() => Err("a key comes before the first `[Section]`"),
-            () => Ok(()),
-        }
-    }
-
-    fn value(&mut self, setting: &mut Setting) -> Result<(), &'static str> {
-        let (mut value, mut kept, mut ends_in_word) = (String::new(), 0, true);
-        self.after_spaces();
-        while let Some(c) = self.chars.next_if(|c| !matches!(c, '\n' | '#' | ';')) {
-            match c {
-                '"' => value += &self.quoted(&[('\\', '\\'), ('"', '"'), ('n', '\n'), ('t', '\t')])?,
-                '\\' => value.extend(self.bare_escape()?),
-                _ => value.push(c),
-            }
-            ends_in_word = c != '"' && !is_space(&c);
-            if !is_space(&c) {
-                kept = value.len();
-            }
-        }
-        value.truncate(kept);
-        let is_at_comment = self.chars.next_if(|&c| c != '\n').is_some();
-        let goes_on = self.chars.peek().is_some_and(|c| !c.is_whitespace());
-        setting.is_cut = is_at_comment && ends_in_word && (goes_on || !value.is_empty());
-        setting.value = Some(value.replace('\r', ""));
         Ok(())
     }
 
-    /// After a backslash outside quotes: a quote, or nothing where the value goes on in the next line.
-    fn bare_escape(&mut self) -> Result<Option<char>, &'static str> {
-        self.chars.next_if_eq(&'\r');
-        match self.chars.next_if(|c| matches!(c, '\n' | '"')) {
-            Some('\n') => {
-                self.line += 1;
-                Ok(None)
-            }
-            None => Err("a backslash outside double quotes must end the line"),
-            quote => Ok(quote),
+    /// Reads what follows a `[`. The section starts even if the rest of its header is at fault.
+    fn read_header(&mut self) -> Result<(), &'static str> {
+        self.section = self.scanner.name()?;
+        self.subsection = None;
+        if self.scanner.take('"') {
+            self.subsection = Some(self.scanner.subsection()?);
         }
+
+        if is_bad_name(&self.section) {
+            return Err(BAD_NAME);
+        }
+        if self.subsection.as_deref() == Some("") {
+            return Err("a subsection needs a name");
+        }
+        if !self.scanner.take(']') || !self.scanner.is_at_end_of_line() {
+            return Err("expected `[Section]` or `[Section \"name\"]` alone on the line");
+        }
+        Ok(())
     }
 
-    /// After the opening quote.
-    fn quoted(&mut self, escapes: &[(char, char)]) -> Result<String, &'static str> {
-        let mut text = String::new();
-        loop {
-            match self.chars.next_if(|&c| c != '\n').ok_or("a double quote is not closed")? {
-                '"' => return Ok(text),
-                '\\' => {
-                    let known = escapes.iter().find(|(letter, _)| self.chars.next_if_eq(letter).is_some());
-                    text.push(known.ok_or("a backslash starts an escape that gcfg does not know")?.1);
-                }
-                c => text.push(c),
-            }
+    /// Reads a key and its value. The setting is kept even if its name or its place is at fault.
+    fn read_setting(&mut self, line: usize) -> Result<(), &'static str> {
+        let mut setting = Setting {
+            line,
+            section: self.section.clone(),
+            subsection: self.subsection.clone(),
+            key: self.scanner.name()?,
+            value: None,
+            is_cut: false,
+        };
+
+        if self.scanner.take('=') {
+            let value = self.scanner.value()?;
+            setting.value = Some(value.text);
+            setting.is_cut = value.is_cut;
+        } else if !self.scanner.is_at_end_of_line() {
+            return Err("expected `=` after the key");
         }
+
+        let has_bad_key = is_bad_name(&setting.key);
+        self.parsed.settings.push(setting);
+
+        if has_bad_key {
+            return Err(BAD_NAME);
+        }
+        if self.section.is_empty() {
+            return Err("a key comes before the first `[Section]`");
+        }
+        Ok(())
     }
+}
+
+/// Whether a name holds a character that our scanner takes in, but gcfg does not.
+fn is_bad_name(name: &str) -> bool {
+    name.contains(['_', '.'])
 }
 
 #[cfg(test)]

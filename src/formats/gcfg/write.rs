@@ -1,92 +1,138 @@
-//! Writes cloud.conf so that every value reads back unchanged.
+//! Writes cloud.conf so that gcfg reads every value back unchanged.
 
 use crate::config::CloudConfig;
-use crate::text::quoted;
+use crate::text::{joined, quoted};
 use anyhow::{Result, bail};
 
+/// A cloud.conf that is being put together. Sections and keys keep the order in which they were added.
+///
+/// As in gcfg, the letter case of a section's name or a key does not count, but that of a subsection does.
 #[derive(Default)]
-pub struct Document(Vec<Section>);
+pub struct Document {
+    sections: Vec<Section>,
+}
 
 struct Section {
     name: String,
     subsection: Option<String>,
-    settings: Vec<(String, String)>,
+    lines: Vec<Line>,
+}
+
+/// One `key = value`.
+struct Line {
+    key: String,
+    value: String,
+}
+
+impl Document {
+    /// Adds a setting to the section `name`, or fails if cloud.conf cannot carry it.
+    ///
+    /// A key that is added twice is written twice, which is how gcfg takes a list.
+    pub fn add(&mut self, name: &str, subsection: Option<&str>, key: &str, value: &str) -> Result<()> {
+        check_name(name)?;
+        check_name(key)?;
+        if let Some(subsection) = subsection
+            && (subsection.is_empty() || subsection.contains(char::is_control))
+        {
+            bail!("a subsection of [{name}] needs a name without control characters");
+        }
+        if value.contains(['\0', '\r']) {
+            bail!("the value of {key} holds a NUL or a carriage return, which cloud.conf cannot carry");
+        }
+
+        let line = Line { key: key.to_owned(), value: value.to_owned() };
+        if let Some(section) = self.section_mut(name, subsection) {
+            section.lines.push(line);
+        } else {
+            let subsection = subsection.map(str::to_owned);
+            self.sections.push(Section { name: name.to_owned(), subsection, lines: vec![line] });
+        }
+        Ok(())
+    }
+
+    /// The last value of a key in the section `name`, outside its subsections.
+    pub fn get(&self, name: &str, key: &str) -> Option<&str> {
+        let section = self.sections.iter().find(|section| section.is(name, None))?;
+        let line = section.lines.iter().rfind(|line| line.key.eq_ignore_ascii_case(key))?;
+
+        Some(&line.value)
+    }
+
+    /// Changes every value of a key in the section `name`. A key that is not there is not added.
+    pub fn replace(&mut self, name: &str, key: &str, value: &str) {
+        let Some(section) = self.section_mut(name, None) else { return };
+
+        for line in &mut section.lines {
+            if line.key.eq_ignore_ascii_case(key) {
+                line.value = value.to_owned();
+            }
+        }
+    }
+
+    /// Whether any key is one whose value must be kept secret.
+    pub fn holds_secret(&self) -> bool {
+        let mut lines = self.sections.iter().flat_map(|section| &section.lines);
+
+        lines.any(|line| CloudConfig::is_secret(&line.key))
+    }
+
+    /// The text of the file.
+    pub fn render(&self) -> String {
+        joined(self.sections.iter().map(Section::render), "\n")
+    }
+
+    fn section_mut(&mut self, name: &str, subsection: Option<&str>) -> Option<&mut Section> {
+        self.sections.iter_mut().find(|section| section.is(name, subsection))
+    }
 }
 
 impl Section {
     fn is(&self, name: &str, subsection: Option<&str>) -> bool {
         self.name.eq_ignore_ascii_case(name) && self.subsection.as_deref() == subsection
     }
-}
 
-impl Document {
-    /// A key that is added twice is written twice, which is how gcfg takes a list.
-    pub fn add(&mut self, name: &str, subsection: Option<&str>, key: &str, value: &str) -> Result<()> {
-        check_name(name)?;
-        check_name(key)?;
-        if subsection.is_some_and(|subsection| subsection.is_empty() || subsection.contains(char::is_control)) {
-            bail!("a subsection of [{name}] needs a name without control characters");
-        }
-        if value.contains(['\0', '\r']) {
-            bail!("the value of {key} holds a NUL or a carriage return, which cloud.conf cannot carry");
-        }
-        let setting = (key.to_owned(), value.to_owned());
-        match self.0.iter_mut().find(|section| section.is(name, subsection)) {
-            Some(section) => section.settings.push(setting),
-            None => self.0.push(Section {
-                name: name.into(),
-                subsection: subsection.map(Into::into),
-                settings: vec![setting],
-            }),
-        }
-        Ok(())
-    }
-
-    pub fn get(&self, name: &str, key: &str) -> Option<&str> {
-        let section = self.0.iter().find(|section| section.is(name, None))?;
-        section.settings.iter().rfind(|(other, _)| other.eq_ignore_ascii_case(key)).map(|(_, value)| value.as_str())
-    }
-
-    pub fn replace(&mut self, name: &str, key: &str, value: &str) {
-        let settings =
-            self.0.iter_mut().filter(|section| section.is(name, None)).flat_map(|section| &mut section.settings);
-        settings.filter(|(other, _)| other.eq_ignore_ascii_case(key)).for_each(|(_, old)| *old = value.into());
-    }
-
-    pub fn holds_secret(&self) -> bool {
-        self.0.iter().flat_map(|section| &section.settings).any(|(key, _)| CloudConfig::is_secret(key))
-    }
-
-    pub fn render(&self) -> String {
-        let section = |Section { name, subsection, settings }: &Section| {
-            let subsection =
-                subsection.as_ref().map(|subsection| format!(" {}", quote(subsection))).unwrap_or_default();
-            let lines: String = settings.iter().map(|(key, value)| format!("{key} = {}\n", quote(value))).collect();
-            format!("[{name}{subsection}]\n{lines}")
+    fn render(&self) -> String {
+        let mut text = match &self.subsection {
+            Some(subsection) => format!("[{} {}]\n", self.name, quote(subsection)),
+            None => format!("[{}]\n", self.name),
         };
-        crate::text::joined(self.0.iter().map(section), "\n")
+
+        for Line { key, value } in &self.lines {
+            text += &format!("{key} = {}\n", quote(value));
+        }
+        text
     }
 }
 
+/// Fails unless gcfg takes this as the name of a section or a key.
 fn check_name(name: &str) -> Result<()> {
-    if !name.starts_with(|c: char| c.is_ascii_alphabetic())
-        || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
-    {
+    let starts_with_letter = name.starts_with(|c: char| c.is_ascii_alphabetic());
+    let has_only_allowed = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+
+    if !starts_with_letter || !has_only_allowed {
         bail!("{} would be a syntax error in cloud.conf, where names hold only letters, digits and `-`", quoted(name));
     }
     Ok(())
 }
 
-/// Unquoted, a `#` or `;` would cut the value short. These four are the only escapes that gcfg knows.
+/// Puts a value in quotes, without which a `#` or `;` would cut it short. gcfg knows only these four escapes.
 fn quote(value: &str) -> String {
-    format!("\"{}\"", value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n").replace('\t', "\\t"))
+    let escaped = value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n").replace('\t', "\\t");
+
+    format!("\"{escaped}\"")
 }
 
-/// Hides the secrets in a document that `render` wrote.
+/// Hides the secrets in a text that `Document::render` wrote.
 pub fn mask(text: &str) -> String {
-    let line = |line: &str| match line.split_once(" = ") {
-        Some((key, _)) if CloudConfig::is_secret(key) => format!("{key} = \"********\"\n"),
-        _ => format!("{line}\n"),
-    };
-    text.lines().map(line).collect()
+    let mut masked = String::new();
+
+    for line in text.lines() {
+        match line.split_once(" = ") {
+            Some((key, _)) if CloudConfig::is_secret(key) => masked += &format!("{key} = \"********\""),
+            _ => masked += line,
+        }
+        masked.push('\n');
+    }
+
+    masked
 }
