@@ -166,7 +166,7 @@ impl ServicePoller {
     fn run(mut self) {
         while !self.shared.is_over() {
             // The endpoint is kept until after the report, since closing its client takes time.
-            let endpoint = Endpoint::new(&self.url, self.request_limit);
+            let endpoint = Endpoint::new(&self.host, &self.url, self.request_limit);
             let result = match &endpoint {
                 Ok(endpoint) => endpoint.get(),
                 Err(miss) => Err(Failure::NotConnected(miss.clone())),

@@ -3,6 +3,7 @@
 use super::document::{self, Instance};
 use super::miss::Miss;
 use crate::config::MetadataUrl;
+use crate::net::resolver::Resolver;
 use crate::sys::{Host, read_at_most};
 use reqwest::blocking::{Client, Response};
 use reqwest::{StatusCode, Url, header, redirect};
@@ -89,8 +90,8 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    /// Prepares a client. No request is sent yet.
-    pub fn new(base: &MetadataUrl, request_limit: Duration) -> Result<Self, Miss> {
+    /// Prepares a client, and resolves the URL's host name if it has one. The service is not contacted yet.
+    pub fn new(host: &Host, base: &MetadataUrl, request_limit: Duration) -> Result<Self, Miss> {
         let mut url = base.base.clone();
         url.set_path(&format!("{}/{}", url.path().trim_end_matches('/'), document::PATH));
         let host_header = url.authority().to_owned();
@@ -104,6 +105,8 @@ impl Endpoint {
         if let Some(address) = link_local_address(base)? {
             builder = builder.resolve(LINK_LOCAL_ALIAS, address);
             url.set_host(Some(LINK_LOCAL_ALIAS)).map_err(Miss::permanent)?;
+        } else if let Some(name) = url.domain() {
+            builder = builder.resolve_to_addrs(name, &resolve(host, name)?);
         }
 
         let client = builder.build().map_err(|error| Miss::temporary(root_cause(&error)))?;
@@ -132,6 +135,17 @@ fn link_local_address(url: &MetadataUrl) -> Result<Option<SocketAddr>, Miss> {
     let port = url.base.port().unwrap_or(80);
 
     Ok(Some(SocketAddrV6::new(address, port, 0, scope).into()))
+}
+
+/// The addresses of a host name, by our own resolver. The client would otherwise ask glibc's NSS.
+///
+/// This is done before the request, so that a slow name server does not use up the time for connecting. The resolver's
+/// files are read at each try, since they may be written while we wait.
+fn resolve(host: &Host, name: &str) -> Result<Vec<SocketAddr>, Miss> {
+    let addresses = Resolver::read_quietly(host).look_up(name).map_err(Miss::temporary)?;
+
+    // The client fills in the URL's port.
+    Ok(addresses.into_iter().map(|address| SocketAddr::new(address, 0)).collect())
 }
 
 /// Tells a failure to connect from a failure of the request itself.

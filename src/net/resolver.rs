@@ -8,6 +8,7 @@ pub mod fuzz;
 use super::dns;
 use crate::duration::{Deadline, Wait};
 use crate::sys::Host;
+use log::Level;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
@@ -32,8 +33,17 @@ pub struct Resolver {
 impl Resolver {
     /// Reads the two files. One that cannot be read is warned of, and counts as empty.
     pub fn read(host: &Host) -> Self {
-        let hosts = read_or_empty(host, "/etc/hosts");
-        let resolv_conf = read_or_empty(host, "/etc/resolv.conf");
+        Self::read_logging_at(host, Level::Warn)
+    }
+
+    /// Like `read`, but without the warning. This is for a caller that reads the files again at each retry.
+    pub fn read_quietly(host: &Host) -> Self {
+        Self::read_logging_at(host, Level::Debug)
+    }
+
+    fn read_logging_at(host: &Host, level: Level) -> Self {
+        let hosts = read_or_empty(host, "/etc/hosts", level);
+        let resolv_conf = read_or_empty(host, "/etc/resolv.conf", level);
         let mut resolver = Self::parse(hosts, &resolv_conf);
 
         // This is the C library's default. A scratch root has none.
@@ -70,7 +80,7 @@ impl Resolver {
     }
 
     /// The addresses of a name, of which there is at least one. The error is a sentence for a message.
-    fn look_up(&self, name: &str) -> Result<Vec<IpAddr>, String> {
+    pub fn look_up(&self, name: &str) -> Result<Vec<IpAddr>, String> {
         let listed = self.in_hosts_file(name.trim_end_matches('.'));
         if !listed.is_empty() {
             return Ok(listed);
@@ -150,12 +160,12 @@ impl Resolve for Resolver {
     }
 }
 
-/// The text of a file, which is empty if the file is missing or cannot be read.
-fn read_or_empty(host: &Host, path: &str) -> String {
+/// The text of a file, which is empty if the file is missing or cannot be read. The latter is logged at `level`.
+fn read_or_empty(host: &Host, path: &str, level: Level) -> String {
     match host.read_text(path) {
         Ok(text) => text.unwrap_or_default(),
         Err(error) => {
-            log::warn!("{error}; going on without it");
+            log::log!(level, "{error}; going on without it");
             String::new()
         }
     }

@@ -39,6 +39,30 @@ fn proxy_variables_are_ignored() {
 }
 
 #[test]
+fn a_host_name_is_resolved_by_the_roots_own_hosts_file() {
+    let (node, service) = (Root::new(), service(document(INSTANCE, &[])));
+    let authority = format!("metadata.invalid:{}", service.address.port());
+    node.write("/etc/hosts", "127.0.0.1 metadata.invalid\n");
+
+    node.nova(&format!("provider-id --timeout 10s --metadata-url http://{authority}")).prints(&provider_id(INSTANCE));
+
+    let head = service.requests()[0].head.to_lowercase();
+    assert!(head.contains(&format!("host: {authority}")), "{head}");
+}
+
+#[test]
+fn a_host_name_that_does_not_resolve_is_found_once_it_does() {
+    let (node, service) = (Root::new(), service(document(INSTANCE, &[])));
+    let url = format!("http://metadata.invalid:{}", service.address.port());
+
+    let waiting = node.start(&format!("provider-id --timeout forever --metadata-url {url}"));
+    let waiting = waiting.waits_saying("cannot resolve metadata.invalid");
+    node.write("/etc/hosts", "127.0.0.1 metadata.invalid\n");
+
+    waiting.finish().exits(0).says(&provider_id(INSTANCE));
+}
+
+#[test]
 fn a_redirect_is_not_followed() {
     let elsewhere = service(document(OTHER_INSTANCE, &[]));
     let redirect = format!("HTTP/1.1 302 Found\r\nLocation: {}/\r\nContent-Length: 0\r\n\r\n", elsewhere.url());
