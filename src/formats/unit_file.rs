@@ -106,6 +106,22 @@ impl Service {
         command
     }
 
+    /// Replaces an `ExecStart=` of the form `sh -c SCRIPT` with the words of the script. Any other stays as it is.
+    ///
+    /// Unlike `without_shell`, this also fills in the service's variables where the shell would. It is a reading good
+    /// enough to find a flag: a variable in single quotes is filled in too, and one that the script sets is empty.
+    pub fn see_through_shell(&mut self, environment: &Environment) -> Result<()> {
+        let Some(script) = shell_script(&self.exec_start) else { return Ok(()) };
+
+        // systemd hands `$$` to the shell as `$`.
+        let script = fill_braced_variables(&script.replace("$$", "$"), environment);
+        let script = fill_bare_variables(&script, environment)?;
+
+        let words = split_words(&script, Escapes::Literal);
+        self.exec_start = words.iter().map(|word| word.trim_end_matches(';').to_owned()).collect();
+        Ok(())
+    }
+
     /// Applies the `[Service]` section of one file.
     fn apply(&mut self, unit: &str, text: &str) {
         let mut is_in_service_section = false;
@@ -167,11 +183,16 @@ impl Service {
             }
         }
 
-        if total > FILE_LIMIT {
-            bail!("the variables in a service's ExecStart come to more than {}", size(FILE_LIMIT));
-        }
-        Ok(())
+        check_total_size(total)
     }
+}
+
+/// Fails if the variables in a command come to too many bytes.
+fn check_total_size(total: u64) -> Result<()> {
+    if total > FILE_LIMIT {
+        bail!("the variables in a service's ExecStart come to more than {}", size(FILE_LIMIT));
+    }
+    Ok(())
 }
 
 /// The words of the script in `sh -c SCRIPT`. Any other command is returned as it is.
@@ -213,6 +234,27 @@ fn fill_braced_variables(word: &str, environment: &Environment) -> String {
     }
 
     filled
+}
+
+/// Replaces each `$NAME` in a script, as a shell would. A `$` with no name after it stays as it is.
+fn fill_bare_variables(script: &str, environment: &Environment) -> Result<String> {
+    let mut parts = script.split('$');
+    let mut filled = parts.next().unwrap_or_default().to_owned();
+    let mut total = 0;
+
+    for part in parts {
+        let name_length = part.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(part.len());
+        let (name, rest) = part.split_at(name_length);
+        let value = if name.is_empty() { "$" } else { value_of(environment, name) };
+
+        total += value.len() as u64;
+        check_total_size(total)?;
+
+        filled += value;
+        filled += rest;
+    }
+
+    Ok(filled)
 }
 
 #[cfg(test)]
