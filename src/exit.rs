@@ -1,8 +1,9 @@
 //! Errors that choose the exit status.
 
+use crate::reason::Obstacle;
 use std::fmt;
 
-/// Ordered by which one to report when several steps fail.
+/// An exit status other than 0. They are ordered by which one to report when several steps fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Exit {
     Failed,
@@ -21,11 +22,17 @@ impl Exit {
         }
     }
 
+    /// An error that ends the command with this status.
     pub fn because(self, message: impl fmt::Display) -> anyhow::Error {
         Stop { exit: self, message: format!("{message:#}") }.into()
     }
 
+    /// The status that an error asks for. A plain error is a failure.
     pub fn of(error: &anyhow::Error) -> Self {
+        if let Some(obstacle) = error.downcast_ref::<Obstacle>() {
+            return obstacle.reason.exit();
+        }
+
         error.downcast_ref::<Stop>().map_or(Self::Failed, |stop| stop.exit)
     }
 }

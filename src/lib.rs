@@ -1,13 +1,12 @@
 //! The inside of the `novanode` program. Nothing here is a public API.
 //!
-//! A module imports only from those below it in docs/development.md.
+//! A module imports only from those below it in docs/architecture.md.
 
 mod cli;
 mod cloud_config;
 mod commands;
 mod config;
 mod doctor;
-mod done;
 mod duration;
 mod exit;
 mod formats;
@@ -17,8 +16,12 @@ pub mod fuzzing;
 mod identity;
 mod kubelet;
 mod net;
+mod reason;
 mod services;
+#[cfg(test)]
+mod simulation;
 mod state;
+mod step_report;
 mod storage;
 mod sys;
 #[cfg(test)]

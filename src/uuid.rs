@@ -2,49 +2,53 @@
 
 use serde::{Deserialize, Serialize};
 use std::fmt;
+use uuid::fmt::{Hyphenated, Simple};
 
-/// Hyphenated and in lower case.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Uuid(String);
-
-/// Whether `text` is how a hyphenated UUID starts.
-pub fn is_prefix(text: &str) -> bool {
-    let fits =
-        |(at, byte): (usize, u8)| if matches!(at, 8 | 13 | 18 | 23) { byte == b'-' } else { byte.is_ascii_hexdigit() };
-    text.len() <= 36 && text.bytes().enumerate().all(fits)
-}
+/// A UUID that is read only in the forms that OpenStack uses, and is shown hyphenated and in lower case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Uuid(uuid::Uuid);
 
 impl Uuid {
+    /// From 36 characters, in any letter case.
     pub fn parse(text: &str) -> Option<Self> {
-        (text.len() == 36 && is_prefix(text)).then(|| Self(text.to_ascii_lowercase()))
+        Some(Self(text.parse::<Hyphenated>().ok()?.into_uuid()))
     }
 
     /// From 32 hex digits.
     pub fn from_hex(hex: &str) -> Option<Self> {
-        let groups = [hex.get(..8)?, hex.get(8..12)?, hex.get(12..16)?, hex.get(16..20)?, hex.get(20..)?];
-        Self::parse(&groups.join("-"))
+        Some(Self(hex.parse::<Simple>().ok()?.into_uuid()))
     }
 
     pub fn from_bytes(bytes: [u8; 16]) -> Self {
-        let hyphen = |at: usize| if matches!(at, 4 | 6 | 8 | 10) { "-" } else { "" };
-        Self(bytes.iter().enumerate().map(|(at, byte)| format!("{}{byte:02x}", hyphen(at))).collect())
+        Self(uuid::Uuid::from_bytes(bytes))
     }
 
-    /// All zeros or all ones: what firmware and templates hold when they have no ID.
+    /// Whether `text` is this UUID, in any letter case.
+    pub fn is_written_as(&self, text: &str) -> bool {
+        Self::parse(text) == Some(*self)
+    }
+
+    pub fn as_number(&self) -> u128 {
+        self.0.as_u128()
+    }
+
+    /// Whether it is all zeros or all ones, which is what firmware and templates hold when they have no ID.
     pub fn is_placeholder(&self) -> bool {
-        b"0f".iter().any(|&digit| self.0.bytes().all(|byte| byte == digit || byte == b'-'))
+        self.0.is_nil() || self.0.is_max()
     }
 
-    /// With the bytes of each of the first three fields reversed.
+    /// The same with the bytes of each of the first three fields reversed.
     pub fn byte_swapped(&self) -> Self {
-        let swap = |field: &str| (0..field.len()).step_by(2).rev().map(|at| &field[at..at + 2]).collect::<String>();
-        Self(format!("{}-{}-{}{}", swap(&self.0[..8]), swap(&self.0[9..13]), swap(&self.0[14..18]), &self.0[18..]))
+        Self::from_bytes(self.0.to_bytes_le())
     }
+}
 
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
+/// Whether `text` is how a hyphenated UUID starts.
+pub fn is_prefix(text: &str) -> bool {
+    let filler = uuid::Uuid::nil().to_string();
+
+    filler.get(text.len()..).is_some_and(|rest| Uuid::parse(&format!("{text}{rest}")).is_some())
 }
 
 impl TryFrom<String> for Uuid {
@@ -55,8 +59,14 @@ impl TryFrom<String> for Uuid {
     }
 }
 
+impl From<Uuid> for String {
+    fn from(uuid: Uuid) -> Self {
+        uuid.to_string()
+    }
+}
+
 impl fmt::Display for Uuid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        self.0.fmt(f)
     }
 }

@@ -1,8 +1,10 @@
 //! The command line. Doc comments here are the `--help` text.
 
+use super::output::Format;
 use crate::config::{Filesystem, FormatPolicy, MetadataUrl};
 use crate::duration::Wait;
 use crate::identity::Overrides;
+use crate::storage::status::Limits;
 use clap::{Args, Parser, Subcommand};
 use std::path::PathBuf;
 
@@ -40,6 +42,7 @@ impl Cli {
         let words: Vec<String> =
             std::env::args_os().skip(1).map(|word| word.into_string().ok()).collect::<Option<_>>()?;
         let words: Vec<&str> = words.iter().map(String::as_str).collect();
+
         let (root, rest) = match &words[..] {
             ["--root", root, rest @ ..] if root.starts_with('/') => (Some(root.into()), rest),
             rest => (None, rest),
@@ -49,21 +52,23 @@ impl Cli {
             ["udev", "event"] => UdevCommand::Event,
             _ => return None,
         };
+
         Some(Self { command: Command::Udev(command), config: None, root, verbose: 0, quiet: false })
     }
 }
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Show whether this node is ready, and what each held service waits for
+    Status(Json),
     /// Apply the config: identity, kubelet hand-off, cloud config and volumes
     Boot(Boot),
     /// Print openstack:///<uuid>
     ProviderId(Sources),
     /// Show this instance
     Identity {
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
+        #[command(flatten)]
+        json: Json,
         #[command(flatten)]
         sources: Sources,
     },
@@ -98,7 +103,20 @@ pub enum Command {
     Package(PackageCommand),
 }
 
-#[derive(Args, Default)]
+#[derive(Args)]
+pub struct Json {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Json {
+    pub fn format(&self) -> Format {
+        if self.json { Format::Json } else { Format::Text }
+    }
+}
+
+#[derive(Args)]
 #[command(next_help_heading = "Identity sources")]
 pub struct Sources {
     /// Ask this metadata service, such as http://127.0.0.1:8775; repeatable
@@ -119,18 +137,17 @@ impl Sources {
     }
 }
 
-#[derive(Args, Default)]
+#[derive(Args)]
 pub struct Boot {
     /// Show what would change, and change nothing
     #[arg(long)]
     pub dry_run: bool,
-    /// Print JSON
-    #[arg(long)]
-    pub json: bool,
+    #[command(flatten)]
+    pub json: Json,
     /// Let the kubelet use credentials that were another instance's
     #[arg(long)]
     pub accept_new_identity: bool,
-    /// Accept that this volume's tag has moved, or that it was emptied on purpose; repeatable
+    /// Accept that this volume's tag has moved, or that it was emptied or formatted anew on purpose; repeatable
     #[arg(long, value_name = "NAME")]
     pub accept_new_volume: Vec<String>,
     /// For novanode.service. Internal.
@@ -152,9 +169,8 @@ pub struct Named {
 pub enum VolumeCommand {
     /// Show each attached volume
     List {
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
+        #[command(flatten)]
+        json: Json,
         #[command(flatten)]
         sources: Sources,
     },
@@ -168,9 +184,8 @@ pub enum VolumeCommand {
     },
     /// Say what a volume holds, and whether it would be formatted
     Probe {
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
+        #[command(flatten)]
+        json: Json,
         #[command(flatten)]
         policy: Policy,
         #[command(flatten)]
@@ -198,6 +213,12 @@ pub struct Policy {
     /// When to format: never, if-blank or if-no-signature [default: the config's, or never]
     #[arg(long, value_name = "POLICY")]
     pub format: Option<FormatPolicy>,
+}
+
+impl Policy {
+    pub fn flags(&self) -> Limits {
+        Limits { filesystem: self.filesystem, format: self.format, ..Limits::default() }
+    }
 }
 
 #[derive(Args)]
@@ -248,11 +269,25 @@ pub enum GateCommand {
     /// Put the config in force and its gates in place
     Install,
     /// Fail while this unit must not start
-    Check { unit: String },
+    Check {
+        #[arg(value_parser = service_name)]
+        unit: String,
+    },
     /// Note that this unit has stopped
-    Stopped { unit: String },
+    Stopped {
+        #[arg(value_parser = service_name)]
+        unit: String,
+    },
     /// Wait for the identity and every declared volume
     Wait,
+}
+
+/// A gate names a file after its unit, so anything else must not get that far.
+fn service_name(text: &str) -> Result<String, &'static str> {
+    let is_plain = text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:@".contains(c));
+
+    if is_plain && text.ends_with(".service") { Ok(text.into()) } else { Err("expected a unit such as etcd.service") }
 }
 
 #[derive(Subcommand)]

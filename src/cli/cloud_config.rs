@@ -1,9 +1,10 @@
 //! `cloud-config`.
 
-use super::{Context, output};
+use super::output;
 use crate::cloud_config::CloudConf;
 use crate::cloud_config::CredentialSource;
 use crate::cloud_config::secret;
+use crate::commands::Context;
 use anyhow::Result;
 
 #[derive(clap::Args)]
@@ -33,11 +34,16 @@ pub fn print(context: &Context, options: &Options) -> Result<()> {
         (None, true) => Some(CredentialSource::Environment),
         (None, false) => config.cloud_config.credentials.clone().map(CredentialSource::Files),
     };
+
     let conf = CloudConf::new(&context.host, &config, source.as_ref())?;
-    let (text, warnings) = match options.secret {
-        true => conf.into_secret(&options.name, &options.namespace)?,
-        false => (conf.text(), conf.warnings),
+    let (text, warnings) = if options.secret {
+        conf.into_secret(&options.name, &options.namespace)?
+    } else {
+        (conf.text(), conf.warnings)
     };
-    warnings.iter().for_each(|warning| log::warn!("{warning}"));
+
+    for warning in warnings {
+        log::warn!("{warning}");
+    }
     output::print(&text)
 }

@@ -1,12 +1,12 @@
 //! `doctor`.
 
-use super::args::Sources;
-use super::{Context, output};
+use super::args::{Json, Sources};
+use super::output::{self, Format};
+use crate::commands::Context;
 use crate::config::Config;
 use crate::doctor::{self, Finding, Report, Request, Severity};
 use crate::duration::Wait;
 use crate::identity::Search;
-use crate::state::applied_config::ACTIVE;
 use crate::text::joined;
 use anyhow::Result;
 use std::io::IsTerminal;
@@ -17,9 +17,8 @@ use std::process::ExitCode;
 pub struct Options {
     /// Only this volume: a name from the config, a volume ID, tag:NAME or a PersistentVolume's name
     volume: Option<String>,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    json: Json,
     /// Ask the cluster with this kubeconfig, not the kubelet's
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
@@ -40,14 +39,7 @@ pub struct Options {
 }
 
 pub fn run(context: &Context, options: Options) -> Result<ExitCode> {
-    let plan = ACTIVE.load(&context.host).ok().flatten().filter(|_| context.config_file.is_none());
-    let (config, config_error) = match (context.config(), plan) {
-        // What is mounted follows the plan in force, whatever has been edited since.
-        (Ok(config), Some(plan)) => (Config { volumes: plan.volumes, ..config }, None),
-        (Ok(config), None) => (config, None),
-        (Err(error), _) if context.config_file.is_some() => return Err(error),
-        (Err(error), plan) => (plan.map_or_else(|| Config::from_document(None), Ok)?, Some(format!("{error:#}"))),
-    };
+    let (config, config_error) = config_to_go_by(context)?;
     let request = Request {
         search: Search::new(&config.identity, &options.sources.overrides()),
         config,
@@ -60,9 +52,27 @@ pub fn run(context: &Context, options: Options) -> Result<ExitCode> {
         os_cloud: options.os_cloud,
     };
     let (report, outcome) = doctor::examine(&context.host, &request);
-    if options.json { output::print_json(&report) } else { output::print(&for_a_person(&report, wants_colour())) }?;
+
+    match options.json.format() {
+        Format::Json => output::print_json(&report)?,
+        Format::Text => output::print(&for_a_person(&report))?,
+    }
     outcome?;
     Ok(if report.count(Severity::Error) > 0 { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+/// The config to check the node against, and the error if that only stands in for broken files.
+fn config_to_go_by(context: &Context) -> Result<(Config, Option<String>)> {
+    if context.config_file.is_some() {
+        return Ok((context.config()?, None));
+    }
+
+    Ok(match (context.config(), context.applied_config()) {
+        // What is mounted follows the config in force, whatever has been edited since.
+        (Ok(config), Some(applied)) => (Config { volumes: applied.volumes, ..config }, None),
+        (Ok(config), None) => (config, None),
+        (Err(error), applied) => (applied.unwrap_or_default(), Some(format!("{error:#}"))),
+    })
 }
 
 fn wants_colour() -> bool {
@@ -70,13 +80,14 @@ fn wants_colour() -> bool {
     std::io::stdout().is_terminal() && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb"
 }
 
-fn for_a_person(report: &Report, colour: bool) -> String {
+fn for_a_person(report: &Report) -> String {
     let mut parts = vec![output::table(report.overview.clone())];
     if !report.table.is_empty() {
         let header = ["VOLUME", "NAME", "NODE", "KUBERNETES", "OPENSTACK"].map(String::from);
         parts.push(output::table([header].into_iter().chain(report.table.clone())));
     }
-    parts.extend(report.findings.iter().map(|finding| describe(finding, colour)));
+    parts.extend(report.findings.iter().map(describe));
+
     let count = |severity| match report.count(severity) {
         1 => format!("1 {severity}"),
         count => format!("{count} {severity}s"),
@@ -85,13 +96,14 @@ fn for_a_person(report: &Report, colour: bool) -> String {
     parts.join("\n")
 }
 
-fn describe(Finding { id, severity, side, message, evidence, fix, .. }: &Finding, colour: bool) -> String {
+fn describe(Finding { id, severity, side, message, evidence, fix, .. }: &Finding) -> String {
     let code = match severity {
         Severity::Error => 31,
         Severity::Warning => 33,
         Severity::Info => 36,
     };
-    let label = if colour { format!("\x1b[1;{code}m{severity}\x1b[0m") } else { severity.to_string() };
+
+    let label = if wants_colour() { format!("\x1b[1;{code}m{severity}\x1b[0m") } else { severity.to_string() };
     let side = if *severity == Severity::Info { String::new() } else { format!(" (side: {side})") };
     let evidence = joined(evidence.iter().map(|line| format!("  - {line}\n")), "");
     format!("{label} {id}{side}\n  {message}\n{evidence}  fix: {}\n", output::indented(fix, 7))

@@ -1,10 +1,12 @@
 //! `provider-id` and `identity`.
 
 use super::args::Sources;
-use super::{Context, output};
+use super::output::{self, Format};
+use crate::commands::Context;
 use crate::identity::{Identity, Search};
 use anyhow::Result;
 
+/// The identity and its provider ID.
 fn find(context: &Context, sources: &Sources) -> Result<(Identity, String)> {
     let config = context.config()?;
     let identity = Search::new(&config.identity, &sources.overrides()).run(&context.host)?;
@@ -16,7 +18,7 @@ pub fn provider_id(context: &Context, sources: &Sources) -> Result<()> {
     output::print(&(find(context, sources)?.1 + "\n"))
 }
 
-pub fn show(context: &Context, sources: &Sources, json: bool) -> Result<()> {
+pub fn show(context: &Context, sources: &Sources, format: Format) -> Result<()> {
     let (Identity { instance, source, .. }, provider_id) = find(context, sources)?;
     let fields = [
         ("uuid", Some(instance.uuid.to_string())),
@@ -27,7 +29,8 @@ pub fn show(context: &Context, sources: &Sources, json: bool) -> Result<()> {
         ("project_id", instance.project_id),
         ("source", Some(source.to_string())),
     ];
-    if json {
+
+    if format == Format::Json {
         output::print_json(&serde_json::Value::from_iter(fields))
     } else {
         output::print(&output::table(fields.map(|(key, value)| [key.replace('_', " "), value.unwrap_or_default()])))

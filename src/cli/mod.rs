@@ -1,64 +1,39 @@
-//! Arguments and printing.
+//! Arguments and printing. The work itself is in `commands`.
 
 mod args;
 mod boot;
 mod cloud_config;
 mod completions;
 mod doctor;
+mod hooks;
 mod identity;
 mod install;
 #[cfg(test)]
 mod manual;
 mod output;
-mod udev;
+mod status;
 mod volume;
 
-use crate::commands::install::Form;
-use crate::config::Config;
-use crate::exit::{Exit, stop};
-use crate::services::gate;
-use crate::state::applied_config::ACTIVE;
+use crate::commands::Context;
+use crate::commands::install::{Form, Removal};
+use crate::exit::Exit;
+use crate::formats::yaml;
 use crate::sys::Host;
 use anyhow::Result;
-use args::{Cli, Command, ConfigCommand, GateCommand, PackageCommand};
+use args::{Cli, Command, ConfigCommand, PackageCommand};
 use clap::Parser;
-use std::path::PathBuf;
+use log::LevelFilter;
 use std::process::ExitCode;
 
-/// What the global options say.
-struct Context {
-    host: Host,
-    config_file: Option<PathBuf>,
-    quiet: bool,
-}
-
-impl Context {
-    fn config(&self) -> Result<Config> {
-        Config::load(&self.host, self.config_file.as_deref())
-    }
-
-    /// For commands that an operator needs all the more while the config is broken.
-    fn config_or_plan(&self) -> Result<Config> {
-        match self.config() {
-            Err(error) if self.config_file.is_none() => {
-                log::warn!("going on without the config: {error:#}");
-                ACTIVE.load(&self.host).ok().flatten().map_or_else(|| Config::from_document(None), Ok)
-            }
-            result => result,
-        }
-    }
-
-    fn require_root(&self, what: &str) -> Result<()> {
-        if self.host.is_live() && !nix::unistd::geteuid().is_root() {
-            stop!(Failed, "{what} needs root; run it with sudo");
-        }
-        Ok(())
-    }
-}
-
+/// Runs the command line, and returns the exit status.
 pub fn run() -> ExitCode {
     let cli = Cli::for_udev().unwrap_or_else(Cli::parse);
-    output::start_logging(cli.verbose > 0, cli.quiet);
+    output::start_logging(match (cli.quiet, cli.verbose) {
+        (true, _) => LevelFilter::Error,
+        (false, 0) => LevelFilter::Info,
+        (false, _) => LevelFilter::Debug,
+    });
+
     dispatch(cli).unwrap_or_else(|error| {
         log::error!("{error:#}");
         Exit::of(&error).code().into()
@@ -66,31 +41,36 @@ pub fn run() -> ExitCode {
 }
 
 fn dispatch(cli: Cli) -> Result<ExitCode> {
-    let context = Context { host: Host::new(cli.root.as_deref())?, config_file: cli.config, quiet: cli.quiet };
+    let context = Context { host: Host::new(cli.root.as_deref())?, config_file: cli.config };
+
     match cli.command {
-        Command::Boot(options) => return boot::boot(&context, &options),
-        Command::Gate(GateCommand::Install) => return boot::install_gates(&context),
+        // These have a result to print, and an exit status that depends on it.
+        Command::Status(json) => return status::run(&context, json.format()),
+        Command::Boot(options) => return boot::run(&context, &options),
+        Command::Gate(command) => return hooks::gate(&context, command),
         Command::Volume(command) => return volume::run(&context, command),
         Command::Doctor(options) => return doctor::run(&context, options),
-        Command::ProviderId(sources) => identity::provider_id(&context, &sources),
-        Command::Identity { json, sources } => identity::show(&context, &sources, json),
-        Command::CloudConfig(options) => cloud_config::print(&context, &options),
-        Command::Config(ConfigCommand::Check) => check_config(&context),
-        Command::Udev(command) => udev::run(&context, command),
-        Command::Gate(GateCommand::Check { unit }) => gate::pass(&context.host, &unit),
-        Command::Gate(GateCommand::Stopped { unit }) => gate::note_stop(&context.host, &unit),
-        Command::Gate(GateCommand::Wait) => crate::services::ready::wait(&context.host),
-        Command::Install => install::install(&context, Form::Bare),
-        Command::Uninstall { purge } => install::uninstall(&context, Form::Bare, purge),
-        Command::Package(PackageCommand::Installed) => install::install(&context, Form::Package),
-        Command::Package(PackageCommand::Removing) => install::uninstall(&context, Form::Package, false),
-        Command::Completions { shell } => output::print(&completions::script(shell)),
-    }?;
+
+        Command::ProviderId(sources) => identity::provider_id(&context, &sources)?,
+        Command::Identity { json, sources } => identity::show(&context, &sources, json.format())?,
+        Command::CloudConfig(options) => cloud_config::print(&context, &options)?,
+        Command::Config(ConfigCommand::Check) => check_config(&context)?,
+        Command::Udev(command) => hooks::udev(&context, command)?,
+        Command::Install => install::install(&context, Form::Bare)?,
+        Command::Uninstall { purge: true } => install::uninstall(&context, Form::Bare, Removal::Purge)?,
+        Command::Uninstall { purge: false } => install::uninstall(&context, Form::Bare, Removal::KeepData)?,
+        Command::Package(PackageCommand::Installed) => install::install(&context, Form::Package)?,
+        Command::Package(PackageCommand::Removing) => install::uninstall(&context, Form::Package, Removal::KeepData)?,
+        Command::Completions { shell } => output::print(&completions::script(shell))?,
+    }
     Ok(ExitCode::SUCCESS)
 }
 
 fn check_config(context: &Context) -> Result<()> {
     let config = context.config()?;
-    crate::cloud_config::check(&context.host, &config)?.iter().for_each(|warning| log::warn!("{warning}"));
-    output::print(&crate::formats::yaml::emit(&serde_json::to_value(&config)?))
+
+    for warning in crate::cloud_config::check(&context.host, &config)? {
+        log::warn!("{warning}");
+    }
+    output::print(&yaml::emit(&serde_json::to_value(&config)?))
 }

@@ -6,6 +6,14 @@ use log::{Level, LevelFilter, Log, Metadata, Record};
 use serde::Serialize;
 use std::io::Write;
 
+/// Whether a result is for a person or for a program.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+/// Writes novanode's own log lines, and not those of its libraries.
 struct Logger;
 
 impl Log for Logger {
@@ -29,43 +37,60 @@ impl Log for Logger {
     fn flush(&self) {}
 }
 
-pub fn start_logging(verbose: bool, quiet: bool) {
+pub fn start_logging(level: LevelFilter) {
     if log::set_logger(&Logger).is_ok() {
-        log::set_max_level(if quiet {
-            LevelFilter::Error
-        } else if verbose {
-            LevelFilter::Debug
-        } else {
-            LevelFilter::Info
-        });
+        log::set_max_level(level);
     }
 }
 
-/// Printable, with the lines after the first moved right.
+/// Whether `--quiet` was given.
+pub fn is_quiet() -> bool {
+    log::max_level() == LevelFilter::Error
+}
+
+/// The text made printable, with the lines after the first moved right.
 pub fn indented(text: &str, columns: usize) -> String {
     joined(text.lines().map(printable), &format!("\n{:columns$}", ""))
 }
 
+/// Writes to stdout. Unlike `print!`, it makes an error and no panic of a closed pipe.
 pub fn print(text: &str) -> Result<()> {
     let mut stdout = std::io::stdout().lock();
+
     stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).context("cannot write to standard output")
 }
 
 pub fn print_json(value: &impl Serialize) -> Result<()> {
-    // JSON's own escapes stop at U+001F. The rest of these can stand only inside a string.
-    let escape = |c: char| if c != '\n' && steers(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
-    print(&(serde_json::to_string_pretty(value)?.chars().map(escape).collect::<String>() + "\n"))
+    let mut text = String::new();
+
+    for c in serde_json::to_string_pretty(value)?.chars() {
+        // JSON's own escapes stop at U+001F. The rest of these can stand only inside a string.
+        if c != '\n' && steers(c) {
+            text += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            text.push(c);
+        }
+    }
+    print(&(text + "\n"))
 }
 
+/// The rows in aligned columns. An empty cell shows a dash.
 pub fn table<const COLUMNS: usize>(rows: impl IntoIterator<Item = [String; COLUMNS]>) -> String {
-    let rows: Vec<[String; COLUMNS]> = rows
-        .into_iter()
-        .map(|row| row.map(|cell| if cell.is_empty() { "-".into() } else { printable(&cell) }))
-        .collect();
+    let shown = |cell: String| if cell.is_empty() { "-".into() } else { printable(&cell) };
+    let rows: Vec<[String; COLUMNS]> = rows.into_iter().map(|row| row.map(shown)).collect();
     let widths: [usize; COLUMNS] =
         std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-    // Not `format!`, which panics at a width over 65,535.
-    let padded = |(cell, width): (&String, usize)| cell.clone() + &" ".repeat(width - cell.chars().count());
-    let line = |row: &[String; COLUMNS]| joined(row.iter().zip(widths).map(padded), "  ").trim_end().to_owned() + "\n";
-    rows.iter().map(line).collect()
+
+    let mut text = String::new();
+    for row in &rows {
+        let mut line = String::new();
+        for (cell, width) in row.iter().zip(widths) {
+            // Not `format!`, which panics at a width over 65,535.
+            line += cell;
+            line += &" ".repeat(width - cell.chars().count() + 2);
+        }
+        text += line.trim_end();
+        text.push('\n');
+    }
+    text
 }

@@ -83,7 +83,7 @@ pub fn mentions(host: &Host, lower_case: &str) -> bool {
 }
 
 /// The paths of the config files that exist, in the order in which they are merged.
-fn system_files(host: &Host) -> Result<Vec<String>> {
+pub fn system_files(host: &Host) -> Result<Vec<String>> {
     let mut files = Vec::new();
 
     for file in MAIN_FILES {

@@ -8,6 +8,7 @@
 //!
 //! Serialising a `Config` gives a document that reads back as the same config.
 
+pub mod applied;
 mod cloud_config;
 mod document;
 mod field;
@@ -16,6 +17,7 @@ mod identity;
 mod kubelet;
 mod mistake;
 mod mode;
+mod presence;
 mod stored;
 mod tag;
 mod url;
@@ -23,13 +25,16 @@ mod values;
 mod volumes;
 
 pub use cloud_config::{CloudConfig, CredentialFile, CredentialFiles, Section, Setting};
-pub use files::{DROP_IN_DIR, file_left_blank, mentions};
+pub use files::{DROP_IN_DIR, mentions};
 pub use identity::{IdentityConfig, Source};
 pub use kubelet::{Flavor, KubeletConfig};
 pub use mode::Mode;
+pub use presence::Presence;
 pub use tag::Tag;
 pub use url::MetadataUrl;
-pub use volumes::{ExistingData, Filesystem, FormatPolicy, Selector, Volume, Volumes, declare, mount_point};
+pub use volumes::{
+    ExistingData, Filesystem, FormatPolicy, Selector, Volume, Volumes, declare, is_declared_in, mount_point,
+};
 
 use crate::exit::Exit;
 use crate::formats::yaml::Node;
@@ -69,6 +74,11 @@ impl Config {
             Some(document) => document::read(document),
             None => Ok(Self::default()),
         }
+    }
+
+    /// The names of the volumes that have a mount point.
+    pub fn volumes_to_mount(&self) -> Vec<&str> {
+        self.volumes.iter().filter(|(_, volume)| volume.is_to_be_mounted()).map(|(name, _)| name.as_str()).collect()
     }
 
     /// The region to put in the provider ID.

@@ -79,12 +79,12 @@ impl Finding {
         self
     }
 
-    /// Names the volume that it is about.
+    /// VolumeResolver the volume that it is about.
     pub(super) fn about(self, volume: &VolumeId) -> Self {
         Self { volume: Some(volume.clone()), ..self }
     }
 
-    /// Names another side than the usual one.
+    /// VolumeResolver another side than the usual one.
     pub(super) fn blaming(self, side: Side) -> Self {
         Self { side, ..self }
     }

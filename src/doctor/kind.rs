@@ -13,6 +13,8 @@ use serde::Serialize;
 pub enum Kind {
     DataOnRootDisk,
     WrongDiskMounted,
+    VolumeBroken,
+    ServiceWithoutVolume,
     LinkWrongDisk,
     SerialDuplicated,
     IdentityConflict,
@@ -46,6 +48,7 @@ pub enum Kind {
     VolumeNotStaged,
     VolumeNotPublished,
     VolumeNotMounted,
+    VolumeFull,
     NodeUnavailable,
     ClusterUnavailable,
     CloudUnavailable,
@@ -79,6 +82,8 @@ impl Kind {
         match self {
             Self::DataOnRootDisk => (Severity::Error, Side::Node),
             Self::WrongDiskMounted => (Severity::Error, Side::Node),
+            Self::VolumeBroken => (Severity::Error, Side::Node),
+            Self::ServiceWithoutVolume => (Severity::Error, Side::Node),
             Self::LinkWrongDisk => (Severity::Error, Side::Node),
             Self::SerialDuplicated => (Severity::Error, Side::OpenStack),
             Self::IdentityConflict => (Severity::Error, Side::Node),
@@ -112,6 +117,7 @@ impl Kind {
             Self::VolumeNotStaged => (Severity::Error, Side::Node),
             Self::VolumeNotPublished => (Severity::Error, Side::Node),
             Self::VolumeNotMounted => (Severity::Error, Side::Node),
+            Self::VolumeFull => (Severity::Error, Side::Node),
             Self::NodeUnavailable => (Severity::Error, Side::Node),
             Self::ClusterUnavailable => (Severity::Warning, Side::Unknown),
             Self::CloudUnavailable => (Severity::Warning, Side::Unknown),

@@ -51,7 +51,7 @@ pub fn known_ids(storage: &View<Storage>, cluster: &View<Cluster>, subject: Opti
     if let Ok(storage) = storage {
         ids.extend(storage.disks.iter().filter_map(|disk| disk.id.clone()));
         ids.extend(storage.declared.iter().filter_map(|declared| declared.id.clone()));
-        ids.extend(storage.records.iter().map(|record| VolumeId::from(record.id.clone())));
+        ids.extend(storage.records.iter().map(|record| VolumeId::from(record.id)));
     }
     if let Ok(cluster) = cluster {
         ids.extend(cluster.volumes.iter().map(|volume| volume.id.clone()));

@@ -67,9 +67,12 @@ impl Service {
         self.opaque_values.iter().any(|opaque| opaque == value)
     }
 
+    /// The service's variables, with its environment files as they are.
+    pub fn environment(&self, host: &Host) -> Result<Environment> {
+        self.environment_with(host, "", "")
+    }
+
     /// The service's variables, as they would be if the environment file at `path` held `text`.
-    ///
-    /// With an empty `path`, every file is taken as it is.
     pub fn environment_with(&self, host: &Host, path: &str, text: &str) -> Result<Environment> {
         let mut environment = self.environment.clone();
         let mut file_set = FileSet::new(host);

@@ -29,7 +29,7 @@ pub fn saved(host: &Host, firmware: &Firmware) -> Result<Identity, String> {
 
 /// The identity that Nova's firmware proves. It has a UUID and nothing else.
 pub fn dmi(firmware: &Firmware) -> Result<Identity, String> {
-    let Some(uuid) = firmware.proof.clone() else {
+    let Some(uuid) = firmware.proof else {
         return Err("the firmware does not prove an instance UUID".into());
     };
 
@@ -41,7 +41,7 @@ pub fn dmi(firmware: &Firmware) -> Result<Identity, String> {
 /// Where the firmware is not Nova's own, its agreeing with the saved identity is proof too.
 pub fn proven_uuid(host: &Host, firmware: &Firmware) -> Option<Uuid> {
     if let Some(uuid) = &firmware.proof {
-        return Some(uuid.clone());
+        return Some(*uuid);
     }
 
     let identity = saved(host, firmware).ok()?;

@@ -83,8 +83,9 @@ impl Identity {
     /// The text of node.env. Every variable is there, even if empty, so that `set -u` is safe.
     pub fn environment(&self, provider_id: &str, region: Option<&str>) -> String {
         let instance = &self.instance;
+        let uuid = instance.uuid.to_string();
         let variables = [
-            ("NOVANODE_INSTANCE_ID", Some(instance.uuid.as_str())),
+            ("NOVANODE_INSTANCE_ID", Some(uuid.as_str())),
             ("NOVANODE_PROVIDER_ID", Some(provider_id)),
             ("NOVANODE_NAME", instance.name.as_deref()),
             ("NOVANODE_HOSTNAME", instance.hostname.as_deref()),

@@ -116,7 +116,7 @@ impl Credentials {
         // mounted on.
         let record = self.record_file();
         if self.file.is_some() || inheritance == Inheritance::CheckAndRecord || record.exists(host) {
-            record.save(writer, &Record { instance: this.clone() })?;
+            record.save(writer, &Record { instance: *this })?;
         }
         Ok(())
     }

@@ -87,8 +87,9 @@ impl HandOff {
 
     /// Whether a kubelet that is already running as `pid` lacks what it would get at its next start.
     ///
-    /// `changed` says whether `apply` has just changed anything. That is the only sign where the ID is not a flag.
-    pub fn is_missed_by(&self, host: &Host, pid: u32, changed: bool) -> bool {
+    /// `applied_by` shows whether `apply` has just changed anything. That is the only sign where the ID is not a flag.
+    pub fn running_kubelet_lacks_id(&self, applied_by: &Writer, pid: u32) -> bool {
+        let host = applied_by.host;
         let Ok(Some(command_line)) = host.read_text(format!("/proc/{pid}/cmdline")) else { return false };
 
         let gets_our_id = self.reached && self.proposal.user_settings.provider_id.is_none();
@@ -100,7 +101,7 @@ impl HandOff {
         if id_is_a_flag {
             return !command_line.split('\0').any(|word| word.starts_with("--provider-id"));
         }
-        changed
+        !applied_by.changes.is_empty()
     }
 }
 

@@ -28,7 +28,7 @@ pub struct Launch {
 impl Launch {
     /// Works out the unit's command line, and from that where the config is.
     pub fn read(host: &Host, flavor: Flavor, service: &Service) -> Result<Self> {
-        let environment = service.environment_with(host, "", "")?;
+        let environment = service.environment(host)?;
         let flags = Flags(without_shell(service.command(&environment)));
 
         let config_file = if let Some(file) = variable(&environment, flavor, "CONFIG_FILE")

@@ -33,7 +33,7 @@ pub fn root_dirs(host: &Host) -> Result<Vec<PathBuf>> {
 
 /// The flags that the kubelet of an installed unit would start with.
 fn configured_flags(host: &Host, unit: &str, flavor: Flavor, mut service: Service) -> Result<Flags> {
-    let environment = service.environment_with(host, "", "")?;
+    let environment = service.environment(host)?;
     service.see_through_shell(&environment)?;
 
     if flavor == Flavor::Kubeadm {

@@ -114,7 +114,7 @@ fn names_this_instance(provider_id: &str, wanted: &Wanted) -> bool {
         Some(our_region) => region.is_empty() || region == our_region,
         None => true,
     };
-    region_fits && uuid.eq_ignore_ascii_case(wanted.identity.instance.uuid.as_str())
+    region_fits && wanted.identity.instance.uuid.is_written_as(uuid)
 }
 
 /// The kubelet's config files, in the order in which they apply.

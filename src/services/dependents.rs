@@ -1,62 +1,68 @@
 //! Which services must not run without a volume.
 
+use super::data_dirs::KNOWN_SERVICES;
 use crate::config::Volume;
-use crate::storage::Target;
+use crate::config::applied::Services;
+use crate::formats::unit_file::Service;
+use crate::kubelet;
+use crate::storage::mount::Target;
 use crate::sys::Host;
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-/// A file, and a key in it.
-type Setting = (&'static str, &'static str);
-
-/// A service, its usual directory, and the settings that move it.
-const DATA_DIRS: [(&str, &str, &[Setting]); 4] = [
-    ("containerd.service", "/var/lib/containerd", &[("/etc/containerd/config.toml", "root")]),
-    (
-        "crio.service",
-        "/var/lib/containers/storage",
-        &[("/etc/containers/storage.conf", "graphroot"), ("/etc/crio/crio.conf", "root")],
-    ),
-    ("docker.service", "/var/lib/docker", &[]),
-    (
-        "etcd.service",
-        "/var/lib/etcd",
-        &[
-            ("/etc/default/etcd", "ETCD_DATA_DIR"),
-            ("/etc/etcd.env", "ETCD_DATA_DIR"),
-            ("/etc/etcd/etcd.conf", "ETCD_DATA_DIR"),
-        ],
-    ),
-];
-
-/// Installed or not, since they may be installed later.
-pub fn of(host: &Host, volume: &Volume) -> BTreeSet<String> {
-    let targets = Target::all(host, volume);
-    let mut units: BTreeSet<String> = volume.required_by.iter().filter(|_| !targets.is_empty()).cloned().collect();
-    if units.remove(Volume::AUTO) {
-        units.extend(crate::kubelet::UNITS.map(|(unit, _)| unit.to_owned()));
-        let overlaps =
-            |dir: PathBuf| targets.iter().any(|target| dir.starts_with(&target.path) || target.path.starts_with(&dir));
-        for (unit, usual, settings) in DATA_DIRS {
-            let moved = settings.iter().filter_map(|(file, key)| setting(host, file, key));
-            if moved.chain([usual.into()]).map(|dir| host.resolve(dir)).any(overlaps) {
-                units.insert(unit.into());
-            }
-        }
-    }
-    units
+/// Works out what `required-by` means on this node. It reads each service's settings once, and only when asked.
+pub struct Dependents<'a> {
+    host: &'a Host,
+    data_dirs: [OnceCell<Vec<PathBuf>>; KNOWN_SERVICES.len()],
 }
 
-/// A `key = "/path"` line, as TOML and environment files both write it.
-fn setting(host: &Host, file: &str, key: &str) -> Option<String> {
-    let path = |line: &str| {
-        let value = line.trim_start().strip_prefix(key)?.trim_start().strip_prefix('=')?.trim();
-        value
-            .trim_start_matches(['"', '\''])
-            .split(['"', '\''])
-            .next()
-            .filter(|path| path.starts_with('/'))
-            .map(str::to_owned)
-    };
-    host.read_text(file).ok()??.lines().find_map(path)
+impl<'a> Dependents<'a> {
+    pub fn new(host: &'a Host) -> Self {
+        Self { host, data_dirs: Default::default() }
+    }
+
+    /// Whether `unit` must not run without the volume.
+    pub fn needs(&self, unit: &str, volume: &Volume) -> bool {
+        let is_listed = |name: &str| volume.required_by.iter().any(|listed| listed == name);
+
+        if !volume.is_to_be_mounted() {
+            return false;
+        }
+        is_listed(unit) || is_listed(Volume::AUTO) && (is_a_kubelet(unit) || self.has_its_data_on(unit, volume))
+    }
+
+    fn has_its_data_on(&self, unit: &str, volume: &Volume) -> bool {
+        let Some(index) = KNOWN_SERVICES.iter().position(|service| service.unit == unit) else { return false };
+        let dirs = self.data_dirs[index].get_or_init(|| KNOWN_SERVICES[index].data_dirs(self.host));
+
+        let paths = self.paths_of(volume);
+        dirs.iter().any(|dir| paths.iter().any(|path| dir.starts_with(path) || path.starts_with(dir)))
+    }
+}
+
+fn is_a_kubelet(unit: &str) -> bool {
+    kubelet::UNITS.iter().any(|(kubelet, _)| *kubelet == unit)
+}
+
+impl Services for Dependents<'_> {
+    fn needing(&self, volume: &Volume) -> BTreeSet<String> {
+        let mut candidates: Vec<&str> = volume.required_by.iter().map(String::as_str).collect();
+        candidates.extend(kubelet::UNITS.map(|(unit, _)| unit));
+        candidates.extend(KNOWN_SERVICES.map(|service| service.unit));
+
+        candidates
+            .into_iter()
+            .filter(|unit| *unit != Volume::AUTO && self.needs(unit, volume))
+            .map(String::from)
+            .collect()
+    }
+
+    fn paths_of(&self, volume: &Volume) -> Vec<PathBuf> {
+        Target::all(self.host, volume).into_iter().map(|target| target.path).collect()
+    }
+
+    fn is_installed(&self, unit: &str) -> bool {
+        Service::is_installed(self.host, unit)
+    }
 }

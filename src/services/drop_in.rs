@@ -1,123 +1,181 @@
-//! The drop-ins that put a gate on other people's services.
+//! The drop-ins that put a gate on other people's services. Callers that change them hold the config lock.
 
-use crate::config::{Config, Flavor};
+use super::dependents::Dependents;
+use super::own_units::SERVICE;
+use crate::config::Flavor;
+use crate::config::applied::{AppliedConfig, Gates};
 use crate::formats::unit_file::{DROP_IN, Service, without_shell};
 use crate::kubelet;
-use crate::services::dependents;
-use crate::services::gate::SERVICE;
-use crate::storage::Target;
+use crate::state::applied_config;
+use crate::state::catalog::RELOAD_FLAG;
 use crate::sys::Host;
-use crate::sys::systemd::{LOCAL_UNITS, Systemd, mount_unit};
+use crate::sys::systemd::{LOCAL_UNITS, mount_unit, path_of_mount_unit};
 use crate::sys::write::{RunMode, Writer};
 use anyhow::Result;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub const PACKAGED_PROGRAM: &str = "/usr/bin/novanode";
-const UNTIL_REBOOT: &str = "/run/systemd/system";
+const UNITS_UNTIL_REBOOT: &str = "/run/systemd/system";
 const BANNER: &str = "# Written by `novanode boot`. Edits are lost.\n";
-/// There from before a drop-in changes until systemd has read it, so that a killed run's reload is not lost.
-const RELOAD_IS_DUE: &str = "/run/novanode/reload-is-due";
 
-/// Each gated unit, with the mount units that it needs.
-type Gates = BTreeMap<String, BTreeSet<String>>;
+/// Each gated service, with the mount units that it needs.
+type DropIns = BTreeMap<String, BTreeSet<String>>;
 
-/// For all of `plans`, so that what waits for the next reboot is gated from that boot's start.
-pub fn install(writer: &mut Writer, plans: &[&Config]) -> Result<()> {
-    let mut gates = Gates::new();
-    for config in plans {
-        for unit in kubelet::gated_units(config.kubelet.flavor) {
-            gates.entry(unit.into()).or_default();
-        }
-        for volume in config.volumes.values() {
-            for unit in dependents::of(writer.host, volume) {
-                gates
-                    .entry(unit)
-                    .or_default()
-                    .extend(Target::all(writer.host, volume).iter().map(|target| mount_unit(&target.path)));
-            }
-        }
+/// Makes the drop-ins exactly those for these gates, and for the kubelets of these flavors, which need the identity.
+pub fn install(writer: &mut Writer, gates: &Gates, flavors: &[Flavor]) -> Result<()> {
+    let mut drop_ins = DropIns::new();
+    for unit in flavors.iter().flat_map(|flavor| kubelet::gated_units(*flavor)) {
+        drop_ins.entry(unit.into()).or_default();
     }
-    // Where /etc is full or read-only, the gates still go up for this boot.
-    match keep_exactly(writer, LOCAL_UNITS, &gates) {
-        Ok(()) => keep_exactly(writer, UNTIL_REBOOT, &Gates::new()),
-        Err(error) => keep_exactly(writer, UNTIL_REBOOT, &gates).and(Err(error)),
+    for (unit, path) in gates.iter() {
+        drop_ins.entry(unit.into()).or_default().insert(mount_unit(path));
     }
+
+    if let Err(error) = keep_exactly(writer, LOCAL_UNITS, &drop_ins) {
+        // Where /etc is full or read-only, the gates still go up for this boot.
+        keep_exactly(writer, UNITS_UNTIL_REBOOT, &drop_ins)?;
+        return Err(error);
+    }
+    keep_exactly(writer, UNITS_UNTIL_REBOOT, &DropIns::new())
 }
 
-/// For a broken config with no earlier plan. It may well name a volume, so nothing that runs etcd can be let go.
-pub fn hold_kubelets(writer: &mut Writer) -> Result<()> {
+/// Writes the drop-ins again as this program would, and takes none away.
+pub fn renew(writer: &mut Writer, active: &AppliedConfig) -> Result<()> {
+    let host = writer.host;
+    let gates = installed_gates(host)?.and(&active.gates(&Dependents::new(host)));
+
+    let mut flavors = vec![active.config.kubelet.flavor];
+    if let Ok(Some(saved)) = applied_config::for_later_boots(host) {
+        flavors.push(saved.config.kubelet.flavor);
+    }
+    install(writer, &gates, &flavors)
+}
+
+/// Gates every kubelet and etcd until the next reboot, for a node that has no config to go by.
+pub fn hold_kubelets_and_etcd(writer: &mut Writer) -> Result<()> {
     let units = kubelet::gated_units(Flavor::Auto).chain(["etcd.service"]);
-    keep_exactly(writer, UNTIL_REBOOT, &units.map(|unit| (unit.into(), BTreeSet::new())).collect())
+
+    keep_exactly(writer, UNITS_UNTIL_REBOOT, &units.map(|unit| (unit.into(), BTreeSet::new())).collect())
 }
 
 pub fn remove_all(writer: &mut Writer) -> Result<()> {
-    [LOCAL_UNITS, UNTIL_REBOOT].into_iter().try_for_each(|dir| keep_exactly(writer, dir, &Gates::new()))
+    keep_exactly(writer, LOCAL_UNITS, &DropIns::new())?;
+    keep_exactly(writer, UNITS_UNTIL_REBOOT, &DropIns::new())
 }
 
+/// Whether any service has a gate.
 pub fn exist(host: &Host) -> Result<bool> {
-    let mut dry_run = Writer::new(host, RunMode::DryRun);
-    remove_all(&mut dry_run).map(|()| !dry_run.changes.is_empty())
+    Ok(!installed(host, LOCAL_UNITS)?.is_empty() || !installed(host, UNITS_UNTIL_REBOOT)?.is_empty())
 }
 
-/// Call it before a change to units.
+/// The gates on volumes that the drop-ins stand for. They are a record that outlasts the loss of any other.
+pub fn installed_gates(host: &Host) -> Result<Gates> {
+    let mut gates = Gates::default();
+
+    for dir in [LOCAL_UNITS, UNITS_UNTIL_REBOOT] {
+        for (unit, text) in installed(host, dir)? {
+            for path in text.lines().filter_map(|line| path_of_mount_unit(line.strip_prefix("PartOf=")?)) {
+                gates.insert(&unit, &path);
+            }
+        }
+    }
+    Ok(gates)
+}
+
+/// Notes that systemd has to read its units again. Call it before the change, so that a kill cannot lose the reload.
 pub fn owe_a_reload(writer: &Writer) -> Result<()> {
-    if Systemd::of(writer.host).is_some() {
-        Writer::new(writer.host, writer.mode).write(RELOAD_IS_DUE, "")?;
+    if writer.host.systemd().is_some() {
+        Writer::new(writer.host, writer.mode).write(RELOAD_FLAG, "")?;
     }
     Ok(())
 }
 
 pub fn reload_if_due(host: &Host) -> Result<()> {
-    if let Some(systemd) = Systemd::of(host).filter(|_| host.exists(RELOAD_IS_DUE)) {
+    if let Some(systemd) = host.systemd()
+        && host.exists(RELOAD_FLAG)
+    {
         systemd.reload()?;
-        Writer::new(host, RunMode::Act).remove(RELOAD_IS_DUE)?;
+        Writer::new(host, RunMode::Act).remove(RELOAD_FLAG)?;
     }
     Ok(())
 }
 
-fn keep_exactly(writer: &mut Writer, dir: &str, gates: &Gates) -> Result<()> {
-    let (host, program) = (writer.host, program(writer.host)?);
-    let existing = host.list(dir)?.into_iter().filter_map(|name| name.strip_suffix(".d").map(str::to_owned));
-    for unit in existing.chain(gates.keys().cloned()).collect::<BTreeSet<_>>() {
-        let path = format!("{dir}/{unit}.d/{DROP_IN}");
-        let (old, new) = (host.read_text(&path)?, gates.get(&unit).map(|mounts| render(&program, &unit, mounts)));
-        if old == new || new.is_none() && old.is_some_and(|old| !old.starts_with(BANNER)) {
-            continue;
+/// The text of each of our drop-ins in a directory of units, by its service.
+fn installed(host: &Host, dir: &str) -> Result<BTreeMap<String, String>> {
+    let mut drop_ins = BTreeMap::new();
+
+    for name in host.list(dir)? {
+        if let Some(unit) = name.strip_suffix(".d")
+            && let Some(text) = host.read_text(path_in(dir, unit))?
+            && text.starts_with(BANNER)
+        {
+            drop_ins.insert(unit.to_owned(), text);
         }
+    }
+    Ok(drop_ins)
+}
+
+fn path_in(dir: &str, unit: &str) -> String {
+    format!("{dir}/{unit}.d/{DROP_IN}")
+}
+
+fn keep_exactly(writer: &mut Writer, dir: &str, wanted: &DropIns) -> Result<()> {
+    let existing = installed(writer.host, dir)?;
+    let program = lasting_program(writer.host)?;
+
+    for (unit, mounts) in wanted {
+        let text = render(&program, unit, mounts);
+        if existing.get(unit) != Some(&text) {
+            owe_a_reload(writer)?;
+            writer.write(path_in(dir, unit), text.as_str())?;
+        }
+    }
+
+    for unit in existing.keys().filter(|unit| !wanted.contains_key(*unit)) {
         owe_a_reload(writer)?;
-        match new {
-            Some(text) => drop(writer.write(&path, text.as_str())?),
-            None => writer.remove_with_its_dir(&path)?,
-        }
+        writer.remove_with_its_dir(path_in(dir, unit))?;
     }
     Ok(())
 }
 
-/// `PartOf=` passes on a stop of the mount, and unlike `Requires=` neither starts it nor fails without it.
 fn render(program: &str, unit: &str, mounts: &BTreeSet<String>) -> String {
-    let order: String = mounts.iter().map(|mount| format!("After={mount}\nPartOf={mount}\n")).collect();
-    let order = if order.is_empty() { order } else { format!("[Unit]\n{order}\n") };
-    let environment =
-        if unit == kubelet::UNIT { format!("EnvironmentFile=-{}\n", kubelet::ENV_FILE) } else { String::new() };
-    let after_stop =
-        if mounts.is_empty() { String::new() } else { format!("ExecStopPost=-+{program} gate stopped {unit}\n") };
-    format!("{BANNER}{order}[Service]\n{environment}ExecStartPre=+{program} gate check {unit}\n{after_stop}")
+    let mut text = BANNER.to_owned();
+
+    if !mounts.is_empty() {
+        text += "[Unit]\n";
+        // `PartOf=` passes on a stop of the mount, and unlike `Requires=` neither starts it nor fails without it.
+        for mount in mounts {
+            text += &format!("After={mount}\nPartOf={mount}\n");
+        }
+        text += "\n";
+    }
+
+    text += "[Service]\n";
+    if unit == kubelet::UNIT {
+        text += &format!("EnvironmentFile=-{}\n", kubelet::ENV_FILE);
+    }
+    text + &format!("ExecStartPre=+{program} gate check {unit}\nExecStopPost=-+{program} gate stopped {unit}\n")
 }
 
 /// The binary that will be there at the next boot, which need not be the one that is running.
-fn program(host: &Host) -> Result<String> {
-    let running = || std::env::current_exe().ok().filter(|_| host.is_live())?.to_str().map(str::to_owned);
-    Ok(installed_program(host)?
-        .or_else(|| running().filter(|path| is_plain(path)))
-        .unwrap_or_else(|| PACKAGED_PROGRAM.into()))
+fn lasting_program(host: &Host) -> Result<String> {
+    if let Some(installed) = installed_program(host)? {
+        return Ok(installed);
+    }
+
+    let running = std::env::current_exe().unwrap_or_default().to_string_lossy().into_owned();
+    Ok(if host.is_live() && is_plain(&running) { running } else { PACKAGED_PROGRAM.into() })
 }
 
+/// The binary that novanode.service runs.
 pub fn installed_program(host: &Host) -> Result<Option<String>> {
     let command = Service::load(host, SERVICE)?.map(|service| service.exec_start).unwrap_or_default();
+
     // A drop-in may have put a wrapper in front.
     Ok(without_shell(command).into_iter().find(|path| is_plain(path) && path.ends_with("/novanode")))
 }
 
+/// Whether a path can stand in a unit without quoting.
 fn is_plain(path: &str) -> bool {
     path.starts_with('/') && path.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.".contains(c))
 }

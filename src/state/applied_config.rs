@@ -1,10 +1,9 @@
-//! The config as `boot` last applied it. Gates and udev hooks follow this, so an edit alone changes nothing.
-//!
-//! It is stored in the config's own format, which later releases must keep reading anyway.
+//! The two stored copies of the applied config: the one in force, and the one for later boots.
 
+use super::catalog;
+use super::file::StateFile;
 use crate::config::Config;
-use crate::state::catalog;
-use crate::state::file::StateFile;
+use crate::config::applied::{AppliedConfig, Gates, Origin, Saved};
 use crate::sys::Host;
 use crate::sys::firmware::Firmware;
 use crate::sys::write::Writer;
@@ -12,53 +11,94 @@ use crate::uuid::Uuid;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-pub struct PlanFile(StateFile<Stored>);
-
-/// Stands in for a broken config, on later boots too.
-pub const APPLIED: PlanFile = PlanFile(StateFile::new(catalog::SAVED_CONFIG));
-/// In force until the next reboot.
-pub const ACTIVE: PlanFile = PlanFile(StateFile::new(catalog::ACTIVE_CONFIG));
+const ACTIVE: StateFile<Stored> = StateFile::new(catalog::ACTIVE_CONFIG);
+const SAVED: StateFile<Stored> = StateFile::new(catalog::SAVED_CONFIG);
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
-    /// The firmware's UUID, so that an image's plan is not taken for that of a server made from it.
+    /// The firmware's UUID, so that an image's config is not taken for that of a server made from it.
     machine: Option<Uuid>,
-    /// From `--config`.
     one_off: bool,
+    #[serde(default)]
+    has_main_file: bool,
+    #[serde(default, skip_serializing_if = "Gates::is_empty")]
+    kept_gates: Gates,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    digest: Option<String>,
+    /// Without `cloud-config`: that may hold secrets, and cloud.conf is its own record.
     config: serde_json::Value,
 }
 
-impl PlanFile {
-    pub fn load(&self, host: &Host) -> Result<Option<Config>> {
-        self.load_if(host, |_| true)
-    }
+/// The config in force. This is the one answer to "which config applies?" for gates, events and mounted volumes.
+pub fn in_force(host: &Host) -> Result<Option<AppliedConfig>> {
+    ACTIVE.load(host)?.map(|stored| stored.open(&ACTIVE)).transpose()
+}
 
-    /// Only if it was applied on this machine.
-    pub fn load_own(&self, host: &Host) -> Result<Option<Config>> {
-        self.load_if(host, |stored| stored.is_own(host))
-    }
+/// The config for later boots, whichever server it was applied on.
+pub fn for_later_boots(host: &Host) -> Result<Option<AppliedConfig>> {
+    SAVED.load(host)?.map(|stored| stored.open(&SAVED)).transpose()
+}
 
-    /// Only if it was applied on this machine, from /etc/novanode.
-    pub fn load_lasting(&self, host: &Host) -> Result<Option<Config>> {
-        self.load_if(host, |stored| stored.is_own(host) && !stored.one_off)
-    }
+/// The config for later boots, and whether it counts on this server.
+pub fn saved(host: &Host) -> Saved {
+    let opened = match SAVED.load(host) {
+        Ok(None) => return Saved::Nothing,
+        Ok(Some(stored)) if !stored.is_own(host) => return Saved::Inherited,
+        Ok(Some(stored)) => stored.open(&SAVED),
+        Err(error) => Err(error),
+    };
 
-    fn load_if(&self, host: &Host, counts: impl Fn(&Stored) -> bool) -> Result<Option<Config>> {
-        let Some(Stored { config, .. }) = self.0.load(host)?.filter(counts) else { return Ok(None) };
-        Config::from_stored(&config).map(Some).with_context(|| format!("{} is damaged", self.0.path()))
-    }
-
-    pub fn save(&self, writer: &mut Writer, config: &Config, one_off: bool) -> Result<bool> {
-        let config = config.to_stored()?;
-        // With its defaults filled in, a config that was just within the limits may be past them.
-        Config::from_stored(&config).context("the config cannot be stored")?;
-        self.0.save(writer, &Stored { machine: Firmware::read(writer.host).uuid, one_off, config })
+    match opened {
+        Ok(applied) => Saved::Own(Box::new(applied)),
+        Err(error) => Saved::Damaged(format!("{error:#}")),
     }
 }
 
+/// Callers hold the config lock.
+pub fn put_in_force(writer: &mut Writer, applied: &AppliedConfig) -> Result<()> {
+    ACTIVE.save(writer, &Stored::new(writer.host, applied)?)?;
+    Ok(())
+}
+
+/// Callers hold the config lock.
+pub fn save_for_later_boots(writer: &mut Writer, applied: &AppliedConfig) -> Result<()> {
+    // The digest stands for a `cloud-config` too, which a config that is restored from this copy does not have.
+    let stored = Stored { digest: None, ..Stored::new(writer.host, applied)? };
+
+    SAVED.save(writer, &stored)?;
+    Ok(())
+}
+
 impl Stored {
+    fn new(host: &Host, applied: &AppliedConfig) -> Result<Self> {
+        let config = applied.config.to_stored()?;
+        // With its defaults filled in, a config that was just within the limits may be past them.
+        Config::from_stored(&config).context("the config cannot be stored")?;
+
+        Ok(Self {
+            machine: Firmware::read(host).uuid,
+            one_off: applied.origin == Origin::OneOff,
+            has_main_file: applied.origin == Origin::MainFile,
+            kept_gates: applied.kept_gates.clone(),
+            digest: applied.digest.clone(),
+            config,
+        })
+    }
+
+    fn open(self, file: &StateFile<Self>) -> Result<AppliedConfig> {
+        let config = Config::from_stored(&self.config).with_context(|| format!("{} is damaged", file.path()))?;
+        let origin = match (self.one_off, self.has_main_file) {
+            (true, _) => Origin::OneOff,
+            (false, true) => Origin::MainFile,
+            (false, false) => Origin::DropIns,
+        };
+
+        Ok(AppliedConfig { config, origin, kept_gates: self.kept_gates, digest: self.digest })
+    }
+
     fn is_own(&self, host: &Host) -> bool {
         let firmware = Firmware::read(host);
+
         firmware.uuid.is_none() || self.machine.as_ref().is_none_or(|then| firmware.is(then))
     }
 }

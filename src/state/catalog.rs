@@ -18,7 +18,7 @@ pub const HOLDS_DIR: &str = "/run/novanode/held";
 pub const LOCKS_DIR: &str = "/run/novanode/locks";
 /// Where a filesystem is mounted before anything else sees it. Never remove this recursively.
 pub const STAGING_DIR: &str = "/run/novanode/mnt";
-/// Where the directory under a mount is looked at.
+/// How the names start of the places where the directory under a mount is looked at.
 pub const UNCOVERED_DIR: &str = "/run/novanode/uncovered";
 
 /// The identity as variables, for other programs. It is never read back.
@@ -60,6 +60,8 @@ pub const ACTIVE_CONFIG: Entry = entry("/run/novanode/plan.json", 1, OnDamage::F
 pub const SAVED_IDENTITY: Entry = entry("/var/lib/novanode/identity.json", 1, OnDamage::Fail);
 /// The identity that was found since the kernel started.
 pub const CURRENT_IDENTITY: Entry = entry("/run/novanode/identity.json", 1, OnDamage::Fail);
+/// Why the last search for the identity failed, for `status` to show.
+pub const IDENTITY_FAILURE: Entry = entry("/run/novanode/identity-failure.json", 1, OnDamage::Ignore);
 /// What was mounted on this node, and where. While it is damaged, nothing is formatted.
 pub const MOUNT_HISTORY: Entry = entry("/var/lib/novanode/volumes.json", 1, OnDamage::Fail);
 /// The mount points that were made immutable. Without it, `chattr -i` gives one back.
@@ -77,7 +79,12 @@ pub const METADATA_REQUESTS: Entry = entry("/run/novanode/metadata-requests.json
 
 /// What became of one declared volume. Without it the volume's gates are shut until it is looked at again.
 pub fn volume_status(name: &str) -> Entry {
-    Entry { path: format!("{STATUS_DIR}/{name}.json").into(), version: 1, on_damage: OnDamage::Warn }
+    Entry { path: format!("{STATUS_DIR}/{name}.json").into(), version: 2, on_damage: OnDamage::Warn }
+}
+
+/// Why one service was kept down. Without it, novanode does not start the service. Version 1 was a few plain words.
+pub fn hold(unit: &str) -> Entry {
+    Entry { path: format!("{HOLDS_DIR}/{unit}").into(), version: 2, on_damage: OnDamage::Warn }
 }
 
 /// Which instance the kubelet's credentials in `dir` belong to. It lies beside them, to go wherever they go.

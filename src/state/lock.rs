@@ -9,6 +9,7 @@ use fs_err::os::unix::fs::OpenOptionsExt;
 use std::cell::RefCell;
 use std::fs::{File, TryLockError};
 use std::marker::PhantomData;
+use std::time::Duration;
 
 /// Every lock, in the order in which they are taken. A thread waits only for one that comes after all that it holds,
 /// so no two can wait for each other. Debug builds check that.
@@ -26,6 +27,8 @@ pub enum LockName<'a> {
     Tags,
     /// Held while the kubelet's files change. They may be on a volume, so only the kubelet waits for this.
     Kubelet,
+    /// Held while cloud.conf is written. It too may be on a volume.
+    CloudConf,
     /// Held for a change to novanode's own files on the root disk, and across nothing else.
     Files,
     /// Held while a request to the metadata service is booked.
@@ -42,8 +45,9 @@ impl LockName<'_> {
             Self::Volume(name) => (3, format!("volume-{name}")),
             Self::Tags => (4, "tags".into()),
             Self::Kubelet => (5, "kubelet".into()),
-            Self::Files => (6, "files".into()),
-            Self::MetadataRequests => (7, "metadata-requests".into()),
+            Self::CloudConf => (6, "cloud-conf".into()),
+            Self::Files => (7, "files".into()),
+            Self::MetadataRequests => (8, "metadata-requests".into()),
         }
     }
 }
@@ -87,6 +91,17 @@ impl Lock {
             Ok(()) => Ok(Some(lock)),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error).with_context(|| lock.failure()),
+        }
+    }
+
+    /// Waits for the lock until a moment of uptime, and then gives up. That too may be done in any order.
+    pub fn by(host: &Host, name: LockName, deadline: Duration) -> Result<Option<Self>> {
+        loop {
+            let lock = Self::if_free(host, name)?;
+            if lock.is_some() || host.uptime() >= deadline {
+                return Ok(lock);
+            }
+            host.sleep(Duration::from_millis(20));
         }
     }
 

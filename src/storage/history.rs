@@ -1,49 +1,43 @@
-//! The volumes that have been mounted on this node. It can forbid a format or a mount, but never permits one.
+//! What has been mounted on this node, and where. It can forbid a format or a mount, but never permits one.
 
+use super::block::VolumeId;
+use super::mount::Target;
 use crate::config::Tag;
-use crate::exit::stop;
-use crate::identity::CURRENT;
 use crate::state::catalog;
 use crate::state::file::StateFile;
-use crate::storage::Target;
-use crate::storage::block::VolumeId;
+use crate::state::lock::with_files;
 use crate::sys::Host;
-use crate::sys::write::Writer;
 use crate::uuid::Uuid;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 
-const FILE: StateFile<Ledger> = StateFile::new(catalog::MOUNT_HISTORY);
+const FILE: StateFile<MountHistory> = StateFile::new(catalog::MOUNT_HISTORY);
 
-#[derive(Default, Serialize, Deserialize)]
-pub struct Ledger {
-    /// Each held a filesystem.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct MountHistory {
+    /// The volumes that have held a filesystem.
     volumes: Vec<VolumeId>,
     tags: Vec<TagUse>,
     #[serde(default)]
     places: Vec<Place>,
+    #[serde(default)]
+    filesystems: Vec<KnownFilesystem>,
+    /// The file was once found damaged, so a volume that is not in it may still have been here.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_incomplete: bool,
 }
 
 /// Which of a volume's directories was mounted at a path.
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 struct Place {
     volume: VolumeId,
     path: PathBuf,
     directory: PathBuf,
 }
 
-impl Place {
-    fn new(volume: &VolumeId, target: &Target) -> Self {
-        Self { volume: volume.clone(), path: target.path.clone(), directory: target.below(Path::new("/")) }
-    }
-
-    fn is_where(&self, other: &Self) -> bool {
-        self.volume.matches(&other.volume) && self.path == other.path
-    }
-}
-
-#[derive(Serialize, Deserialize)]
+/// Which volume a tag led to.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 struct TagUse {
     /// An image's records say nothing of the tags on a server made from it.
     instance: Uuid,
@@ -51,11 +45,25 @@ struct TagUse {
     volume: VolumeId,
 }
 
-fn this_instance(host: &Host) -> Result<Option<Uuid>> {
-    Ok(CURRENT.load(host)?.map(|identity| identity.instance.uuid))
+/// Which filesystem a volume held. A snapshot's revert keeps the UUID, and a new mkfs does not.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct KnownFilesystem {
+    volume: VolumeId,
+    partition: Option<u32>,
+    uuid: String,
 }
 
-impl Ledger {
+/// One mount to remember. For a volume that is not declared, only `volume` is set.
+pub struct Mounted {
+    pub volume: VolumeId,
+    pub partition: Option<u32>,
+    pub filesystem_uuid: Option<String>,
+    /// The tag that led to it, on this instance.
+    pub tag: Option<(Tag, Uuid)>,
+    pub targets: Vec<Target>,
+}
+
+impl MountHistory {
     pub fn load(host: &Host) -> Result<Self> {
         Ok(FILE.load(host)?.unwrap_or_default())
     }
@@ -64,101 +72,129 @@ impl Ledger {
         self.volumes.iter().any(|mounted| mounted.matches(id))
     }
 
-    pub fn has_shown(&self, id: &VolumeId, target: &Target) -> bool {
-        self.places.iter().any(|place| place.is_where(&Place::new(id, target)))
-    }
-
-    /// Where the tag led when this node last mounted by it.
-    pub fn volume_of(&self, host: &Host, tag: &Tag) -> Option<VolumeId> {
-        let instance = crate::identity::last_known(host)?;
-        self.tags.iter().find(|used| used.tag == *tag && used.instance == instance).map(|used| used.volume.clone())
-    }
-
-    pub fn refuse_moved_tag(host: &Host, name: &str, tag: &Tag, id: &VolumeId) -> Result<()> {
-        let way_out = format!("if that is the volume you mean, run `novanode boot --accept-new-volume {name}`");
-        let ledger = match Self::load(host) {
-            Ok(ledger) => ledger,
-            Err(error) => {
-                stop!(Refused, "cannot tell whether tag {tag} has moved to volume {id}: {error:#}\n{way_out}")
-            }
-        };
-        let instance = this_instance(host)?;
-        match ledger
-            .tags
-            .iter()
-            .find(|used| used.tag == *tag && Some(&used.instance) == instance.as_ref() && !used.volume.matches(id))
-        {
-            Some(used) => stop!(
-                Refused,
-                "refusing to mount volume {name}: tag {tag} has moved from {} to {id}\n{way_out}",
-                used.volume
-            ),
-            None => Ok(()),
+    /// Why the history cannot vouch that a volume which it does not list is new, if it cannot.
+    pub fn gap(&self) -> Option<String> {
+        if !self.is_incomplete {
+            return None;
         }
+        Some(format!("{} was damaged, and lists only what was mounted since", FILE.path()))
     }
 
-    /// A change from `mount` to `binds`, or of a bind's name, would show a service another directory, most likely empty.
-    pub fn refuse_moved_data(host: &Host, name: &str, id: &VolumeId, targets: &[Target]) -> Result<()> {
-        let Ok(ledger) = Self::load(host) else { return Ok(()) };
-        for now in targets.iter().map(|target| Place::new(id, target)) {
-            if let Some(before) =
-                ledger.places.iter().find(|before| before.is_where(&now) && before.directory != now.directory)
+    /// The directory of the volume that `path` showed.
+    pub fn directory_at(&self, id: &VolumeId, path: &Path) -> Option<&Path> {
+        let place = self.places.iter().find(|place| place.volume.matches(id) && place.path == path)?;
+
+        Some(&place.directory)
+    }
+
+    /// A target that would show another of the volume's directories than last time, with that directory.
+    pub fn changed_directory<'a>(&'a self, id: &VolumeId, targets: &'a [Target]) -> Option<(&'a Target, &'a Path)> {
+        for target in targets {
+            if let Some(before) = self.directory_at(id, &target.path)
+                && before != target.directory()
             {
-                stop!(
-                    Refused,
-                    "refusing to mount volume {name}: {} showed the volume's directory {}, and would now show {}\n\
-                   move the files on the volume to match, then run `novanode boot --accept-new-volume {name}`",
-                    now.path.display(),
-                    before.directory.display(),
-                    now.directory.display()
-                );
+                return Some((target, before));
             }
         }
-        Ok(())
+        None
     }
 
-    /// A damaged ledger is replaced only on an operator's word, since it may have been all that forbade a format.
-    fn change(host: &Host, start_over: bool, change: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        let (_lock, mut writer) = Writer::locked(host, false)?;
-        let (mut ledger, damage) = match Self::load(host) {
-            Err(error) if start_over => (Self::default(), Some(error)),
-            loaded => (loaded?, None),
-        };
-        change(&mut ledger)?;
-        FILE.save(&mut writer, &ledger)?;
-        if let Some(error) = damage {
-            log::warn!("{error:#}; it was started afresh, so this node has forgotten every volume that it mounted");
+    /// A warning for each path that showed another volume and never this one, since that data is left behind.
+    pub fn warn_of_other_data(&self, id: &VolumeId, targets: &[Target]) -> Vec<String> {
+        let mut warnings = Vec::new();
+
+        for Target { path, .. } in targets {
+            if self.directory_at(id, path).is_none()
+                && let Some(earlier) = self.places.iter().rfind(|place| place.path == *path)
+            {
+                warnings.push(format!(
+                    "{} held the data of volume {}, and none of that is moved to volume {id}",
+                    path.display(),
+                    earlier.volume
+                ));
+            }
         }
-        Ok(())
+        warnings
     }
 
-    pub fn record(host: &Host, id: &VolumeId, tag: Option<&Tag>, targets: &[Target]) -> Result<()> {
-        Self::change(host, false, |ledger| {
-            for place in targets.iter().map(|target| Place::new(id, target)) {
-                if !ledger.places.iter().any(|known| known.is_where(&place)) {
-                    ledger.places.push(place);
-                }
-            }
-            if !ledger.has_mounted(id) {
-                ledger.volumes.push(id.clone());
-            }
-            if let (Some(tag), Some(instance)) = (tag, this_instance(host)?) {
-                let used = TagUse { instance, tag: tag.clone(), volume: id.clone() };
-                match ledger.tags.iter_mut().find(|old| old.tag == *tag) {
-                    Some(old) => *old = used,
-                    None => ledger.tags.push(used),
-                }
-            }
+    pub fn filesystem_uuid(&self, id: &VolumeId, partition: Option<u32>) -> Option<&str> {
+        let known = self.filesystems.iter().find(|known| known.volume.matches(id) && known.partition == partition)?;
+
+        Some(&known.uuid)
+    }
+
+    /// Where the tag led when this instance last mounted by it.
+    pub fn volume_of(&self, tag: &Tag, instance: &Uuid) -> Option<&VolumeId> {
+        let used = self.tags.iter().find(|used| used.tag == *tag && used.instance == *instance)?;
+
+        Some(&used.volume)
+    }
+
+    /// Adds a mount to the stored history. A damaged one is left as it is, since it may be all that forbids a format.
+    pub fn remember(host: &Host, mounted: &Mounted) -> Result<()> {
+        with_files(host, |writer| {
+            let mut history = Self::load(host)?;
+            history.add(mounted);
+
+            FILE.save(writer, &history)?;
             Ok(())
         })
     }
 
-    pub fn forget(host: &Host, id: &VolumeId, tag: Option<&Tag>) -> Result<()> {
-        Self::change(host, true, |ledger| {
-            ledger.volumes.retain(|mounted| !mounted.matches(id));
-            ledger.places.retain(|place| !place.volume.matches(id));
-            ledger.tags.retain(|used| Some(&used.tag) != tag);
-            Ok(())
+    /// Replaces what is known of this one volume, on an operator's word. Returns a warning if the file was damaged.
+    pub fn accept(host: &Host, mounted: &Mounted) -> Result<Option<String>> {
+        with_files(host, |writer| {
+            let (mut history, warning) = match Self::load(host) {
+                Ok(history) => (history, None),
+                Err(error) => {
+                    let warning = format!(
+                        "{error:#}; it was started afresh\n\
+                         any other volume may have held data, so each needs --accept-new-volume before it is formatted"
+                    );
+                    (Self { is_incomplete: true, ..Self::default() }, Some(warning))
+                }
+            };
+
+            history.places.retain(|place| !place.volume.matches(&mounted.volume));
+            history.filesystems.retain(|known| !known.volume.matches(&mounted.volume));
+            history.add(mounted);
+
+            FILE.save(writer, &history)?;
+            Ok(warning)
         })
+    }
+
+    fn add(&mut self, Mounted { volume, partition, filesystem_uuid, tag, targets }: &Mounted) {
+        if !self.has_mounted(volume) {
+            self.volumes.push(volume.clone());
+        }
+
+        for target in targets {
+            if self.directory_at(volume, &target.path).is_none() {
+                self.places.push(Place {
+                    volume: volume.clone(),
+                    path: target.path.clone(),
+                    directory: target.directory(),
+                });
+            }
+        }
+
+        if let Some(uuid) = filesystem_uuid
+            && self.filesystem_uuid(volume, *partition).is_none()
+        {
+            self.filesystems.push(KnownFilesystem {
+                volume: volume.clone(),
+                partition: *partition,
+                uuid: uuid.clone(),
+            });
+        }
+
+        if let Some((tag, instance)) = tag {
+            let used = TagUse { instance: *instance, tag: tag.clone(), volume: volume.clone() };
+            match self.tags.iter_mut().find(|old| old.tag == *tag) {
+                Some(old) => *old = used,
+                None => self.tags.push(used),
+            }
+        }
     }
 }

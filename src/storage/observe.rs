@@ -1,74 +1,153 @@
-//! Gathers everything that the decision about a disk rests on.
+//! Gathers the facts about one attached volume. Nothing here writes.
 
-use crate::storage::block::device::Device;
-use crate::storage::block::probe::{Content, Superblock};
-use crate::storage::decide::Facts;
-use crate::storage::fs::marker::Marker;
-use crate::storage::history::Ledger;
-use crate::storage::select::{Attached, csi};
+use super::block::device::Device;
+use super::block::probe::{Content, Superblock};
+use super::fs::format;
+use super::fs::marker::Marker;
+use super::history::MountHistory;
+use super::layer::Stack;
+use super::mount::fstab::FstabSource;
+use super::mount::mount_point::{Depth, Occupant};
+use super::mount::{Target, copy, prepare, staging_dir};
+use super::plan::{DiskFacts, DiskUser, Facts, PathFacts, Request};
+use super::select::csi::CsiUse;
+use crate::config::{ExistingData, Filesystem, Volume};
+use crate::identity::CURRENT;
 use crate::sys::Host;
-use crate::sys::mounts::Mounts;
+use crate::sys::mounts::{Mounts, read_fstab};
+use crate::sys::write::RunMode;
 use crate::text::printable;
 use anyhow::Result;
 use std::os::unix::fs::FileExt;
 
+/// The facts, with the open device that they are true of.
 pub struct Observation {
-    pub(super) device: Device,
+    pub device: Device,
     pub facts: Facts,
 }
 
 impl Observation {
-    /// With `lock`, the disk stays locked until this is dropped or unlocked.
-    pub fn take(host: &Host, volume: &Attached, partition: Option<u32>, lock: bool) -> Result<Self> {
-        let device = Device::open(host, volume, partition)?;
-        if lock {
+    /// For a run that will act, a disk that is not mounted stays locked against udev until `device` is unlocked.
+    pub fn take(host: &Host, request: Request, stack: &Stack, mode: RunMode) -> Result<Self> {
+        let mounts = Mounts::read(host)?;
+        let paths = path_facts(host, &mounts, request.volume, stack)?;
+        // Before the disk is locked, since the records may be on another volume, and that may be slow.
+        let csi = CsiUse::of(host, &stack.volume.id);
+
+        let device = Device::open(host, stack)?;
+        let is_mounted = paths.iter().any(|path| matches!(path.occupant, Occupant::TheVolume { .. }));
+        if mode == RunMode::Act && !is_mounted {
             device.lock()?;
         }
-        let content = Content::read(&device.file, device.length);
-        let kind = if let Content::Filesystem { kind, .. } = &content { kind.parse().ok() } else { None };
-        let mut head = [1; 2048];
+
         let facts = Facts {
-            superblock: kind.and_then(|kind| Superblock::read(&device.file, kind).ok()),
-            marker: Marker::read(&device, &volume.id).filter(|_| partition.is_none()),
-            starts_with_zeros: device.file.read_exact_at(&mut head, 0).is_ok() && head == [0; 2048],
-            length: device.length,
-            read_only: device.block.attribute(host, "ro").as_deref() == Some("1"),
-            user: user(host, &device)?,
-            csi_owner: csi_owner(host, volume),
-            mounted_before: Ledger::load(host)
-                .map(|ledger| ledger.has_mounted(&volume.id))
-                .map_err(|error| format!("{error:#}")),
-            content,
+            id: stack.volume.id.clone(),
+            disk_node: stack.disk().node(),
+            node: device.node(),
+            disk: disk_facts(host, request, stack, &device)?,
+            paths,
+            history: MountHistory::load(host).map_err(|error| format!("{error:#}")),
+            instance: CURRENT.load(host).unwrap_or_default().map(|identity| identity.instance.uuid),
+            csi,
+            wants_selinux_labels: prepare::wants_labels(host, request.volume),
+            missing_programs: missing_programs(host),
+            owner_error: owner_error(host, request.volume),
         };
         Ok(Self { device, facts })
     }
+}
 
-    pub fn node(&self) -> std::path::PathBuf {
-        self.device.node()
+fn path_facts(host: &Host, mounts: &Mounts, volume: &Volume, stack: &Stack) -> Result<Vec<PathFacts>> {
+    let targets = Target::all(host, volume);
+    if targets.is_empty() {
+        return Ok(Vec::new());
+    }
+
+    let fstab = read_fstab(host, mounts)?;
+    let number = stack.number(host);
+    let depth = Depth::for_policy(volume.existing_data);
+
+    let mut paths = Vec::new();
+    for target in targets {
+        let line = fstab.iter().find(|line| line.target == target.path);
+        paths.push(PathFacts {
+            occupant: Occupant::of(host, mounts, &target, &number, depth)?,
+            fstab: line.map(|line| FstabSource::read(host, line, &stack.top.node())),
+            target,
+        });
+    }
+    Ok(paths)
+}
+
+impl Depth {
+    /// Files that may not be there at all need not be counted.
+    pub fn for_policy(policy: ExistingData) -> Self {
+        if policy == ExistingData::Refuse { Self::UntilData } else { Self::Whole }
     }
 }
 
-pub fn csi_owner(host: &Host, volume: &Attached) -> Option<String> {
-    let records = csi::records(host);
-    let record = csi::find(&records, &volume.id)?;
-    Some(printable(
-        &record
-            .persistent_volume
-            .as_ref()
-            .map_or(record.dir.display().to_string(), |name| format!("PersistentVolume {name}")),
-    ))
+fn disk_facts(host: &Host, request: Request, stack: &Stack, device: &Device) -> Result<DiskFacts> {
+    let content = Content::read(&device.file, device.length);
+
+    let mut superblock = None;
+    if let Content::Filesystem { kind, .. } = &content
+        && let Ok(filesystem) = kind.parse()
+    {
+        superblock = Superblock::read(&device.file, filesystem).ok();
+    }
+
+    // Only a whole disk is ever formatted, so only there can a marker be ours.
+    let marker = if stack.top == *stack.disk() { Marker::read(device, &stack.volume.id) } else { Ok(None) };
+    let mut head = [1; 2048];
+
+    Ok(DiskFacts {
+        content,
+        superblock,
+        marker: marker.map_err(|error| format!("its last MiB: {error}")),
+        starts_with_zeros: device.file.read_exact_at(&mut head, 0).is_ok() && head == [0; 2048],
+        length: device.length,
+        read_only: device.block.attribute(host, "ro").as_deref() == Some("1"),
+        user: disk_user(host, request.name, device)?,
+    })
 }
 
-fn user(host: &Host, device: &Device) -> Result<Option<String>> {
+fn disk_user(host: &Host, name: &str, device: &Device) -> Result<Option<DiskUser>> {
     let mounts = Mounts::read(host)?;
+    // That is a killed run of ours. A run that acts has cleared it away by now, and a dry run should see the same.
+    if mounts.shows(&staging_dir(host, name), &device.number) {
+        return Ok(None);
+    }
+
     for block in device.block.with_partitions(host) {
         let node = block.node();
         if let Some(mount) = block.mounts(host, &mounts).next() {
-            return Ok(Some(printable(&format!("{} is mounted at {}", node.display(), mount.target.display()))));
+            let user = format!("{} is mounted at {}", node.display(), mount.target.display());
+            return Ok(Some(DiskUser::Lasting(printable(&user))));
         }
         if let Some(holder) = host.list(block.sys().join("holders"))?.first() {
-            return Ok(Some(format!("{} is held by {holder}", node.display())));
+            return Ok(Some(DiskUser::Lasting(format!("{} is held by {holder}", node.display()))));
         }
     }
-    Ok(device.is_claimed().then(|| "a program, swap or a mount in another namespace has it open exclusively".into()))
+
+    Ok(if device.is_claimed() { Some(DiskUser::Claim) } else { None })
+}
+
+/// Under `--root` nothing is run, so nothing is missed.
+fn missing_programs(host: &Host) -> Vec<&'static str> {
+    let Ok(machine) = host.machine() else { return Vec::new() };
+    let mut programs = vec!["mount", format::CHECKER, copy::COPIER, prepare::RELABELLER];
+    programs.extend([Filesystem::Ext4, Filesystem::Xfs].map(format::maker));
+
+    programs.retain(|program| !machine.has_program(program));
+    programs
+}
+
+fn owner_error(host: &Host, volume: &Volume) -> Option<String> {
+    if !host.can_act() {
+        return None;
+    }
+
+    let mut owners = volume.owner.iter().chain(volume.binds.values().flat_map(|bind| &bind.owner));
+    let error = owners.find_map(|owner| owner.resolve(host).err())?;
+    Some(format!("{error:#}"))
 }

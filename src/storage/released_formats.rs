@@ -1,12 +1,13 @@
 //! The stored formats that no command reads under `--root`. tests/cli opens the others.
 
 use crate::config::Config;
-use crate::services::holds::{self, Hold};
-use crate::storage::Target;
+use crate::services::holds::{self, Cause};
+use crate::simulation::Node;
+use crate::step_report::StepReport;
+use crate::storage::mount::Target;
 use crate::storage::mount::copy;
 use crate::storage::mount::protect;
 use crate::sys::Host;
-use crate::sys::write::{RunMode, Writer};
 use crate::testing::host_with;
 use std::fs;
 use std::process::Command;
@@ -26,9 +27,11 @@ fn mounting(path: &str) -> Config {
 
 #[test]
 fn a_whole_copy_is_put_in_place_and_known_for_ours() {
-    let ((dir, host), config) = (released("volume"), mounting("/var/lib/etcd"));
-    let targets = Target::all(&host, &config.volumes["a"]);
-    assert!(copy::copy_once(&host, dir.path(), &[&targets[0]]).unwrap());
+    let (dir, _) = released("volume");
+    let host = Node::host_at(dir.path());
+    let targets = Target::all(&host, &mounting("/var/lib/etcd").volumes["a"]);
+
+    assert!(copy::copy_once(&host, "/".as_ref(), &targets, || Ok(())).unwrap());
     assert_eq!(fs::read_to_string(dir.path().join("member/db")).unwrap(), "copied before the power cut\n");
 }
 
@@ -37,14 +40,16 @@ fn an_endless_note_on_a_volume_is_refused() {
     let (dir, host) = released("volume");
     let origin = dir.path().join(copy::UNFINISHED).join("origin");
     fs::File::create(origin).unwrap().set_len(1 << 32).unwrap();
-    assert!(copy::copy_once(&host, dir.path(), &[]).unwrap_err().to_string().ends_with("larger than 1 MiB"));
+
+    let error = copy::copy_once(&host, "/".as_ref(), &[], || Ok(())).unwrap_err();
+    assert!(error.to_string().ends_with("larger than 1 MiB"));
 }
 
 #[test]
 fn only_the_mount_point_that_was_dropped_is_forgotten() {
     let (_dir, host) = released("root");
-    let volumes = mounting("/novanode-fixture/claimed").volumes;
-    protect::lift_unclaimed(&mut Writer::new(&host, RunMode::Act), &volumes).unwrap();
+    protect::lift_unclaimed(&host, &["/novanode-fixture/claimed".into()], &mut StepReport::default()).unwrap();
+
     let kept = host.read_text("/var/lib/novanode/mount-points.json").unwrap().unwrap();
     assert!(kept.contains("/claimed") && !kept.contains("/dropped"), "{kept}");
 }
@@ -52,6 +57,7 @@ fn only_the_mount_point_that_was_dropped_is_forgotten() {
 #[test]
 fn held_services_keep_their_reason() {
     let (_dir, host) = released("root");
-    assert!(holds::of(&host, "etcd.service") == Some(Hold::AtGate));
-    assert!(holds::of(&host, "containerd.service") == Some(Hold::Stopped { was_enabled: true }));
+
+    assert_eq!(holds::of(&host, "etcd.service").unwrap().cause, Cause::Gate);
+    assert_eq!(holds::of(&host, "containerd.service").unwrap().cause, Cause::DiskPulled { was_enabled: true });
 }

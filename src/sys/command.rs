@@ -17,46 +17,62 @@ const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sb
 /// mounts busy. Children start one at a time, and only under this lock.
 static SPAWNING: Mutex<()> = Mutex::new(());
 
-/// For a descriptor that must be gone once `work` has closed it. To wait for `spawn` afterwards is not enough: that
-/// returns when the child has let go of one descriptor, and the kernel may not have reached the others.
+/// Runs `work` while no child starts, for a descriptor that must be gone once `work` has closed it. To wait for
+/// `spawn` afterwards is not enough: that returns when the child has let go of one descriptor, and the kernel may not
+/// have reached the others.
 pub fn without_spawns<T>(work: impl FnOnce() -> T) -> T {
     let _alone = SPAWNING.lock();
     work()
 }
 
+/// Where a program is installed.
 pub fn find(program: &str) -> Result<PathBuf> {
     let search = format!("{}:{SYSTEM_PATH}", std::env::var("PATH").unwrap_or_default());
-    let runs =
-        |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
-    let mut candidates = search.split(':').filter(|dir| dir.starts_with('/')).map(|dir| Path::new(dir).join(program));
-    candidates.find(runs).with_context(|| format!("{program} is not installed"))
+
+    for dir in search.split(':').filter(|dir| dir.starts_with('/')) {
+        let path = Path::new(dir).join(program);
+        if path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0) {
+            return Ok(path);
+        }
+    }
+    bail!("{program} is not installed")
 }
 
-/// The child dies with us, so that a killed run leaves no mkfs or cp racing with the next.
+/// A command whose process dies with us, so that a killed run leaves no mkfs or cp racing with the next.
 pub fn new(program: &str) -> Result<Command> {
     let mut command = Command::new(find(program)?);
     command.env("LC_ALL", "C").stdin(Stdio::null());
+
     // SAFETY: the closure makes one system call and neither allocates nor locks, as is required after a fork.
     unsafe { command.pre_exec(|| Ok(set_pdeathsig(Signal::SIGKILL)?)) };
     Ok(command)
 }
 
+/// Runs a command to its end, however it ends.
 pub fn output(command: &mut Command) -> Result<Output> {
     log::debug!("running {}", describe(command));
     let child = without_spawns(|| command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn());
     child.and_then(Child::wait_with_output).with_context(|| format!("cannot run {}", describe(command)))
 }
 
-/// Its stdout. A failure carries what it said.
+/// Runs a command that has to succeed, and returns its stdout.
 pub fn run(command: &mut Command) -> Result<String> {
     let output = output(command)?;
+
+    require_success(&describe(command), &output)
+}
+
+/// The stdout of a command that succeeded. For one that failed, the error carries what it said.
+pub fn require_success(command_line: &str, output: &Output) -> Result<String> {
     if !output.status.success() {
-        bail!("`{}` failed ({}): {}", describe(command), output.status, last_words(&output));
+        bail!("`{command_line}` failed ({}): {}", output.status, output_tail(output));
     }
+
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
-pub fn last_words(output: &Output) -> String {
+/// The last few lines that a command printed, as one line.
+pub fn output_tail(output: &Output) -> String {
     let text = String::from_utf8_lossy(&[&output.stdout[..], &output.stderr].concat()).into_owned();
     let lines: Vec<&str> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
     printable(&lines[lines.len().saturating_sub(4)..].join("; "))

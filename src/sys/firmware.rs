@@ -25,7 +25,7 @@ impl Firmware {
             Some(own) => is_nova && !own.is_placeholder() && uuid_field(host, "product_serial") == uuid,
             None => false,
         };
-        let proof = if is_proved { uuid.clone() } else { None };
+        let proof = if is_proved { uuid } else { None };
         Self { uuid, proof }
     }
 

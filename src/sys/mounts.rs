@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 /// Room for the kernel's default limit of 100,000 mounts.
 const TABLE_LIMIT: u64 = 64 << 20;
 
+/// One line of the mount table.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Mount {
     id: String,
@@ -22,24 +23,30 @@ pub struct Mount {
     /// The directory of the filesystem that shows here.
     pub root: PathBuf,
     pub target: PathBuf,
+    /// Whether this mount was asked to be read-only.
     pub read_only: bool,
+    /// Whether the filesystem itself takes no writes, whatever this mount was asked to be.
+    pub is_filesystem_read_only: bool,
     pub filesystem: String,
     pub source: PathBuf,
 }
 
 impl Mount {
+    /// Whether its mount point lies directly on `outer`.
     pub fn is_on(&self, outer: &Self) -> bool {
         self.parent == outer.id && self.id != outer.id
     }
 }
 
+/// The mount table at one moment. Reading it touches no disk.
+#[derive(Default)]
 pub struct Mounts(Vec<Mount>);
 
 impl Mounts {
     pub fn read(host: &Host) -> Result<Self> {
-        Ok(Self::parse(
-            &unless_missing(read_file(&host.path("/proc/self/mountinfo"), TABLE_LIMIT))?.unwrap_or_default(),
-        ))
+        let table = unless_missing(read_file(&host.path("/proc/self/mountinfo"), TABLE_LIMIT))?;
+
+        Ok(Self::parse(&table.unwrap_or_default()))
     }
 
     pub fn parse(table: &[u8]) -> Self {
@@ -50,19 +57,32 @@ impl Mounts {
         self.0.iter()
     }
 
-    /// By number, or for Btrfs, which makes up numbers of its own, by name.
+    /// A device's mounts, by its number. Btrfs makes up numbers of its own, so there its name counts.
     pub fn of_device(&self, number: Option<String>, node: PathBuf) -> impl Iterator<Item = &Mount> {
         self.iter().filter(move |mount| {
             Some(&mount.device) == number.as_ref() || mount.device.starts_with("0:") && mount.source == node
         })
     }
 
-    /// Any such mount that no other covers.
+    /// Any mount at or below `path` that no other covers.
     pub fn at_or_below(&self, path: &Path) -> Option<&Mount> {
         // Propagation can pile thousands on one path, and each look walks the whole table.
         let mut seen = HashSet::new();
-        let targets = self.iter().map(|mount| &mount.target).filter(|target| target.starts_with(path));
-        targets.filter(|target| seen.insert(target.as_os_str())).find_map(|target| self.at(target))
+
+        for mount in self.iter() {
+            if mount.target.starts_with(path)
+                && seen.insert(mount.target.as_os_str())
+                && let Some(visible) = self.at(&mount.target)
+            {
+                return Some(visible);
+            }
+        }
+        None
+    }
+
+    /// Whether the device with this number shows at `path`.
+    pub fn shows(&self, path: &Path, device: &str) -> bool {
+        self.at(path).is_some_and(|mount| mount.device == device)
     }
 
     /// The mount that `path` leads to, if it is a mount point. One that another mount covers does not count.
@@ -70,32 +90,46 @@ impl Mounts {
         let on_the_way: Vec<&Mount> = self.iter().filter(|mount| path.starts_with(&mount.target)).collect();
         let nearness = |mount: &&Mount| mount.target.as_os_str().len();
         let mut current = on_the_way.iter().copied().min_by_key(nearness)?;
-        // As the kernel walks a path: from each mount into the first child that it meets.
+
         let mut children: HashMap<&str, Vec<&Mount>> = HashMap::new();
-        for mount in on_the_way.into_iter().filter(|mount| mount.id != mount.parent) {
-            children.entry(&mount.parent).or_default().push(mount);
+        for mount in on_the_way {
+            if mount.id != mount.parent {
+                children.entry(&mount.parent).or_default().push(mount);
+            }
         }
+
+        // As the kernel walks a path: from each mount into the first child that it meets.
         while let Some(child) = children.remove(&*current.id).into_iter().flatten().min_by_key(nearness) {
             current = child;
         }
-        (current.target == path).then_some(current)
+        if current.target == path { Some(current) } else { None }
     }
 }
 
-/// By the mount tables, which anyone may read. False where there is no /proc to tell.
+/// Whether this process has another root than init, by the mount tables, which anyone may read. False where there is
+/// no /proc to tell.
 pub fn root_is_not_inits() -> bool {
-    let root = |process: &str| {
-        let table = Mounts::parse(&read_file(format!("/proc/{process}/mountinfo").as_ref(), TABLE_LIMIT).ok()?);
-        Some(table.at(Path::new("/")).map(|mount| (mount.device.clone(), mount.root.clone())))
-    };
-    matches!((root("1"), root("self")), (Some(Some(inits)), Some(ours)) if ours.as_ref() != Some(&inits))
+    let table_of = |process: &str| read_file(format!("/proc/{process}/mountinfo").as_ref(), TABLE_LIMIT);
+    let (Ok(inits), Ok(ours)) = (table_of("1"), table_of("self")) else { return false };
+
+    let root_in =
+        |table: &[u8]| Mounts::parse(table).at(Path::new("/")).map(|top| (top.device.clone(), top.root.clone()));
+    let inits_root = root_in(&inits);
+    inits_root.is_some() && inits_root != root_in(&ours)
 }
 
 fn parse_line(line: &[u8]) -> Option<Mount> {
     let fields: Vec<&[u8]> = line.split(|&byte| byte == b' ').collect();
     let [id, parent, device, root, target, options, rest @ ..] = &fields[..] else { return None };
+
     // Only the first `-` ends the optional fields. A source can be one too.
-    let [_, filesystem, source, ..] = rest[rest.iter().position(|field| *field == b"-")?..] else { return None };
+    let separator = rest.iter().position(|field| *field == b"-")?;
+    let [_, filesystem, source, filesystem_options @ ..] = &rest[separator..] else { return None };
+
+    // Since Linux 6.15, an ext4 that has given up keeps `rw` and adds one of the other two.
+    let mut filesystem_options = filesystem_options.first().copied().unwrap_or_default().split(|&byte| byte == b',');
+    let is_filesystem_read_only = filesystem_options.any(|word| matches!(word, b"ro" | b"emergency_ro" | b"shutdown"));
+
     let text = |field: &[u8]| String::from_utf8_lossy(field).into_owned();
     Some(Mount {
         id: text(id),
@@ -104,37 +138,72 @@ fn parse_line(line: &[u8]) -> Option<Mount> {
         root: unescape(root),
         target: unescape(target),
         read_only: options.starts_with(b"ro"),
+        is_filesystem_read_only,
         filesystem: text(filesystem),
         source: unescape(source),
     })
 }
 
-/// What fstab's line for a mount point names as its source.
-pub fn fstab_source(host: &Host, target: &Path) -> Result<Option<String>> {
-    let fstab = host.read("/etc/fstab")?.unwrap_or_default();
-    let found = fstab_lines(&fstab).find(|(_, path)| path.is_absolute() && host.resolve(path) == target);
-    Ok(found.map(|(source, _)| source.display().to_string()))
+/// One line of fstab.
+#[derive(Debug, PartialEq)]
+pub struct FstabLine {
+    pub source: PathBuf,
+    pub target: PathBuf,
+    /// False with `noauto`, where nothing mounts it at start-up.
+    pub is_automatic: bool,
 }
 
-/// Source and mount point. As for mount(8), only spaces and tabs part the columns.
-fn fstab_lines(fstab: &[u8]) -> impl Iterator<Item = (PathBuf, PathBuf)> {
+/// The lines of /etc/fstab that have a mount point, with its symlinks resolved.
+pub fn read_fstab(host: &Host, mounts: &Mounts) -> Result<Vec<FstabLine>> {
+    let fstab = host.read("/etc/fstab")?.unwrap_or_default();
+
+    let mut lines = Vec::new();
+    for mut line in fstab_lines(&fstab).filter(|line| line.target.is_absolute()) {
+        // A path in the mount table has no symlinks, and to look at a network mount could hang.
+        if !mounts.iter().any(|mount| mount.target == line.target) {
+            line.target = host.resolve(&line.target);
+        }
+        lines.push(line);
+    }
+    Ok(lines)
+}
+
+/// As for mount(8), only spaces and tabs part the columns.
+fn fstab_lines(fstab: &[u8]) -> impl Iterator<Item = FstabLine> {
     fstab.split(|&byte| byte == b'\n').filter_map(|line| {
         let mut columns = line.trim_ascii().split(|byte| b" \t".contains(byte)).filter(|column| !column.is_empty());
         let source = columns.next().filter(|source| !source.starts_with(b"#"))?;
-        Some((unescape(source), unescape(columns.next()?)))
+        let target = columns.next()?;
+
+        let mut options = columns.nth(1).unwrap_or_default().split(|&byte| byte == b',');
+        let is_automatic = !options.any(|option| option == b"noauto");
+        Some(FstabLine { source: unescape(source), target: unescape(target), is_automatic })
     })
 }
 
-/// Both tables write a space as `\040`.
+/// Undoes the octal escapes of both tables, which write a space as `\040`.
 fn unescape(mut field: &[u8]) -> PathBuf {
     let mut bytes = Vec::with_capacity(field.len());
+
     while let [first, rest @ ..] = field {
-        let digits = rest.get(..3).filter(|digits| *first == b'\\' && digits[0].is_ascii_digit());
-        let escaped = digits.and_then(|digits| u8::from_str_radix(str::from_utf8(digits).ok()?, 8).ok());
-        bytes.push(escaped.unwrap_or(*first));
-        field = if escaped.is_some() { &rest[3..] } else { rest };
+        if *first == b'\\'
+            && let Some(byte) = octal_byte(rest)
+        {
+            bytes.push(byte);
+            field = &rest[3..];
+        } else {
+            bytes.push(*first);
+            field = rest;
+        }
     }
     OsString::from_vec(bytes).into()
+}
+
+/// The byte that three octal digits at the start of `text` stand for.
+fn octal_byte(text: &[u8]) -> Option<u8> {
+    let digits = text.get(..3).filter(|digits| digits[0].is_ascii_digit())?;
+
+    u8::from_str_radix(str::from_utf8(digits).ok()?, 8).ok()
 }
 
 #[cfg(test)]
@@ -166,7 +235,9 @@ mod tests {
 
     #[test]
     fn fstab_has_the_columns_that_mount_sees() {
-        let lines: Vec<_> = fstab_lines(" #a /b\nLABEL=a\u{3000}b\t/c\\040d\\+12\r\nlone\n".as_bytes()).collect();
+        let lines: Vec<_> = fstab_lines(" #a /b\nLABEL=a\u{3000}b\t/c\\040d\\+12\r\nlone\n".as_bytes())
+            .map(|line| (line.source, line.target))
+            .collect();
         assert_eq!(lines, [("LABEL=a\u{3000}b".into(), "/c d\\+12".into())]);
     }
 }

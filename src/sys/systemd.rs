@@ -1,93 +1,82 @@
-//! Calls to systemd. None waits for a service to start, since our caller may be what it is ordered after.
+//! What novanode asks of systemd, and the names that systemd gives to things.
 
-use super::{Host, command};
-use anyhow::Result;
-use std::path::Path;
+use anyhow::{Context, Result};
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
 
 pub const LOCAL_UNITS: &str = "/etc/systemd/system";
 
-pub struct Systemd(());
+/// Where a unit is in its life.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Phase {
+    #[default]
+    Stopped,
+    Failed,
+    /// It failed or ended, and systemd will start it again after a delay.
+    AwaitingRestart,
+    /// Its `ExecStartPre=` commands are running, and a gate is one of those.
+    AtGate,
+    Starting,
+    Running,
+    /// It is active with no process, as a target or a finished one-shot service is.
+    Active,
+    Stopping,
+}
 
-#[derive(Debug, Default)]
+/// What systemd says of one unit.
+#[derive(Clone, Debug, Default)]
 pub struct UnitState {
-    pub active: String,
-    pub sub: String,
+    pub name: String,
+    pub phase: Phase,
     pub main_pid: u32,
     pub is_enabled: bool,
-    /// Whether its main process has ever been started since the machine was.
+    /// Whether its main process has been started since the machine was.
     pub has_run: bool,
+    /// Whether a signal ended it, as a stop does to a gate that is waiting.
+    pub was_signalled: bool,
+    /// Whether a start or a stop is queued for it.
+    pub has_job: bool,
+    /// The units with `Requires=` on it.
+    pub required_by: Vec<String>,
+    /// The units with `BindsTo=` or `PartOf=` on it, which stop when it does.
+    pub followed_by: Vec<String>,
 }
 
 impl UnitState {
-    /// Running, or on its way there.
+    /// Whether it has got past its gate, and has not been stopped.
+    pub fn is_up(&self) -> bool {
+        matches!(self.phase, Phase::Starting | Phase::Running | Phase::Active)
+    }
+
+    /// Whether it is up, or on its way there.
     pub fn is_wanted(&self) -> bool {
-        matches!(self.active.as_str(), "active" | "activating" | "reloading")
+        self.is_up() || matches!(self.phase, Phase::AtGate | Phase::AwaitingRestart)
     }
 }
 
-impl Systemd {
-    /// None under `--root`, and in a chroot or container that systemd does not run.
-    pub fn of(host: &Host) -> Option<Self> {
-        (host.is_live() && Path::new("/run/systemd/system").is_dir() && !host.is_chroot()).then_some(Self(()))
-    }
+/// The service manager. No call waits for a service to start, since the caller may be what it is ordered after.
+pub trait Systemd {
+    fn reload(&self) -> Result<()>;
 
-    pub fn reload(&self) -> Result<()> {
-        self.call(&["daemon-reload"]).map(drop)
-    }
+    /// Queues a start. That does nothing to a unit that is running.
+    fn start(&self, unit: &str) -> Result<()>;
 
-    pub fn start(&self, unit: &str) -> Result<()> {
-        self.call(&["start", "--no-block", "--", unit]).map(drop)
-    }
+    /// Forgets a unit's failures, so that its start limit does not refuse the next start.
+    fn reset_failed(&self, unit: &str) -> Result<()>;
 
-    pub fn restart_if_running(&self, unit: &str) -> Result<()> {
-        self.call(&["try-restart", "--no-block", "--", unit]).map(drop)
-    }
+    fn restart_if_running(&self, unit: &str) -> Result<()>;
 
-    pub fn stop_and_wait(&self, units: &[String]) -> Result<()> {
-        let units = units.iter().map(String::as_str);
-        self.call(&["stop", "--"].into_iter().chain(units).collect::<Vec<_>>()).map(drop)
-    }
+    fn stop_and_wait(&self, units: &[String]) -> Result<()>;
 
-    /// Without stopping what requires them, and so that none stays listed as failed.
-    pub fn stop_only(&self, patterns: &[String]) -> Result<()> {
-        for pattern in patterns {
-            self.call(&["stop", "--job-mode=ignore-dependencies", "--", pattern])?;
-            // It fails for a unit that is not loaded, which has then not failed either.
-            let _ = self.call(&["reset-failed", "--", pattern]);
-        }
-        Ok(())
-    }
+    /// Stops the units that match, and not those that require them.
+    fn stop_alone(&self, pattern: &str) -> Result<()>;
 
-    /// Through the unit that systemd made of fstab, so with the check that fstab asks for.
-    pub fn mount(&self, target: &Path) -> Result<()> {
-        self.call(&["start", "--", &mount_unit(target)]).map(drop)
-    }
+    /// The state of each unit, in the same order.
+    fn states(&self, units: &[String]) -> Result<Vec<UnitState>>;
 
-    /// Starts a unit that failed, without sitting out its restart delay or its start limit.
-    pub fn retry(&self, unit: &str) -> Result<()> {
-        self.call(&["reset-failed", "--", unit])?;
-        self.call(&["restart", "--no-block", "--", unit]).map(drop)
-    }
-
-    pub fn state(&self, unit: &str) -> Result<UnitState> {
-        let text = self.call(&[
-            "show",
-            "--property=ActiveState,SubState,MainPID,UnitFileState,ExecMainStartTimestampMonotonic",
-            "--",
-            unit,
-        ])?;
-        let value = |key: &str| text.lines().find_map(|line| line.strip_prefix(key)).unwrap_or_default();
-        Ok(UnitState {
-            active: value("ActiveState=").into(),
-            sub: value("SubState=").into(),
-            main_pid: value("MainPID=").parse().unwrap_or(0),
-            is_enabled: value("UnitFileState=") == "enabled",
-            has_run: value("ExecMainStartTimestampMonotonic=") != "0",
-        })
-    }
-
-    fn call(&self, arguments: &[&str]) -> Result<String> {
-        command::run(command::new("systemctl")?.arg("--no-ask-password").args(arguments))
+    fn state(&self, unit: &str) -> Result<UnitState> {
+        self.states(&[unit.into()])?.pop().with_context(|| format!("systemd said nothing of {unit}"))
     }
 }
 
@@ -96,27 +85,47 @@ pub fn mount_unit(path: &Path) -> String {
     escape_path(path) + ".mount"
 }
 
+/// The mount point that a mount unit is named after.
+pub fn path_of_mount_unit(unit: &str) -> Option<PathBuf> {
+    let name = format!("/{}", unit.strip_suffix(".mount")?.replace('-', "/"));
+    let bytes: Vec<u8> = percent_encoding::percent_decode_str(&name.replace("\\x", "%")).collect();
+
+    Some(OsString::from_vec(bytes).into())
+}
+
 /// The link that has `unit` started with `target`.
 pub fn wants_link(target: &str, unit: &str) -> String {
     format!("{LOCAL_UNITS}/{target}.wants/{unit}")
 }
 
+/// A path as a part of a unit's name, as `systemd-escape --path` writes it.
 pub fn escape_path(path: &Path) -> String {
     let bytes = path.strip_prefix("/").unwrap_or(path).as_os_str().as_encoded_bytes();
-    let escape = |(at, &byte): (usize, &u8)| match byte {
-        b'/' => "-".into(),
-        b'.' if at > 0 => ".".into(),
-        _ if byte.is_ascii_alphanumeric() || b":_".contains(&byte) => char::from(byte).to_string(),
-        _ => format!("\\x{byte:02x}"),
-    };
-    bytes.iter().enumerate().map(escape).collect()
+
+    let mut name = String::new();
+    for (at, &byte) in bytes.iter().enumerate() {
+        match byte {
+            b'/' => name.push('-'),
+            b'.' if at > 0 => name.push('.'),
+            b':' | b'_' => name.push(byte.into()),
+            _ if byte.is_ascii_alphanumeric() => name.push(byte.into()),
+            _ => name += &format!("\\x{byte:02x}"),
+        }
+    }
+    name
 }
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
     #[test]
     fn mount_units_are_named_as_systemd_escape_names_them() {
-        assert_eq!(super::mount_unit("/var/lib/etcd".as_ref()), "var-lib-etcd.mount");
-        assert_eq!(super::mount_unit("/.a/b-c d.é%".as_ref()), r"\x2ea-b\x2dc\x20d.\xc3\xa9\x25.mount");
+        for (path, unit) in
+            [("/var/lib/etcd", "var-lib-etcd.mount"), ("/.a/b-c d.é%", r"\x2ea-b\x2dc\x20d.\xc3\xa9\x25.mount")]
+        {
+            assert_eq!(mount_unit(path.as_ref()), unit);
+            assert_eq!(path_of_mount_unit(unit).unwrap(), Path::new(path));
+        }
     }
 }

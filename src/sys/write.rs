@@ -1,8 +1,8 @@
 //! Atomic, durable writes that can also be only described.
 
 use super::owner::Ids;
-use super::{Host, read_file, unless_missing};
-use crate::state::lock::{Lock, LockName};
+use super::{FILE_LIMIT, Host, read_file, unless_missing};
+use crate::text::size;
 use anyhow::{Context, Result, bail};
 use fs_err as fs;
 use fs_err::os::unix::fs::OpenOptionsExt;
@@ -30,6 +30,7 @@ impl RunMode {
     }
 }
 
+/// What a file is to hold, and who may read it.
 pub struct Content<'a> {
     pub text: &'a str,
     pub mode: u32,
@@ -45,6 +46,7 @@ impl<'a> From<&'a str> for Content<'a> {
     }
 }
 
+/// One file that was changed, or would be.
 #[derive(Debug, serde::Serialize)]
 pub struct Change {
     pub path: PathBuf,
@@ -54,7 +56,7 @@ pub struct Change {
     pub diff: Option<String>,
 }
 
-/// Touches a file only where it differs, and keeps the list. Callers hold a lock.
+/// Changes files, each only where it differs, and keeps a list of them. Callers hold the lock that guards the file.
 pub struct Writer<'a> {
     pub host: &'a Host,
     pub mode: RunMode,
@@ -66,65 +68,58 @@ impl<'a> Writer<'a> {
         Self { host, mode, changes: Vec::new() }
     }
 
-    /// With the lock that every change to our files is made under. A dry run takes none, as that would make a file.
-    pub fn locked(host: &'a Host, dry_run: bool) -> Result<(Option<Lock>, Self)> {
-        Ok((
-            (!dry_run).then(|| Lock::exclusive(host, LockName::Files)).transpose()?,
-            Self::new(host, RunMode::of_flag(dry_run)),
-        ))
-    }
-
-    /// Whether the file differed.
+    /// Makes the file hold this content, and returns whether it differed.
     pub fn write<'c>(&mut self, system_path: impl AsRef<Path>, content: impl Into<Content<'c>>) -> Result<bool> {
-        let (system_path, content) = (system_path.as_ref(), content.into());
-        let path = self.host.entry(system_path);
-        if content.text.len() as u64 > super::FILE_LIMIT {
-            bail!(
-                "{} would be larger than {}, and could not be read again",
-                system_path.display(),
-                crate::text::size(super::FILE_LIMIT)
-            );
+        let system_path = system_path.as_ref();
+        let content = content.into();
+        if content.text.len() as u64 > FILE_LIMIT {
+            bail!("{} would be larger than {}, and could not be read again", system_path.display(), size(FILE_LIMIT));
         }
-        let old = existing(&path)?;
+
+        let path = self.host.entry(system_path);
+        let mut old_text = String::new();
         let mut access = String::new();
-        if let Some((text, metadata)) = &old {
-            if metadata.mode() & 0o7777 != content.mode {
-                access += &format!("mode {:04o} -> {:04o}\n", metadata.mode() & 0o7777, content.mode);
-            }
-            if let Some(owner) = content.owner.filter(|owner| *owner != Ids::of(metadata)) {
-                access += &format!("owner {} -> {owner}\n", Ids::of(metadata));
-            }
+        if let Some((text, metadata)) = existing(&path)? {
+            access = access_difference(&metadata, &content);
             if access.is_empty() && text == content.text {
                 return Ok(false);
             }
+            old_text = text;
         }
-        let diff = if self.mode.is_dry_run() {
-            let old = old.map(|(text, _)| (content.mask)(&text)).unwrap_or_default();
-            Some(access + &difference(system_path, &old, &(content.mask)(content.text)))
-        } else {
-            replace(&path, content.text.as_bytes(), content.mode, content.owner)
-                .with_context(|| format!("cannot write {}", system_path.display()))?;
-            None
+
+        let diff = match self.mode {
+            RunMode::DryRun => {
+                Some(access + &difference(system_path, &(content.mask)(&old_text), &(content.mask)(content.text)))
+            }
+            RunMode::Act => {
+                replace(&path, content.text.as_bytes(), content.mode, content.owner)
+                    .with_context(|| format!("cannot write {}", system_path.display()))?;
+                None
+            }
         };
         self.changes.push(Change { path: system_path.to_owned(), removed: false, diff });
         Ok(true)
     }
 
-    /// Whether the file was there.
+    /// Removes a text file, and returns whether it was there.
     pub fn remove(&mut self, system_path: impl AsRef<Path>) -> Result<bool> {
         let system_path = system_path.as_ref();
         let path = self.host.entry(system_path);
         let Some((old, _)) = existing(&path)? else { return Ok(false) };
-        if !self.mode.is_dry_run() {
-            fs::remove_file(&path)?;
-            sync_parent(&path)?;
-        }
-        let diff = self.mode.is_dry_run().then(|| difference(system_path, &old, ""));
+
+        let diff = match self.mode {
+            RunMode::DryRun => Some(difference(system_path, &old, "")),
+            RunMode::Act => {
+                fs::remove_file(&path)?;
+                sync_parent(&path)?;
+                None
+            }
+        };
         self.changes.push(Change { path: system_path.to_owned(), removed: true, diff });
         Ok(true)
     }
 
-    /// For a drop-in: its directory goes too, unless someone else has a file there.
+    /// Removes a drop-in. Its directory goes too, unless someone else has a file there.
     pub fn remove_with_its_dir(&mut self, system_path: impl AsRef<Path>) -> Result<()> {
         if self.remove(&system_path)? && !self.mode.is_dry_run() {
             self.remove_dir_if_empty(system_path.as_ref().parent().unwrap_or(Path::new("/")));
@@ -132,7 +127,7 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
-    /// Leaves its directories alone, and removes it too if it has none.
+    /// Removes the files in a directory, and the directory too if it has no others in it.
     pub fn remove_files_in(&mut self, dir: impl AsRef<Path>) -> Result<()> {
         for name in self.host.list(&dir)? {
             self.unlink(dir.as_ref().join(name))?;
@@ -147,12 +142,14 @@ impl<'a> Writer<'a> {
         let _ = std::fs::remove_dir(self.host.entry(dir));
     }
 
+    /// Makes a symlink, in place of whatever was there.
     pub fn link(&mut self, system_path: impl AsRef<Path>, target: &str) -> Result<()> {
         let path = self.host.entry(&system_path);
         if std::fs::read_link(&path).is_ok_and(|old| old == Path::new(target)) {
             return Ok(());
         }
-        self.change(system_path.as_ref(), false, || {
+
+        self.change(system_path.as_ref(), Edit::Write, || {
             create_dirs(path.parent().unwrap_or(&path))?;
             unless_missing(fs::remove_file(&path))?;
             fs::os::unix::fs::symlink(target, &path)?;
@@ -160,40 +157,68 @@ impl<'a> Writer<'a> {
         })
     }
 
-    /// For a link, or a file that is no text. A directory stays.
+    /// Removes a link, or a file that is not text. A directory stays.
     pub fn unlink(&mut self, system_path: impl AsRef<Path>) -> Result<()> {
         let path = self.host.entry(&system_path);
         if !path.symlink_metadata().is_ok_and(|entry| !entry.is_dir()) {
             return Ok(());
         }
-        self.change(system_path.as_ref(), true, || fs::remove_file(&path).and_then(|()| sync_parent(&path)))
+
+        self.change(system_path.as_ref(), Edit::Remove, || fs::remove_file(&path).and_then(|()| sync_parent(&path)))
     }
 
+    /// Puts a copy of a program in place, unless the same is there.
     pub fn copy_program(&mut self, from: &Path, system_path: impl AsRef<Path>) -> Result<()> {
-        let (bytes, path) = (fs::read(from)?, self.host.entry(&system_path));
+        let bytes = fs::read(from)?;
+        let path = self.host.entry(&system_path);
         if from != path && fs::read(&path).is_ok_and(|old| old == bytes) {
             return Ok(());
         }
-        self.change(system_path.as_ref(), false, || replace(&path, &bytes, 0o755, None))
+
+        self.change(system_path.as_ref(), Edit::Write, || replace(&path, &bytes, 0o755, None))
     }
 
-    fn change(&mut self, system_path: &Path, removed: bool, act: impl FnOnce() -> io::Result<()>) -> Result<()> {
+    fn change(&mut self, system_path: &Path, edit: Edit, act: impl FnOnce() -> io::Result<()>) -> Result<()> {
         if !self.mode.is_dry_run() {
-            act().with_context(|| {
-                format!("cannot {} {}", if removed { "remove" } else { "write" }, system_path.display())
-            })?;
+            act().with_context(|| format!("cannot {edit} {}", system_path.display()))?;
         }
+
+        let removed = edit == Edit::Remove;
         self.changes.push(Change { path: system_path.to_owned(), removed, diff: None });
         Ok(())
     }
 }
 
+#[derive(Clone, Copy, PartialEq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+enum Edit {
+    Write,
+    Remove,
+}
+
+/// A line for each of the mode and the owner that would change.
+fn access_difference(old: &std::fs::Metadata, new: &Content) -> String {
+    let mut lines = String::new();
+
+    let old_mode = old.mode() & 0o7777;
+    if old_mode != new.mode {
+        lines += &format!("mode {old_mode:04o} -> {:04o}\n", new.mode);
+    }
+    if let Some(owner) = new.owner
+        && owner != Ids::of(old)
+    {
+        lines += &format!("owner {} -> {owner}\n", Ids::of(old));
+    }
+    lines
+}
+
+/// The text and the metadata of the file that is there now.
 fn existing(path: &Path) -> Result<Option<(String, std::fs::Metadata)>> {
     let Some(metadata) = unless_missing(fs::symlink_metadata(path))? else { return Ok(None) };
     if !metadata.is_file() {
         bail!("{} is not a regular file", path.display());
     }
-    Ok(Some((String::from_utf8_lossy(&read_file(path, super::FILE_LIMIT)?).into_owned(), metadata)))
+    Ok(Some((String::from_utf8_lossy(&read_file(path, FILE_LIMIT)?).into_owned(), metadata)))
 }
 
 fn difference(path: &Path, old: &str, new: &str) -> String {
@@ -203,12 +228,14 @@ fn difference(path: &Path, old: &str, new: &str) -> String {
     if old == new { String::new() } else { options.create_patch(old, new).to_string() }
 }
 
+/// Replaces a file at once, so that no reader and no power cut finds half of it.
 fn replace(path: &Path, bytes: &[u8], mode: u32, owner: Option<Ids>) -> io::Result<()> {
     let name = path.file_name().unwrap_or_default().display();
     // The ending keeps it from those who read *.conf or *.yaml. A fixed name lets the next run clear a killed one's.
     let temporary = path.with_file_name(format!(".{name}.novanode-new"));
     create_dirs(path.parent().unwrap_or(path))?;
     unless_missing(fs::remove_file(&temporary))?;
+
     let fill = || {
         let mut file = fs::OpenOptions::new().write(true).create_new(true).mode(0o600).open(&temporary)?;
         if let Some(owner) = owner {
@@ -219,7 +246,11 @@ fn replace(path: &Path, bytes: &[u8], mode: u32, owner: Option<Ids>) -> io::Resu
         file.sync_all()?;
         fs::rename(&temporary, path)
     };
-    fill().inspect_err(|_| drop(fs::remove_file(&temporary)))?;
+    if let Err(error) = fill() {
+        let _ = fs::remove_file(&temporary);
+        return Err(error);
+    }
+
     sync_parent(path)
 }
 
@@ -237,6 +268,7 @@ pub fn create_dirs(dir: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// Makes a new, renamed or removed entry durable.
 pub fn sync_parent(path: &Path) -> io::Result<()> {
     fs::File::open(path.parent().unwrap_or(path))?.sync_all()
 }

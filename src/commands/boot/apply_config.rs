@@ -1,230 +1,259 @@
-//! The first step: makes a config the plan in force, and puts up its gates. It never waits.
+//! The first step of `boot`: puts the config in force, and its gates in place. `config::applied` decides how.
 
-use crate::commands::boot::Run;
-use crate::commands::boot::report::Step;
-use crate::config::{self, Config, Selector, Volume, Volumes};
-use crate::done::Done;
+use super::Run;
+use super::report::Step;
+use crate::config::applied::{self, After, AppliedConfig, Before, Fallback, Offer, Origin, Rejection, Saved, Services};
+use crate::config::{Config, Presence, Volume, Volumes};
 use crate::exit::{Exit, stop};
 use crate::formats::unit_file::Service;
 use crate::kubelet;
-use crate::services::drop_in;
-use crate::services::gate::SERVICE;
-use crate::services::static_units;
-use crate::state::applied_config::{ACTIVE, APPLIED};
-use crate::state::lock::Lock;
-use crate::storage;
+use crate::services::dependents::Dependents;
+use crate::services::own_units::SERVICE;
+use crate::services::{drop_in, static_units};
+use crate::state::applied_config;
+use crate::state::lock::{Lock, LockName};
+use crate::step_report::StepReport;
 use crate::storage::mount::protect;
-use crate::storage::status::Attempt;
+use crate::storage::status::Assessment;
 use crate::sys::Host;
 use crate::sys::mounts::Mounts;
-use crate::sys::systemd::Systemd;
 use crate::sys::write::Writer;
+use crate::text::quoted;
 use anyhow::Result;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 const NAME: &str = "config";
+/// How long an edit waits for another run to finish with the volumes that it changes. A format takes less.
+const BUSY_LIMIT: Duration = Duration::from_secs(30);
 
-/// The step, and the plan that is now in force.
-pub fn arm(run: &Run, config: &Config) -> (Step, Config) {
-    let mut active = config.clone();
-    let step = Step::writing(NAME, run, |writer| {
-        let (host, acts) = (run.host, !run.dry_run && run.host.is_live());
-        let mut done = Done::saying(match config.volumes.len() {
-            0 => "in force, with no volumes".into(),
-            1 => "in force, with 1 volume".into(),
-            count => format!("in force, with {count} volumes"),
-        });
-        let before = ACTIVE.load(host).ok().flatten();
-        let (_locks, idle) = lock_idle(host, before.iter().chain([config]), acts)?;
-        let mounted = before.map(|before| still_in_use(host, before.volumes, &idle)).transpose()?.unwrap_or_default();
-        active.volumes = overlay(mounted, &config.volumes, &mut done.warnings);
-
-        let lasting = APPLIED.load_lasting(host).unwrap_or_else(|error| {
-            done.warnings.push(format!("{error:#}; a volume that only it declares loses its gates"));
-            None
-        });
-        let is_one_off = run.config_file.is_some();
-        for (name, volume) in lasting.iter().flat_map(|lasting| &lasting.volumes) {
-            let is_dropped = volume.is_to_be_mounted()
-                && active.volumes.iter().all(|(other, kept)| other != name && kept.clash(volume).is_none());
-            if is_dropped && is_one_off {
-                config::declare(&mut active.volumes, name, volume.clone())?;
-            } else if is_dropped && !static_units::volumes(host)?.contains(name) {
-                done.warnings
-                    .push(format!("volume {name} is no longer declared, so its services now start without it"));
-            }
-        }
-        let kept = lasting.as_ref().filter(|_| is_one_off);
-
-        // Each is tried whatever became of the others, so that a full root disk stops as little as it can.
-        let results = [
-            drop_in::install(writer, &[config, &active, kept.unwrap_or(config)])
-                .and_then(|()| if is_one_off { Ok(()) } else { take_over(writer, config, &mut done) }),
-            APPLIED.load(host).ok().flatten().map_or(Ok(()), |old| kubelet::withdraw(writer, &[&old], Some(config))),
-            ACTIVE.save(writer, &active, is_one_off).map(drop),
-            if kept.is_some() { Ok(()) } else { APPLIED.save(writer, config, is_one_off).map(drop) },
-            if run.dry_run { Ok(()) } else { drop_in::reload_if_due(host) },
-        ];
-        if acts {
-            guard_mount_points(writer, &active.volumes, &idle, &mut done);
-        }
-        if Systemd::of(host).is_some() && !Service::is_installed(host, SERVICE) {
-            done.warnings.push(format!(
-                "{SERVICE} is not installed, so after a reboot the kubelet is held until `novanode boot` runs"
-            ));
-        }
-        results.into_iter().collect::<Result<()>>().map(|()| done)
-    });
-    (step, active)
+/// The config that the rest of `boot` goes by.
+pub struct InForce {
+    pub applied: AppliedConfig,
+    /// The config as this run read it. None if that is broken, and an earlier one stands in.
+    pub read: Option<Config>,
 }
 
-/// From the plain units that a removal left. Those of a volume that is no longer declared go on guarding its data.
-fn take_over(writer: &mut Writer, config: &Config, done: &mut Done) -> Result<()> {
-    let is_ours = |name: &str| config.volumes.get(name).is_some_and(Volume::is_to_be_mounted);
-    if static_units::volumes(writer.host)?.iter().any(|name| is_ours(name))
-        && drop_in::installed_program(writer.host)?.is_some()
-    {
-        drop_in::owe_a_reload(writer)?;
-        for name in static_units::remove(writer, is_ours)? {
-            done.add(&format!("took volume {name} over from its plain units"));
+/// Applies the config. The second value is None if there is nothing for the other steps to go by.
+pub fn apply(run: &Run) -> Result<(Step, Option<InForce>)> {
+    let host = run.host;
+    let offer = match read_offer(host, run.config_file) {
+        Ok(offer) => offer,
+        Err(error) => return Ok((Step::new(NAME, Err(error)), None)),
+    };
+
+    let lock = Lock::unless_dry_run(host, LockName::Config, run.mode)?;
+    let before = observe(host)?;
+    // Read again under the lock, so that of two runs the later one applies the later files.
+    let offer = if run.config_file.is_some() { offer } else { read_offer(host, None)? };
+
+    let (mut step, in_force) = match applied::accept(&before, offer) {
+        Ok(wanted) => {
+            refuse_unknown_names(run.accept_new_volumes, &wanted.config)?;
+            let (step, applied) = put_in_force(run, &before, &wanted)?;
+            (step, Some(InForce { applied, read: Some(wanted.config) }))
         }
+        Err(rejection) => fall_back(run, &before, rejection)?,
+    };
+    drop(lock);
+
+    if let Some(in_force) = &in_force
+        && run.acts()
+    {
+        step.merge(guard_mount_points(host, &in_force.applied));
+    }
+    Ok((step, in_force))
+}
+
+/// The config to apply. Only a broken `--config` file is an error, since that changes nothing at all.
+pub fn read_offer(host: &Host, config_file: Option<&Path>) -> Result<Offer> {
+    if config_file.is_some() {
+        return Config::load(host, config_file).map(Offer::OneOff);
+    }
+
+    Ok(match Config::load(host, None) {
+        Ok(config) => Offer::Files(config, Presence::observe(host)),
+        Err(error) => Offer::Broken(format!("{error:#}")),
+    })
+}
+
+/// What the node has before a config is applied.
+pub fn observe(host: &Host) -> Result<Before> {
+    Ok(Before {
+        active: applied_config::in_force(host).unwrap_or_default(),
+        saved: applied_config::saved(host),
+        installed_gates: drop_in::installed_gates(host)?,
+        guarded_by_units: static_units::volumes(host)?,
+    })
+}
+
+fn refuse_unknown_names(names: &[String], config: &Config) -> Result<()> {
+    if let Some(unknown) = names.iter().find(|name| !config.volumes.contains_key(*name)) {
+        stop!(BadInput, "--accept-new-volume: the config has no volume named {}", quoted(unknown));
     }
     Ok(())
 }
 
-/// A gate that is lifted by mistake lets etcd start on an empty directory.
-pub fn refuse_if_gates_at_risk(run: &Run, config: Config) -> Result<Config> {
-    let lasting = APPLIED.load_lasting(run.host);
-    if run.config_file.is_some() {
-        let Err(error) = lasting else { return Ok(config) };
-        stop!(
-            BadInput,
-            "--config could lift the gates of the lasting plan: {error:#}\nrun `novanode boot` without it first"
-        );
-    }
-    let loss = match lasting {
-        Ok(lasting) => lasting
-            .iter()
-            .flat_map(|lasting| &lasting.volumes)
-            .find(|(name, volume)| volume.is_to_be_mounted() && !config.volumes.contains_key(*name))
-            .map(|(name, _)| format!("volume {name} would be dropped")),
-        Err(error) => Some(format!("a volume may be dropped ({error:#})")),
-    };
-    // A power cut or an unfilled template leaves a config that parses.
-    if let Some(loss) = loss
-        && let Some(file) = config::file_left_blank(run.host)
+fn fall_back(run: &Run, before: &Before, Rejection { why, fallback }: Rejection) -> Result<(Step, Option<InForce>)> {
+    let stays = "the last applied config stays in force";
+    if let Saved::Damaged(damage) = &before.saved
+        && !why.contains(damage)
     {
-        stop!(BadInput, "{file} looks cut short, and {loss}\nif that is meant, write `volumes: {{}}` there");
+        log::warn!("{damage}");
     }
-    Ok(config)
-}
 
-/// With a broken config: puts the last applied plan in force, or holds the kubelet if there is none.
-pub fn fall_back(run: &Run) -> (String, Option<Config>) {
-    if let Ok(Some(active)) = ACTIVE.load(run.host) {
-        return ("the last applied config stays in force".into(), Some(active));
-    }
-    if let Some(applied) = APPLIED.load_own(run.host).inspect_err(|error| log::warn!("{error:#}")).ok().flatten() {
-        let (step, active) = arm(run, &applied);
-        let trouble = step.exit.map(|_| format!(", but: {}", step.message)).unwrap_or_default();
-        return (format!("the last applied config stays in force{trouble}"), Some(active));
-    }
-    if run.dry_run || !run.host.is_live() {
-        return ("nothing was changed".into(), None);
-    }
-    let held = Writer::locked(run.host, false).and_then(|(_lock, mut writer)| {
-        drop_in::hold_kubelets(&mut writer).and_then(|()| drop_in::reload_if_due(run.host))
-    });
-    (
-        held.map_or_else(
-            |error| format!("cannot hold the kubelet: {error:#}"),
-            |()| "this server has no applied config to fall back on, so the kubelet is held".into(),
-        ),
-        None,
-    )
-}
-
-/// Locks the volumes that no other run is working on, and names them.
-fn lock_idle<'a>(
-    host: &Host,
-    configs: impl Iterator<Item = &'a Config>,
-    acts: bool,
-) -> Result<(Vec<Lock>, Vec<String>)> {
-    let names: std::collections::BTreeSet<&String> = configs.flat_map(|config| config.volumes.keys()).collect();
-    let (mut locks, mut idle) = (Vec::new(), Vec::new());
-    for name in names {
-        // A run that only waits for its volume takes the lock for a moment now and then.
-        let lock = (0..if acts { 20 } else { 0 }).find_map(|_| {
-            storage::lock_if_free(host, name).transpose().or_else(|| {
-                std::thread::sleep(std::time::Duration::from_millis(25));
-                None
-            })
-        });
-        if lock.is_some() || !acts {
-            idle.push(name.clone());
-        }
-        locks.extend(lock.transpose()?);
-    }
-    Ok((locks, idle))
-}
-
-fn still_in_use(host: &Host, mut volumes: Volumes, idle: &[String]) -> Result<Volumes> {
-    let mounts = Mounts::read(host)?;
-    volumes.retain(|name, volume| {
-        !idle.contains(name)
-            || Attempt::load(host, name).is_some_and(|attempt| attempt.is_in_use(host, volume, &mounts))
-    });
-    Ok(volumes)
-}
-
-/// Mounted volumes stay as they were declared. The rest follow the config, where they do not clash with those.
-fn overlay(mut active: Volumes, wanted: &Volumes, warnings: &mut Vec<String>) -> Volumes {
-    for (name, mounted) in &active {
-        match wanted.get(name) {
-            Some(volume) if volume == mounted => {}
-            Some(_) => warnings.push(format!("volume {name} is mounted, so its change waits for the next reboot")),
-            None => warnings.push(format!("volume {name} is no longer declared; it stays mounted until the next reboot, and then its services start without it")),
-        }
-    }
-    for (name, volume) in wanted {
-        if !active.contains_key(name)
-            && let Err(clash) = config::declare(&mut active, name, volume.clone())
-        {
-            warnings.push(format!("volume {name} waits for the next reboot: until then, {clash}"));
-        }
-    }
-    active
-}
-
-/// A step for each volume whose declared disk will not be at its declared paths before the next reboot.
-pub fn deferred(declared: &Volumes, active: &Volumes) -> Vec<Step> {
-    let is_met = |wanted: &Volume, mounted: &Volume| {
-        let is_same_disk = match (&wanted.selector, &mounted.selector) {
-            (Selector::Id(one), Selector::Id(two)) => one.matches(two),
-            (one, two) => one == two,
-        };
-        is_same_disk
-            && wanted.partition == mounted.partition
-            && (wanted.mount.is_none() || wanted.mount == mounted.mount)
-            && wanted.binds.iter().all(|(name, bind)| mounted.binds.get(name).is_some_and(|old| old.path == bind.path))
+    let (consequence, applied) = match fallback {
+        Fallback::Keep(active) => (stays.into(), Some(*active)),
+        Fallback::Restore(saved) => match put_in_force(run, before, &saved)? {
+            (step, applied) if step.exit.is_some() => (format!("{stays}, but: {}", step.message), Some(applied)),
+            (step, applied) => {
+                step.warnings.iter().for_each(|warning| log::warn!("{warning}"));
+                (stays.into(), Some(applied))
+            }
+        },
+        Fallback::HoldServices if run.acts() => (hold_services(run), None),
+        Fallback::HoldServices | Fallback::DoNothing => ("nothing was changed".into(), None),
     };
-    let unmet = declared
-        .iter()
-        .filter(|(_, wanted)| wanted.is_to_be_mounted() && !active.values().any(|mounted| is_met(wanted, mounted)));
-    let why = "it is not mounted as it is now declared, and will be at the next reboot";
-    unmet.map(|(name, _)| Step::new(&format!("volume {name}"), Err(Exit::NotYet.because(why)))).collect()
+
+    let step = Step::new(NAME, Err(Exit::BadInput.because(format!("{why}\n{consequence}"))));
+    Ok((step, applied.map(|applied| InForce { applied, read: None })))
 }
 
-fn guard_mount_points(writer: &mut Writer, volumes: &Volumes, idle: &[String], done: &mut Done) {
-    let mut results = vec![protect::lift_unclaimed(writer, volumes)];
-    for name in idle {
-        if volumes.contains_key(name) {
-            results.push(protect::protect_if_bare(writer, volumes, name));
+fn hold_services(run: &Run) -> String {
+    let held = drop_in::hold_kubelets_and_etcd(&mut Writer::new(run.host, run.mode));
+
+    match held.and_then(|()| drop_in::reload_if_due(run.host)) {
+        Ok(()) => "this server has no applied config to fall back on, so the kubelet is held".into(),
+        Err(error) => format!("cannot hold the kubelet: {error:#}"),
+    }
+}
+
+fn put_in_force(run: &Run, before: &Before, wanted: &AppliedConfig) -> Result<(Step, AppliedConfig)> {
+    let host = run.host;
+    // The locks keep a volume from being mounted by its old declaration while the new one is stored.
+    let (_locks, in_use) = lock_and_find_in_use(run, &before.volumes_changed_by(&wanted.config))?;
+    let after = applied::apply(before, wanted, &in_use, &Dependents::new(host));
+    log::debug!("applying a config from {:?}, with these changed volumes in use: {in_use:?}", wanted.origin);
+
+    let mut step = Step::writing(NAME, run, None, |writer| store(writer, before, &after));
+    // They are given even if a write failed, since the gates may have changed all the same.
+    step.warnings.extend(after.warnings);
+    if host.systemd().is_some() && !Service::is_installed(host, SERVICE) {
+        let warning =
+            format!("{SERVICE} is not installed, so after a reboot the kubelet is held until `novanode boot` runs");
+        step.warnings.push(warning);
+    }
+    if run.config_file.is_some() && host.is_live() {
+        step.warnings.push("--config is for this run only; at the next boot, /etc/novanode applies instead".into());
+    }
+    Ok((step, after.active))
+}
+
+/// Locks these volumes, and names those that are mounted or that another run will not let go of.
+fn lock_and_find_in_use(run: &Run, volumes: &Volumes) -> Result<(Vec<Lock>, BTreeSet<String>)> {
+    let host = run.host;
+    let deadline = host.uptime() + BUSY_LIMIT;
+    let mut locks = Vec::new();
+    let mut in_use = BTreeSet::new();
+
+    if run.acts() {
+        for name in volumes.keys() {
+            match Lock::by(host, LockName::Volume(name), deadline)? {
+                Some(lock) => locks.push(lock),
+                None => _ = in_use.insert(name.clone()),
+            }
         }
     }
-    for result in results {
-        match result {
-            Ok(lines) => lines.into_iter().for_each(|line| done.add(&line)),
-            Err(error) => done.warnings.push(format!("{error:#}")),
+
+    let mounts = Mounts::read(host)?;
+    for (name, volume) in volumes {
+        if Assessment::of(host, &mounts, name, volume).sight.has_mounts {
+            in_use.insert(name.clone());
         }
     }
+    Ok((locks, in_use))
+}
+
+/// Writes the gates and both copies of the config. Each is tried whatever became of the others, so that a full root
+/// disk stops as little as it can.
+fn store(writer: &mut Writer, before: &Before, after: &After) -> Result<StepReport> {
+    let config = &after.active.config;
+    let mut report = StepReport::saying(match config.volumes.len() {
+        0 => "in force, with no volumes".into(),
+        1 => "in force, with 1 volume".into(),
+        count => format!("in force, with {count} volumes"),
+    });
+
+    let mut flavors = vec![config.kubelet.flavor];
+    if let (Saved::Own(lasting), None) = (&before.saved, &after.to_save) {
+        flavors.push(lasting.config.kubelet.flavor);
+    }
+
+    let mut results = Vec::new();
+    results.push(drop_in::install(writer, &after.gates, &flavors).and_then(|()| take_over(writer, after, &mut report)));
+    results.push(withdraw_old_hand_off(writer, before, config));
+    results.push(applied_config::put_in_force(writer, &after.active));
+    if let Some(to_save) = &after.to_save {
+        results.push(applied_config::save_for_later_boots(writer, to_save));
+    }
+    if !writer.mode.is_dry_run() {
+        results.push(drop_in::reload_if_due(writer.host));
+    }
+
+    results.into_iter().collect::<Result<()>>()?;
+    Ok(report)
+}
+
+/// Takes volumes over from the plain units that a removal left. Those of an undeclared volume go on guarding its data.
+fn take_over(writer: &mut Writer, after: &After, report: &mut StepReport) -> Result<()> {
+    let Some(lasting) = after.to_save.as_ref().filter(|applied| applied.origin != Origin::OneOff) else {
+        return Ok(());
+    };
+    let is_ours = |name: &str| lasting.config.volumes.get(name).is_some_and(Volume::is_to_be_mounted);
+    let has_any = static_units::volumes(writer.host)?.iter().any(|name| is_ours(name));
+    if !has_any || drop_in::installed_program(writer.host)?.is_none() {
+        return Ok(());
+    }
+
+    drop_in::owe_a_reload(writer)?;
+    for name in static_units::remove(writer, is_ours)? {
+        report.add(&format!("took volume {name} over from its plain units"));
+    }
+    Ok(())
+}
+
+/// Removes the kubelet's files of a flavor that is no longer chosen.
+fn withdraw_old_hand_off(writer: &mut Writer, before: &Before, new: &Config) -> Result<()> {
+    let saved = applied_config::for_later_boots(writer.host).unwrap_or_default();
+    let mut old: Vec<&Config> = saved.iter().chain(&before.active).map(|applied| &applied.config).collect();
+    old.retain(|old| old.kubelet.flavor != new.kubelet.flavor || old.kubelet.config_dir != new.kubelet.config_dir);
+    if old.is_empty() {
+        return Ok(());
+    }
+
+    let _lock = Lock::unless_dry_run(writer.host, LockName::Kubelet, writer.mode)?;
+    kubelet::withdraw(writer, &old, Some(new))
+}
+
+/// Protects the bare mount points of the config, and gives back those that it no longer has.
+fn guard_mount_points(host: &Host, applied: &AppliedConfig) -> StepReport {
+    let volumes = &applied.config.volumes;
+    let dependents = Dependents::new(host);
+    let mut report = StepReport::default();
+
+    let mut claimed: Vec<PathBuf> = volumes.values().flat_map(|volume| dependents.paths_of(volume)).collect();
+    claimed.extend(applied.kept_gates.iter().map(|(_, path)| path.to_owned()));
+    let lifted = protect::lift_unclaimed(host, &claimed, &mut report);
+    report.warn_if_failed(lifted);
+
+    for name in volumes.keys() {
+        // A run that is at work on a volume protects its paths itself.
+        let protected = Lock::if_free(host, LockName::Volume(name)).and_then(|lock| match lock {
+            Some(_held) => protect::protect_if_bare(host, volumes, name, &mut report),
+            None => Ok(()),
+        });
+        report.warn_if_failed(protected);
+    }
+    report
 }

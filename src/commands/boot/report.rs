@@ -1,10 +1,18 @@
-//! What each step of `boot` did.
+//! What each step of `boot` did. These types are also its public JSON.
 
-use crate::done::Done;
+use super::Run;
 use crate::exit::Exit;
+use crate::state::lock::{Lock, LockName};
+use crate::step_report::StepReport;
 use crate::sys::write::{Change, Writer};
 use anyhow::Result;
 use serde::Serialize;
+
+/// All that one `boot` did.
+pub struct Report {
+    pub steps: Vec<Step>,
+    pub lacks_identity: bool,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -23,55 +31,86 @@ pub struct Step {
     pub message: String,
     pub warnings: Vec<String>,
     pub files: Vec<Change>,
+    /// Set if it failed.
     #[serde(skip)]
     pub exit: Option<Exit>,
 }
 
-impl Step {
-    pub fn new(name: &str, result: Result<Done>) -> Self {
-        let (exit, done) = match result {
-            Ok(done) => (None, done),
-            Err(error) => (Some(Exit::of(&error)), Done { message: format!("{error:#}"), ..Done::default() }),
-        };
-        let status = if exit.is_some() {
-            Status::Failed
-        } else if done.changed {
-            Status::Changed
-        } else {
-            Status::Unchanged
-        };
-        Self {
-            name: name.into(),
-            status,
-            changed: done.changed,
-            message: done.message,
-            warnings: done.warnings,
-            files: Vec::new(),
-            exit,
+impl Report {
+    /// The exit status, if any step failed.
+    pub fn exit(&self) -> Option<Exit> {
+        self.steps.iter().filter_map(|step| step.exit).max()
+    }
+
+    /// Logs each warning and each failure.
+    pub fn log_trouble(&self) {
+        for step in &self.steps {
+            for warning in &step.warnings {
+                log::warn!("{warning}");
+            }
+            if step.exit.is_some() {
+                log::error!("{}: {}", step.name, step.message);
+            }
         }
+    }
+}
+
+impl Step {
+    pub fn new(name: &str, result: Result<StepReport>) -> Self {
+        let (status, exit, report) = match result {
+            Ok(report) if report.changed => (Status::Changed, None, report),
+            Ok(report) => (Status::Unchanged, None, report),
+            Err(error) => (Status::Failed, Some(Exit::of(&error)), StepReport::saying(format!("{error:#}"))),
+        };
+
+        let StepReport { changed, message, warnings } = report;
+        Self { name: name.into(), status, changed, message, warnings, files: Vec::new(), exit }
     }
 
     pub fn skipped(name: &str, why: impl Into<String>) -> Self {
-        Self::new(name, Ok(Done::saying(why))).but_skipped()
+        Self::new(name, Ok(StepReport::saying(why))).but_skipped()
     }
 
-    /// Runs `work` under the lock on our files, and lists those that it changed, even if it then failed.
+    /// Runs `work` under a lock, and lists the files that it changed, even if it then failed.
     pub fn writing(
         name: &str,
-        run: &crate::commands::boot::Run,
-        work: impl FnOnce(&mut Writer) -> Result<Done>,
+        run: &Run,
+        lock: Option<LockName>,
+        work: impl FnOnce(&mut Writer) -> Result<StepReport>,
     ) -> Self {
-        let (_lock, mut writer) = match Writer::locked(run.host, run.dry_run) {
-            Ok(locked) => locked,
+        let _lock = match lock.map(|lock| Lock::unless_dry_run(run.host, lock, run.mode)).transpose() {
+            Ok(lock) => lock,
             Err(error) => return Self::new(name, Err(error)),
         };
-        let result = work(&mut writer).map(|done| Done { changed: done.changed || !writer.changes.is_empty(), ..done });
-        let step = Self::new(name, result);
-        Self { changed: step.changed || !writer.changes.is_empty(), files: writer.changes, ..step }
+
+        let mut writer = Writer::new(run.host, run.mode);
+        let mut step = Self::new(name, work(&mut writer));
+        if !writer.changes.is_empty() {
+            step.note_a_change();
+        }
+        Self { files: writer.changes, ..step }
+    }
+
+    /// Adds what a later part of the same step did.
+    pub fn merge(&mut self, later: StepReport) {
+        self.warnings.extend(later.warnings);
+
+        if later.changed {
+            self.message += &later.message;
+            self.note_a_change();
+        }
     }
 
     /// For a step that ended well without doing its job.
     pub fn but_skipped(self) -> Self {
         Self { status: if self.exit.is_some() { Status::Failed } else { Status::Skipped }, ..self }
+    }
+
+    fn note_a_change(&mut self) {
+        self.changed = true;
+
+        if self.status == Status::Unchanged {
+            self.status = Status::Changed;
+        }
     }
 }

@@ -3,10 +3,10 @@
 use crate::duration::uptime;
 use crate::state::catalog;
 use crate::state::file::StateFile;
+use crate::state::lock::with_files;
 use crate::storage::block::Block;
-use crate::storage::select::Names;
+use crate::storage::select::VolumeResolver;
 use crate::sys::Host;
-use crate::sys::write::Writer;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -17,7 +17,7 @@ const FILE: StateFile<Arrivals> = StateFile::new(catalog::ARRIVALS);
 pub struct Arrivals {
     /// Each disk's size, by its arrival.
     seen: BTreeMap<u64, u64>,
-    /// Seconds of uptime when a volume last came whose tag may be still to come, until that is settled.
+    /// Seconds of uptime when a volume last came whose tag may be still to come. None once that is settled.
     pub tag_due_since: Option<f64>,
 }
 
@@ -31,31 +31,38 @@ impl Arrivals {
         disk.arrival(host).is_some_and(|arrival| self.seen.get(&arrival) != Some(&disk.size(host)))
     }
 
+    /// Notes the volumes that are attached now.
     pub fn note(host: &Host) -> Result<()> {
+        // Before the lock is taken, since a disk can be slow to give its serial.
+        let mut present = BTreeMap::new();
+        for volume in VolumeResolver::gather(host, None).attached(host)? {
+            if let Some(arrival) = volume.disk.block.arrival(host) {
+                present.insert(arrival, volume.disk.block.size(host));
+            }
+        }
+
         Self::change(host, |arrivals| {
-            let disks = Names::gather(host, None).attached(host)?.into_iter().map(|volume| volume.disk.block);
-            let present: BTreeMap<u64, u64> =
-                disks.filter_map(|disk| Some((disk.arrival(host)?, disk.size(host)))).collect();
             if present.keys().any(|arrival| !arrivals.seen.contains_key(arrival)) {
                 arrivals.tag_due_since = Some(uptime());
             }
             arrivals.seen = present;
-            Ok(())
         })
     }
 
-    /// Unless another volume has come since `since`.
+    /// Notes that no more tags are to come, unless another volume has arrived after `since`.
     pub fn settle_tags(host: &Host, since: f64) -> Result<()> {
         Self::change(host, |arrivals| {
             arrivals.tag_due_since.take_if(|due| *due <= since);
-            Ok(())
         })
     }
 
-    fn change(host: &Host, change: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        let (_lock, mut writer) = Writer::locked(host, false)?;
-        let mut arrivals = Self::load(host);
-        change(&mut arrivals)?;
-        FILE.save(&mut writer, &arrivals).map(drop)
+    fn change(host: &Host, change: impl FnOnce(&mut Self)) -> Result<()> {
+        with_files(host, |writer| {
+            let mut arrivals = Self::load(host);
+            change(&mut arrivals);
+
+            FILE.save(writer, &arrivals)?;
+            Ok(())
+        })
     }
 }

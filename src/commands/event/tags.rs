@@ -2,26 +2,27 @@
 
 use super::arrivals::Arrivals;
 use super::settle;
-use crate::commands::boot::to_be_mounted;
 use crate::config::{Config, Selector, Source};
 use crate::duration::uptime;
 use crate::identity::{CURRENT, Overrides, Search};
-use crate::state::applied_config::ACTIVE;
+use crate::reason::Class;
+use crate::state::applied_config;
 use crate::state::lock::{Lock, LockName};
+use crate::storage::select::links;
 use crate::storage::select::tags::Tags;
-use crate::storage::select::{Names, links};
-use crate::storage::status::Attempt;
+use crate::storage::status::VolumeStatus;
 use crate::sys::Host;
-use crate::sys::write::Writer;
+use crate::sys::write::{RunMode, Writer};
 use anyhow::Result;
 use std::time::Duration;
 
-/// Nova saves a tag after the attach and caches its answer for 15 s, in each of its workers.
+/// How late a tag can be, in seconds. Nova saves it after the attach, and each of its workers caches answers for 15 s.
 const TAG_DELAY: f64 = 35.0;
-/// While a declared tag is missing. Operators do raise the cache time.
+/// The same while a declared tag is missing. Operators do raise the cache time.
 const LONG_TAG_DELAY: f64 = 300.0;
 
-/// One process follows them for all. It looks again after letting go, for an arrival in between.
+/// Asks for tags until none is due. One process does that for all, and looks again after it has let go of the lock,
+/// for an arrival in between.
 pub fn follow(host: &Host) -> Result<()> {
     while CURRENT.exists(host) && Arrivals::load(host).tag_due_since.is_some() {
         let Some(_follower) = Lock::if_free(host, LockName::TagFollower)? else { break };
@@ -33,35 +34,46 @@ pub fn follow(host: &Host) -> Result<()> {
 /// Asks the service until an answer is recent enough to know of the last volume that came.
 fn ask_until_settled(host: &Host) -> Result<()> {
     while let Some(since) = Arrivals::load(host).tag_due_since {
-        let Some(config) =
-            ACTIVE.load(host)?.filter(|config| config.identity.sources.contains(&Source::MetadataService))
-        else {
-            return Arrivals::settle_tags(host, since);
+        let config = match applied_config::in_force(host)? {
+            Some(applied) if applied.config.identity.sources.contains(&Source::MetadataService) => applied.config,
+            _ => return Arrivals::settle_tags(host, since),
         };
+
         let before = Tags::load(host);
         let asked = Tags::refresh(host, &Search::new(&config.identity, &Overrides::default()))?;
-        let outdated = {
-            let (_lock, mut writer) = Writer::locked(host, false)?;
-            links::refresh(&mut writer, Names::gather(host, Some(&config)), None)?
-        };
-        if Tags::load(host) != before || !outdated.is_empty() {
+        let tags = Tags::load(host);
+        let have_changed = tags != before;
+        let outdated = links::refresh(&mut Writer::new(host, RunMode::Act), Some(&config), tags, None)?;
+        if have_changed || !outdated.is_empty() {
             settle(host)?;
         }
+
+        // A declared volume outwaits an outage of any length. A mere link does not.
         let is_awaited = awaits_a_tag(host, &config);
         let delay = if is_awaited { LONG_TAG_DELAY } else { TAG_DELAY };
-        // A declared volume outwaits an outage of any length. A mere link does not.
-        if asked.answered_at.is_some_and(|at| at >= since + delay) || !is_awaited && uptime() >= since + 3.0 * TAG_DELAY
-        {
+        let is_answered = asked.answered_at.is_some_and(|at| at >= since + delay);
+        if is_answered || !is_awaited && uptime() >= since + 3.0 * TAG_DELAY {
+            log::debug!("no more tags are to come");
             return Arrivals::settle_tags(host, since);
         }
-        std::thread::sleep(Duration::from_secs(if is_awaited && uptime() < since + 2.0 * TAG_DELAY { 6 } else { 18 }));
+
+        let is_likely_soon = is_awaited && uptime() < since + 2.0 * TAG_DELAY;
+        host.sleep(Duration::from_secs(if is_likely_soon { 6 } else { 18 }));
     }
     Ok(())
 }
 
+/// Whether a volume that is declared by its tag has no disk yet, or only one that was refused.
 fn awaits_a_tag(host: &Host, config: &Config) -> bool {
-    let is_unplaced = |name: &str| Attempt::load(host, name).is_none_or(|attempt| !attempt.is_still_attached(host));
-    to_be_mounted(config)
-        .into_iter()
-        .any(|name| matches!(config.volumes[name].selector, Selector::Tag(_)) && is_unplaced(name))
+    for name in config.volumes_to_mount() {
+        let volume = &config.volumes[name];
+        let has_its_disk = VolumeStatus::load(host, name, volume).is_some_and(|status| {
+            status.class() != Some(Class::Refused) && status.disk().is_some_and(|disk| disk.is_still_attached(host))
+        });
+
+        if matches!(volume.selector, Selector::Tag(_)) && !has_its_disk {
+            return true;
+        }
+    }
+    false
 }

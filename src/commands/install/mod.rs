@@ -2,22 +2,25 @@
 
 mod files;
 mod program;
-mod purge;
 mod retire;
 
-use crate::done::Done;
+use super::{Context, boot};
+use crate::config::Config;
+use crate::config::applied::Saved;
 use crate::exit::stop;
-use crate::services::drop_in;
-use crate::services::gate;
-use crate::services::static_units;
-use crate::state::applied_config::{ACTIVE, APPLIED};
+use crate::kubelet;
+use crate::services::own_units::SERVICE;
+use crate::services::{drop_in, static_units};
+use crate::state::applied_config;
+use crate::state::catalog::STATE_DIR;
+use crate::state::lock::{Lock, LockName};
+use crate::step_report::StepReport;
 use crate::storage::block::events;
-use crate::storage::select::{Names, links};
-use crate::sys::Host;
-use crate::sys::command;
-use crate::sys::systemd::Systemd;
-use crate::sys::write::Writer;
-use anyhow::Result;
+use crate::storage::mount::protect;
+use crate::storage::select::{VolumeResolver, links};
+use crate::sys::write::{RunMode, Writer};
+use crate::sys::{Host, command, unless_missing};
+use anyhow::{Context as _, Result};
 
 /// Who owns the binary, the units and the rules.
 #[derive(Clone, Copy, PartialEq)]
@@ -26,88 +29,175 @@ pub enum Form {
     Package,
 }
 
-/// Safe to repeat, and so also an upgrade. `apply_config` is called where this undoes a removal.
-pub fn install(host: &Host, form: Form, apply_config: impl FnOnce() -> Result<()>) -> Result<Done> {
-    refuse_beside_a_package(host, form, "upgrade it")?;
-    let systemd = Systemd::of(host);
-    // An image build then stays free of our files, /run included.
-    if form == Form::Package && systemd.is_none() && files::placed(host)?.is_empty() && !host.exists(program::KEPT) {
-        return Ok(Done::default());
-    }
-    let (lock, mut writer) = Writer::locked(host, false)?;
-    let mut done = match form {
-        Form::Bare => {
-            files::refuse_to_replace_others(host)?;
-            let program = program::settle(&mut writer)?;
-            files::place(&mut writer, &program)?;
-            Done::saying(format!("the units and udev rules in /etc are in place, and run {program}"))
-        }
-        Form::Package => {
-            let bare = drop_in::installed_program(host)?.filter(|program| program != drop_in::PACKAGED_PROGRAM);
-            files::remove(&mut writer)?;
-            let stale = |program| {
-                format!("the package takes over from {program}; delete that, or shells may still find it first")
-            };
-            Done { warnings: bare.map(stale).into_iter().collect(), ..Done::default() }
-        }
-    };
-    writer.unlink(program::KEPT)?;
-    // The gates name the program, which may have moved.
-    let active = ACTIVE.load(host)?;
-    if let (Some(active), Ok(Some(applied))) = (&active, APPLIED.load(host)) {
-        drop_in::install(&mut writer, &[&applied, active])?;
-    }
-    drop(lock);
-
-    let has_run_here = || systemd.is_some() && APPLIED.load_own(host).is_ok_and(|plan| plan.is_some());
-    let was_removed = active.is_none() && (has_run_here() || !static_units::volumes(host)?.is_empty());
-    if was_removed {
-        apply_config()?;
-    }
-    Writer::locked(host, false).and_then(|_lock| static_units::links::remove_unused(&mut writer))?;
-    if let Some(systemd) = systemd {
-        systemd.reload()?;
-        link_attached_disks(host)?;
-        let resumed = was_removed.then_some(gate::SERVICE);
-        files::LINK_WATCHERS.into_iter().chain(resumed).try_for_each(|unit| systemd.start(unit))?;
-    }
-    done.changed = !writer.changes.is_empty();
-    Ok(done)
+/// How much an uninstall takes away. Volumes, the config and cloud.conf are the operator's, and always stay.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Removal {
+    /// Plain mount units take over, and the state stays.
+    KeepData,
+    Purge,
 }
 
-/// Unmounts nothing and stops none but our own units.
-pub fn uninstall(host: &Host, form: Form, purge: bool) -> Result<Done> {
-    refuse_beside_a_package(host, form, if purge { "purge it" } else { "remove it" })?;
-    let installed = drop_in::installed_program(host)?.filter(|_| form == Form::Bare);
-    let mut done = retire::retire(host, purge)?;
-    let (_lock, mut writer) = Writer::locked(host, false)?;
-    files::remove(&mut writer)?;
-    if let Some(program) = installed {
-        done.add(&format!("removed the units and udev rules; {program} itself is yours to delete"));
-    }
-    if purge {
-        purge::purge(&mut writer, &mut done)?;
-    } else if !host.list(purge::STATE_DIR)?.is_empty() || !static_units::volumes(host)?.is_empty() {
-        let program = match form {
-            Form::Bare => Ok("novanode"),
-            Form::Package => program::keep_for_purge(&mut writer),
-        };
-        match program {
-            Ok(program) => done.add(&format!(
-                "kept the state in {} and the mount points' write protection\n\
-                 `{program} uninstall --purge` removes all that was left; put the volumes in /etc/fstab first",
-                purge::STATE_DIR
-            )),
-            Err(error) => done.warnings.push(format!("{error:#}; a purge will need a bare binary")),
+/// Installs or upgrades. It is safe to repeat.
+pub fn install(context: &Context, form: Form) -> Result<StepReport> {
+    on_node_or_image(context, "installing", |context| {
+        let host = &context.host;
+        refuse_beside_a_package(host, form, "upgrade it")?;
+
+        // An image build then stays free of our files, /run included.
+        let has_earlier_files = !files::placed(host)?.is_empty() || host.exists(program::KEPT);
+        if form == Form::Package && host.systemd().is_none() && !has_earlier_files {
+            return Ok(StepReport::default());
+        }
+
+        let mut writer = Writer::new(host, RunMode::Act);
+        let report = place_files(&mut writer, form)?;
+
+        let was_removed = was_removed(host)?;
+        if was_removed {
+            log::info!("taking over again from what was left at the removal");
+            boot::Run::plain(context).config_only()?.log_trouble();
+        }
+        static_units::links::remove_unused(&mut writer)?;
+
+        if let Some(systemd) = host.systemd() {
+            systemd.reload()?;
+            link_attached_disks(host)?;
+            for unit in files::LINK_WATCHERS {
+                systemd.start(unit)?;
+            }
+            if was_removed {
+                systemd.start(SERVICE)?;
+            }
+        }
+        Ok(StepReport { changed: !writer.changes.is_empty(), ..report })
+    })
+}
+
+fn place_files(writer: &mut Writer, form: Form) -> Result<StepReport> {
+    let host = writer.host;
+    let _lock = Lock::exclusive(host, LockName::Config)?;
+    let mut report = StepReport::default();
+
+    match form {
+        Form::Bare => {
+            files::refuse_to_replace_others(host)?;
+            let program = program::put_in_a_lasting_place(writer)?;
+            files::place(writer, &program)?;
+            report.message = format!("the units and udev rules in /etc are in place, and run {program}");
+        }
+        Form::Package => {
+            if let Some(bare) = drop_in::installed_program(host)?.filter(|program| program != drop_in::PACKAGED_PROGRAM)
+            {
+                let warning =
+                    format!("the package takes over from {bare}; delete that, or shells may still find it first");
+                report.warnings.push(warning);
+            }
+            files::remove(writer)?;
         }
     }
-    if let Some(systemd) = Systemd::of(host) {
-        systemd.reload()?;
-        // No trigger: the links that there are may as well last until the reboot.
-        reload_udev(host)?;
+    writer.unlink(program::KEPT)?;
+
+    // The gates name the program, which may have moved, and this release may know of more services to gate.
+    if let Some(active) = applied_config::in_force(host)? {
+        drop_in::renew(writer, &active)?;
     }
-    retire::remove_runtime_dir(host)?;
-    Ok(Done { changed: done.changed || !writer.changes.is_empty(), ..done })
+    Ok(report)
+}
+
+/// Whether this install undoes a removal.
+fn was_removed(host: &Host) -> Result<bool> {
+    if applied_config::in_force(host)?.is_some() {
+        return Ok(false);
+    }
+
+    let has_run_here = host.systemd().is_some() && matches!(applied_config::saved(host), Saved::Own(_));
+    Ok(has_run_here || !static_units::volumes(host)?.is_empty())
+}
+
+/// Uninstalls. It unmounts nothing, and stops none but our own units.
+pub fn uninstall(context: &Context, form: Form, removal: Removal) -> Result<StepReport> {
+    on_node_or_image(context, "uninstalling", |context| {
+        let host = &context.host;
+        refuse_beside_a_package(host, form, if removal == Removal::Purge { "purge it" } else { "remove it" })?;
+
+        let _lock = Lock::exclusive(host, LockName::Config)?;
+        let mut writer = Writer::new(host, RunMode::Act);
+        let installed = drop_in::installed_program(host)?;
+        let mut report = retire::retire(&mut writer, removal)?;
+
+        files::remove(&mut writer)?;
+        if let (Some(program), Form::Bare) = (installed, form) {
+            report.add(&format!("removed the units and udev rules; {program} itself is yours to delete"));
+        }
+        match removal {
+            Removal::Purge => purge(&mut writer, &mut report)?,
+            Removal::KeepData => provide_for_a_purge(&mut writer, form, &mut report)?,
+        }
+
+        if let Some(systemd) = host.systemd() {
+            systemd.reload()?;
+            // No trigger: the links that there are may as well last until the reboot.
+            reload_udev(host)?;
+        }
+        retire::remove_runtime_dir(host)?;
+        Ok(StepReport { changed: report.changed || !writer.changes.is_empty(), ..report })
+    })
+}
+
+/// Removes what a removal keeps.
+fn purge(writer: &mut Writer, report: &mut StepReport) -> Result<()> {
+    let host = writer.host;
+    // First, since the list of protected directories is part of the state.
+    protect::lift_all(host, report)?;
+
+    for record in kubelet::credential_records(host) {
+        writer.remove(record)?;
+    }
+    if host.exists(STATE_DIR) {
+        writer.remove_files_in(STATE_DIR)?;
+        report.add(&format!("removed the state in {STATE_DIR}"));
+    }
+    Ok(())
+}
+
+/// Says how to remove what was kept, and for a package keeps a program that can.
+fn provide_for_a_purge(writer: &mut Writer, form: Form, report: &mut StepReport) -> Result<()> {
+    if writer.host.list(STATE_DIR)?.is_empty() && static_units::volumes(writer.host)?.is_empty() {
+        return Ok(());
+    }
+
+    let program = match form {
+        Form::Bare => Ok("novanode"),
+        Form::Package => program::keep_for_purge(writer),
+    };
+    match program {
+        Ok(program) => report.add(&format!(
+            "kept the state in {STATE_DIR} and the mount points' write protection\n\
+             `{program} uninstall --purge` removes all that was left; put the volumes in /etc/fstab first"
+        )),
+        Err(error) => report.warnings.push(format!("{error:#}; a purge will need a bare binary")),
+    }
+    Ok(())
+}
+
+/// Runs `work` on the node. In a chroot it gets a /run of its own, since the one there may be the image builder's.
+fn on_node_or_image(
+    context: &Context,
+    what: &str,
+    work: impl FnOnce(&Context) -> Result<StepReport>,
+) -> Result<StepReport> {
+    if context.config_file.is_some() {
+        stop!(BadInput, "--config has no meaning when {what}; the node follows /etc/novanode");
+    }
+    context.require_root(what)?;
+    if !context.host.is_chroot() {
+        return work(context);
+    }
+
+    let run = nix::unistd::mkdtemp("/tmp/novanode-XXXXXX").context("cannot make a directory in /tmp")?;
+    let report = work(&Context { host: Host::image(run.clone()), config_file: None });
+    unless_missing(fs_err::remove_dir_all(run))?;
+    report
 }
 
 fn refuse_beside_a_package(host: &Host, form: Form, instead: &str) -> Result<()> {
@@ -117,19 +207,25 @@ fn refuse_beside_a_package(host: &Host, form: Form, instead: &str) -> Result<()>
     Ok(())
 }
 
-/// False in a container, which has no udev.
+/// Has udev read its rules again, and returns whether there is a udev. A container has none.
 fn reload_udev(host: &Host) -> Result<bool> {
     if !host.exists(links::UDEV_SOCKET) {
         return Ok(false);
     }
-    command::run(command::new("udevadm")?.args(["control", "--reload"])).map(|_| true)
+
+    command::run(command::new("udevadm")?.args(["control", "--reload"]))?;
+    Ok(true)
 }
 
 fn link_attached_disks(host: &Host) -> Result<()> {
-    if reload_udev(host)? {
-        let volumes = Names::gather(host, crate::config::Config::load(host, None).ok().as_ref()).attached(host)?;
-        volumes.iter().try_for_each(|volume| events::announce_change(host, &volume.disk.block))?;
-        links::await_udev(host, &volumes);
+    if !reload_udev(host)? {
+        return Ok(());
     }
+
+    let volumes = VolumeResolver::gather(host, Config::load(host, None).ok().as_ref()).attached(host)?;
+    for volume in &volumes {
+        events::announce_change(host, &volume.disk.block)?;
+    }
+    links::await_udev(host, &volumes);
     Ok(())
 }

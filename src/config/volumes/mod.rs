@@ -218,7 +218,20 @@ impl Volume {
     }
 }
 
+/// Whether a volume is among these, under its own name or as the same disk or path.
+pub fn is_declared_in(volumes: &Volumes, name: &str, volume: &Volume) -> bool {
+    volumes.contains_key(name) || volumes.values().any(|other| other.clash(volume).is_some())
+}
+
 impl Selector {
+    /// Whether both stand for one volume. Two IDs have to agree as far as both go.
+    pub fn names_the_same_volume(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Id(one), Self::Id(two)) => one.matches(two),
+            _ => self == other,
+        }
+    }
+
     /// Whether both would find the same disk. IDs count only as far as the shortest serial shows them.
     fn is_same_disk(&self, other: &Self) -> bool {
         match (self, other) {

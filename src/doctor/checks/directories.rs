@@ -3,6 +3,7 @@
 use crate::doctor::finding::{Finding, Kind};
 use crate::doctor::node::directories::{Content, Directory, Place};
 use crate::doctor::node::{Declared, Storage};
+use crate::reason::{Class, Obstacle};
 use crate::text::quoted;
 use std::path::Path;
 
@@ -73,15 +74,29 @@ fn check_mounted_disk(place: &Place, device: &Path, storage: &Storage) -> Option
     Some(finding)
 }
 
-/// Finds a volume in novanode's config that has a directory with nothing in it or on it.
+/// Finds a volume in novanode's config that is broken, full or not mounted.
 fn check_declared(declared: &Declared, storage: &Storage) -> Option<Finding> {
     let name = &declared.name;
-    let bare = storage.directories.iter().find(|dir| dir.place.declared_as.as_ref() == Some(name) && dir.is_bare())?;
 
-    let reason = declared.not_ready_reason.as_deref().unwrap_or_default();
+    if let Some(Obstacle { reason, message }) = &declared.obstacle
+        && reason.class() == Class::Broken
+    {
+        let (what, steps) = message.split_once('\n').unwrap_or((message, ""));
+        let finding = Finding::new(Kind::VolumeBroken, what).with_evidence(format!("its state is broken ({reason})"));
+        return Some(steps.lines().fold(finding, Finding::with_fix));
+    }
+    if let Some(shortage) = &declared.shortage {
+        let finding = Finding::new(Kind::VolumeFull, format!("volume {name} is full"))
+            .with_evidence(shortage)
+            .with_fix(format!("free some room on it, or extend it in Cinder and run `novanode volume grow {name}`"));
+        return Some(finding);
+    }
+
+    let bare = storage.directories.iter().find(|dir| dir.place.declared_as.as_ref() == Some(name) && dir.is_bare())?;
+    let why = declared.obstacle.as_ref().map_or("", |obstacle| &obstacle.message);
     let message = format!("volume {name} is not mounted at {}", bare.place.path.display());
     let finding = Finding::new(Kind::VolumeNotMounted, message)
-        .with_evidence_lines(reason.lines())
+        .with_evidence_lines(why.lines())
         .with_fix(format!("see that it is attached, and run `novanode volume mount {name}`"));
     Some(finding)
 }

@@ -1,7 +1,9 @@
 //! novanode's own config, rules, units and gates.
 
+use crate::commands::status::{ServiceRow, ServiceState};
 use crate::doctor::finding::{Finding, Kind};
 use crate::doctor::node::installation::Installation;
+use crate::reason::Class;
 
 /// Checks that novanode is whole, and holds no service back. `config_error` is why its config does not load.
 pub fn check(installation: &Installation, config_error: Option<&str>) -> Vec<Finding> {
@@ -20,7 +22,12 @@ pub fn check(installation: &Installation, config_error: Option<&str>) -> Vec<Fin
         findings.push(gate_missing(unit));
     }
     for unit in &installation.held {
-        findings.push(service_held(unit));
+        findings.push(service_held(unit, installation.shut_gates.iter().find(|row| row.unit == *unit)));
+    }
+    for row in &installation.shut_gates {
+        if row.state == ServiceState::Running && row.reason.class() == Class::Unmounted {
+            findings.push(service_without_volume(row));
+        }
     }
     findings
 }
@@ -49,8 +56,19 @@ fn gate_missing(unit: &str) -> Finding {
         .with_fix("run `novanode boot`")
 }
 
-fn service_held(unit: &str) -> Finding {
+/// `row` says why its gate is shut, if it still is.
+fn service_held(unit: &str, row: Option<&ServiceRow>) -> Finding {
+    let why = row.map_or("its gate is open now, and it has not been started since", |row| &row.message);
+
     Finding::new(Kind::ServiceHeld, format!("novanode is keeping {unit} from running"))
-        .with_evidence("its gate has not let it through since")
-        .with_fix(format!("`journalctl -u {unit} -u novanode` says what it is waiting for"))
+        .with_evidence_lines(why.lines())
+        .with_fix("`novanode status` says what it is waiting for, and what to do")
+}
+
+fn service_without_volume(row: &ServiceRow) -> Finding {
+    let unit = &row.unit;
+
+    Finding::new(Kind::ServiceWithoutVolume, format!("{unit} is running without its {}", row.waiting_for.join(", ")))
+        .with_evidence_lines(row.message.lines())
+        .with_fix(format!("run `systemctl stop {unit}`, mount the volume, and start it again"))
 }

@@ -89,7 +89,7 @@ impl ProviderId<'_> {
 
     fn check_instance(&self, instance: &str, views: &Views) -> Option<Finding> {
         let own = &views.setup.instance.as_ref()?.uuid;
-        if instance.eq_ignore_ascii_case(own.as_str()) {
+        if own.is_written_as(instance) {
             return None;
         }
 
@@ -152,7 +152,7 @@ fn without_provider_id(cluster: &Cluster, views: &Views) -> Finding {
             .with_evidence(format!("Node {node} has no spec.providerID")),
     };
 
-    let id = views.setup.instance.as_ref().map_or("UUID", |instance| instance.uuid.as_str());
+    let id = views.setup.instance.as_ref().map_or("UUID".into(), |instance| instance.uuid.to_string());
     finding.with_fix(format!(r#"kubectl patch node {node} -p '{{"spec":{{"providerID":"openstack:///{id}"}}}}'"#))
 }
 
@@ -193,7 +193,7 @@ fn check_initialized(cluster: &Cluster, config: &Config) -> Option<Finding> {
 fn check_csi_node_id(cluster: &Cluster, views: &Views) -> Option<Finding> {
     let own = &views.setup.instance.as_ref()?.uuid;
     let registered = cluster.csi_node_id.as_ref()?;
-    if registered.eq_ignore_ascii_case(own.as_str()) {
+    if own.is_written_as(registered) {
         return None;
     }
 

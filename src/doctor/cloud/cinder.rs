@@ -51,7 +51,7 @@ pub fn volume(session: &Session, id: &VolumeId, this_server: &Uuid) -> View<Opti
     let mut is_here = false;
     let mut other_servers = Vec::new();
     for Attachment { server_id } in volume.attachments {
-        if server_id.eq_ignore_ascii_case(this_server.as_str()) {
+        if this_server.is_written_as(&server_id) {
             is_here = true;
         } else if !server_id.is_empty() {
             other_servers.push(server_id);

@@ -66,7 +66,7 @@ pub fn observe(host: &Host, os_cloud: Option<&str>, setup: &Setup, known_ids: &B
     Ok(Cloud {
         credentials_from: login.origin,
         region: session.region,
-        server: instance.uuid.clone(),
+        server: instance.uuid,
         server_name: non_empty(&server.name),
         server_status: non_empty(&server.status),
         volumes,
@@ -116,7 +116,7 @@ fn why_no_login(setup: &Setup) -> String {
 /// The finding for a cloud that was not asked. Its fix gives the commands that would answer the same questions.
 pub fn skipped(why: &str, setup: &Setup, known_ids: &BTreeSet<VolumeId>) -> Box<Finding> {
     log::debug!("not asking OpenStack: {why}");
-    let server = setup.instance.as_ref().map_or("SERVER", |instance| instance.uuid.as_str());
+    let server = setup.instance.as_ref().map_or("SERVER".into(), |instance| instance.uuid.to_string());
 
     let mut finding = Finding::new(Kind::CloudNotChecked, format!("OpenStack was not checked: {why}"))
         .with_fix("use --cloud with credentials, or run these where you have some:")

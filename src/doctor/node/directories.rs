@@ -5,8 +5,8 @@
 use super::disks::LocalDisk;
 use super::{Declared, or_note_gap};
 use crate::config::Config;
-use crate::storage::Target;
 use crate::storage::block::VolumeId;
+use crate::storage::mount::Target;
 use crate::storage::select::csi::Record;
 use crate::sys::mounts::Mounts;
 use crate::sys::{Host, unless_missing};
@@ -94,7 +94,7 @@ pub fn places_of_csi(host: &Host, records: &[Record]) -> Vec<Place> {
 
         let published = record.dir.join(PUBLISHED);
         let path = if is_of_pod(&published) { published } else { record.dir.join(STAGING) };
-        places.push(Place { path: host.resolve(path), volume: Some(record.id.clone().into()), declared_as: None });
+        places.push(Place { path: host.resolve(path), volume: Some(record.id.into()), declared_as: None });
     }
     places
 }
@@ -127,7 +127,7 @@ pub fn mapped_volumes(host: &Host, records: &[Record], mounts: &Mounts) -> Vec<V
 
         let published = host.resolve(published);
         if mounts.iter().any(|mount| mount.target.starts_with(&published)) {
-            mapped.push(record.id.clone().into());
+            mapped.push(record.id.into());
         }
     }
     mapped

@@ -3,7 +3,7 @@
 use super::or_note_gap;
 use crate::storage::block::{Block, Disk, Serial, VolumeId};
 use crate::storage::fs::grow::room::Room;
-use crate::storage::select::{Attached, Names};
+use crate::storage::select::{Attached, VolumeResolver};
 use crate::sys::Host;
 use crate::sys::mounts::{Mount, Mounts};
 use crate::text::quoted;
@@ -40,7 +40,7 @@ impl LocalDisk {
         // The serial and not the ID that it was completed to: the rest may be a typing error in the config.
         match (&self.serial.id, &self.serial.wwn) {
             (Some(own), _) => own.matches(id),
-            (None, Some(wwn)) => id.matches(&wwn.clone().into()),
+            (None, Some(wwn)) => id.matches(&(*wwn).into()),
             (None, None) => false,
         }
     }
@@ -62,7 +62,12 @@ impl LocalDisk {
 }
 
 /// Reads every disk but the CD-ROM drives.
-pub fn read_all(host: &Host, names: &Names, mounts: &Mounts, gaps: &mut Vec<String>) -> Result<Vec<LocalDisk>> {
+pub fn read_all(
+    host: &Host,
+    resolver: &VolumeResolver,
+    mounts: &Mounts,
+    gaps: &mut Vec<String>,
+) -> Result<Vec<LocalDisk>> {
     let swaps = host.read_text("/proc/swaps")?.unwrap_or_default();
 
     let mut disks = Vec::new();
@@ -72,7 +77,7 @@ pub fn read_all(host: &Host, names: &Names, mounts: &Mounts, gaps: &mut Vec<Stri
         }
 
         let blocks = disk.block.with_partitions(host);
-        let id = names.ids.identify(&disk.serial);
+        let id = resolver.ids.identify(&disk.serial);
         let room = match &id {
             Some(id) => measure_room(host, &Attached { disk: disk.clone(), id: id.clone() }, &blocks, mounts, gaps),
             None => None,

@@ -1,11 +1,14 @@
 //! Which of novanode's rules, units and gates are in place.
 
 use super::or_note_gap;
+use crate::commands::Context;
+use crate::commands::status::{NodeStatus, ServiceRow};
 use crate::formats::unit_file::{DROP_IN, Service};
 use crate::kubelet;
-use crate::services::{gate, holds};
-use crate::state::applied_config::{ACTIVE, APPLIED};
-use crate::storage::history::Ledger;
+use crate::services::holds;
+use crate::services::own_units::SERVICE;
+use crate::state::applied_config;
+use crate::storage::history::MountHistory;
 use crate::storage::select::links;
 use crate::sys::Host;
 
@@ -21,18 +24,20 @@ pub struct Installation {
     pub ungated: Vec<&'static str>,
     /// The units that a gate is keeping from running.
     pub held: Vec<String>,
+    /// The services whose gate is shut, each with the reason, as `status` has them.
+    pub shut_gates: Vec<ServiceRow>,
 }
 
 impl Installation {
     /// Reads novanode's own files. One that is damaged is a gap.
     pub fn observe(host: &Host, gaps: &mut Vec<String>) -> Self {
-        let applied = or_note_gap(ACTIVE.load(host), gaps).flatten();
+        let applied = or_note_gap(applied_config::in_force(host), gaps).flatten();
         note_damaged_state(host, gaps);
-        let has_service = load_service(host, gate::SERVICE, gaps).is_some();
+        let has_service = load_service(host, SERVICE, gaps).is_some();
 
         let mut ungated = Vec::new();
         if let Some(applied) = &applied {
-            for unit in kubelet::gated_units(applied.kubelet.flavor) {
+            for unit in kubelet::gated_units(applied.config.kubelet.flavor) {
                 if load_service(host, unit, gaps).is_some_and(|service| !has_gate(&service)) {
                     ungated.push(unit);
                 }
@@ -45,19 +50,22 @@ impl Installation {
             has_applied_config: applied.is_some(),
             ungated,
             held: held_units(host, gaps),
+            shut_gates: or_note_gap(NodeStatus::observe(&Context { host: host.clone(), config_file: None }), gaps)
+                .map(|status| status.services)
+                .unwrap_or_default(),
         }
     }
 }
 
 /// Reads stored files that doctor has no use for, only to name a damaged one before a reboot or a new volume needs it.
 fn note_damaged_state(host: &Host, gaps: &mut Vec<String>) {
-    or_note_gap(APPLIED.load(host), gaps);
-    or_note_gap(Ledger::load(host), gaps);
+    or_note_gap(applied_config::for_later_boots(host), gaps);
+    or_note_gap(MountHistory::load(host), gaps);
 }
 
 /// The units that a gate is keeping from running. This is the only place where doctor reads them.
 fn held_units(host: &Host, gaps: &mut Vec<String>) -> Vec<String> {
-    or_note_gap(holds::all(host), gaps).unwrap_or_default()
+    or_note_gap(holds::all(host), gaps).unwrap_or_default().into_iter().map(|(unit, _)| unit).collect()
 }
 
 /// A unit's files. None if it is not installed, or if they cannot be read, which is a gap.

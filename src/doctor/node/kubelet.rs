@@ -205,7 +205,7 @@ fn configured_command(host: &Host) -> Result<Option<Flags>> {
         return Ok(None);
     };
 
-    let environment = service.environment_with(host, "", "")?;
+    let environment = service.environment(host)?;
     let command = service.command(&environment);
     Ok(if command.is_empty() { None } else { Some(Flags(command)) })
 }

@@ -1,7 +1,7 @@
 //! The links under /dev/disk whose names promise a volume, and where they really lead.
 
 use crate::storage::block::VolumeId;
-use crate::storage::select::Names;
+use crate::storage::select::VolumeResolver;
 use crate::storage::select::links::{DIR, volume_behind, without_partition};
 use crate::sys::Host;
 use crate::uuid::Uuid;
@@ -30,11 +30,11 @@ pub struct Link {
 }
 
 /// Reads the links in all three directories. One whose name promises no volume is left out.
-pub fn read_all(host: &Host, names: &Names) -> Result<Vec<Link>> {
+pub fn read_all(host: &Host, resolver: &VolumeResolver) -> Result<Vec<Link>> {
     let mut links = Vec::new();
     for dir in [BY_ID, BY_VOLUME, BY_TAG] {
         for name in host.list(dir)? {
-            let Some(claim) = promised_volume(names, dir, &name) else {
+            let Some(claim) = promised_volume(resolver, dir, &name) else {
                 continue;
             };
 
@@ -46,10 +46,10 @@ pub fn read_all(host: &Host, names: &Names) -> Result<Vec<Link>> {
 }
 
 /// The volume that the link `name` in `dir` promises, for the whole disk or for a partition of it.
-fn promised_volume(names: &Names, dir: &str, name: &str) -> Option<VolumeId> {
+fn promised_volume(resolver: &VolumeResolver, dir: &str, name: &str) -> Option<VolumeId> {
     let of_whole_disk = without_partition(name).unwrap_or(name);
     match Path::new(dir).strip_prefix(DIR) {
-        Ok(own_subdir) => volume_behind(&names.tags, &format!("{}/{of_whole_disk}", own_subdir.display())),
+        Ok(own_subdir) => volume_behind(&resolver.tags, &format!("{}/{of_whole_disk}", own_subdir.display())),
         Err(_) => volume_in_stock_name(of_whole_disk),
     }
 }

@@ -78,7 +78,8 @@ fn start_identity_survey(host: &Host, search: &Search) -> Background<Vec<Stateme
 fn start_storage_survey(host: &Host, config: &Config, kubelet: &Kubelet) -> Background<Result<Storage>> {
     let host = host.clone();
     let config = config.clone();
-    let root_dirs = kubelet.root_dirs();
+    // Those of k3s and RKE2 are not among the flags. If they cannot be read, `status` says so.
+    let root_dirs = [kubelet.root_dirs(), crate::kubelet::root_dirs(&host).unwrap_or_default()].concat();
     Background::start(STORAGE_LIMIT, move || Storage::observe(&host, &config, &root_dirs))
 }
 

@@ -4,10 +4,12 @@ use super::directories::{self, Content, Directory};
 use super::disks::{self, LocalDisk};
 use super::links::{self, Link};
 use crate::config::{Config, Selector};
+use crate::reason::Obstacle;
 use crate::storage::block::VolumeId;
+use crate::storage::fs::health;
 use crate::storage::select::tags::Tags;
-use crate::storage::select::{Names, csi};
-use crate::storage::status;
+use crate::storage::select::{VolumeResolver, csi};
+use crate::storage::status::Assessment;
 use crate::sys::Host;
 use crate::sys::mounts::Mounts;
 use anyhow::Result;
@@ -40,21 +42,30 @@ pub struct Declared {
     pub id: Option<VolumeId>,
     /// Whether its filesystem is meant to grow with it.
     pub grows: bool,
-    /// Why `boot` has not put it in place.
-    pub not_ready_reason: Option<String>,
+    /// Why it cannot be used, if it cannot.
+    pub obstacle: Option<Obstacle>,
+    /// What it has run out of, if it is mounted and full.
+    pub shortage: Option<String>,
 }
 
 impl Declared {
     /// Every volume in the config. This is the only place where doctor reads a volume's status.
-    fn observe_all(host: &Host, config: &Config, names: &Names, mounts: &Mounts) -> Vec<Self> {
+    fn observe_all(host: &Host, config: &Config, resolver: &VolumeResolver, mounts: &Mounts) -> Vec<Self> {
         let mut all = Vec::new();
         for (name, volume) in &config.volumes {
+            let obstacle = Assessment::of(host, mounts, name, volume).obstacle().cloned();
+            let shortage = match (&obstacle, volume.paths().next()) {
+                (None, Some(path)) => health::shortage(host, path),
+                _ => None,
+            };
+
             all.push(Self {
                 name: name.clone(),
                 selector: volume.selector.clone(),
-                id: names.resolve(&volume.selector).ok(),
+                id: resolver.resolve(&volume.selector).ok(),
                 grows: volume.grow,
-                not_ready_reason: status::absence(host, name, volume, mounts),
+                obstacle,
+                shortage,
             });
         }
         all
@@ -69,12 +80,12 @@ impl Declared {
 impl Storage {
     /// Reads it all. This blocks for as long as a disk is stuck.
     pub(super) fn observe(host: &Host, config: &Config, kubelet_root_dirs: &[PathBuf]) -> Result<Self> {
-        let names = Names::gather(host, Some(config));
+        let resolver = VolumeResolver::gather(host, Some(config));
         let mounts = Mounts::read(host)?;
         let mut gaps = Vec::new();
 
-        let declared = Declared::observe_all(host, config, &names, &mounts);
-        let disks = disks::read_all(host, &names, &mounts, &mut gaps)?;
+        let declared = Declared::observe_all(host, config, &resolver, &mounts);
+        let disks = disks::read_all(host, &resolver, &mounts, &mut gaps)?;
         let records = csi::survey(host, kubelet_root_dirs, &mut gaps);
 
         let mut places = directories::places_of_csi(host, &records);
@@ -84,9 +95,9 @@ impl Storage {
             directories.push(Directory::observe(host, place, &mounts, &disks, &mut gaps));
         }
 
-        let links = links::read_all(host, &names)?;
+        let links = links::read_all(host, &resolver)?;
         let mapped = directories::mapped_volumes(host, &records, &mounts);
-        Ok(Self { disks, links, records, mapped, declared, tags: names.tags, directories, gaps })
+        Ok(Self { disks, links, records, mapped, declared, tags: resolver.tags, directories, gaps })
     }
 
     /// The directories where this volume should be mounted.

@@ -4,7 +4,6 @@
 //!
 //! `parse` makes the tree, `deserialize` and the methods of `Node` read it, and `emit` writes YAML.
 
-mod choices;
 mod deserialize;
 mod emit;
 #[cfg(any(test, feature = "fuzzing"))]
@@ -15,8 +14,6 @@ mod read;
 mod spacing;
 mod tree;
 
-pub use choices::Choice;
-pub(crate) use choices::choices;
 pub use deserialize::deserialize;
 pub use emit::emit;
 pub use parse::{Series, parse, parse_forgiving};

@@ -2,25 +2,27 @@
 //!
 //! While it is open the kernel cannot give its number to another disk, so what is proved here stays true.
 
+use super::{Block, Serial};
 use crate::duration::{Reminder, Wait};
-use crate::exit::stop;
-use crate::storage::block::{Block, Serial};
-use crate::storage::select::Attached;
-use crate::sys::Host;
-use crate::sys::command;
+use crate::reason::blocked;
+use crate::storage::layer::Stack;
+use crate::sys::{Host, command};
 use anyhow::{Context, Result};
 use nix::libc;
 use std::fs::{File, OpenOptions, TryLockError};
+use std::io;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt, OpenOptionsExt};
+use std::path::PathBuf;
 use std::time::Duration;
 
 /// udev holds its lock for one event, which it ends after three minutes.
 const LOCK_WAIT: Wait = Wait::seconds(200);
+/// A claim can outlast its owner by a moment, and udev makes one to read a partition table again.
+const CLAIM_WAIT: Wait = Wait::seconds(1);
 
+/// The top of a volume's stack, held open.
 pub struct Device {
-    /// The disk, or the partition that is to be mounted.
     pub block: Block,
     /// `major:minor`
     pub number: String,
@@ -30,64 +32,54 @@ pub struct Device {
     whole_disk: File,
 }
 
-/// The disk or partition that would be mounted.
-pub fn block_of(host: &Host, volume: &Attached, partition: Option<u32>) -> Result<Block> {
-    let disk = &volume.disk.block;
-    match disk.with_partitions(host).into_iter().find(|block| block.partition_number(host) == partition) {
-        Some(block) => Ok(block),
-        None => stop!(
-            NotYet,
-            "volume {} ({}) has no partition {}",
-            volume.id,
-            disk.node().display(),
-            partition.unwrap_or_default()
-        ),
-    }
+/// Whether a write keeps everyone else off the device.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Claim {
+    /// It fails if the device is mounted or otherwise claimed.
+    Exclusive,
+    Shared,
 }
 
 impl Device {
-    pub fn open(host: &Host, volume: &Attached, partition: Option<u32>) -> Result<Self> {
-        let block = block_of(host, volume, partition)?;
-        let (whole_disk, file) = (open(host, &volume.disk.block)?, open(host, &block)?);
-        // By number and not by name: the name may have passed to another disk since the serial was read.
-        for opened in [&whole_disk, &file] {
-            let metadata = opened.metadata()?;
-            if host.is_live() || metadata.file_type().is_block_device() {
-                let actual = Block::at(host.resolve(format!("/sys/dev/block/{}", number(metadata.rdev()))));
-                let is_expected = [&volume.disk.block, &block].contains(&&actual);
-                if !is_expected || Serial::read(host, &actual.whole_disk(host)) != volume.disk.serial {
-                    stop!(NotYet, "{} is no longer volume {}", block.node().display(), volume.id);
-                }
-            }
-        }
-        let length = block.size(host);
+    pub fn open(host: &Host, stack: &Stack) -> Result<Self> {
+        let whole_disk = open_node(host, stack.disk())?;
+        let file = open_node(host, &stack.top)?;
+        prove(host, stack, &whole_disk)?;
+        prove(host, stack, &file)?;
+
+        let length = stack.top.size(host);
         if length == 0 {
-            stop!(NotYet, "{} has no size yet", block.node().display());
+            blocked!(DiskNotReady, "{} has no size yet", stack.top.node().display());
         }
-        Ok(Self { number: block.number(host).unwrap_or_default(), block, length, file, whole_disk })
+        Ok(Self { block: stack.top.clone(), number: stack.number(host), length, file, whole_disk })
     }
 
     pub fn node(&self) -> PathBuf {
         self.block.node()
     }
 
-    /// The lock that keeps udev, and every tool that honours it, off the disk.
+    /// Takes the lock that keeps udev, and every tool that honours it, off the disk.
     pub fn lock(&self) -> Result<()> {
-        let (deadline, mut reminder) = (LOCK_WAIT.start(), Reminder::new());
+        let node = self.node();
+        let deadline = LOCK_WAIT.start();
+        let mut reminder = Reminder::new();
+
         loop {
             match self.whole_disk.try_lock() {
                 Ok(()) => return Ok(()),
                 Err(TryLockError::Error(error)) => {
-                    return Err(error).with_context(|| format!("cannot lock {}", self.node().display()));
+                    return Err(error).with_context(|| format!("cannot lock {}", node.display()));
                 }
-                Err(TryLockError::WouldBlock) if deadline.has_passed() => {
-                    stop!(NotYet, "another program keeps {} locked", self.node().display())
-                }
-                Err(TryLockError::WouldBlock) if reminder.is_due() => {
-                    log::info!("waiting for another program to unlock {}", self.node().display())
-                }
-                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(5)),
+                Err(TryLockError::WouldBlock) => {}
             }
+
+            if deadline.has_passed() {
+                blocked!(DiskNotReady, "another program keeps {} locked", node.display());
+            }
+            if reminder.is_due() {
+                log::info!("waiting for another program to unlock {}", node.display());
+            }
+            std::thread::sleep(Duration::from_millis(5));
         }
     }
 
@@ -100,10 +92,21 @@ impl Device {
         format!("/proc/{}/fd/{}", std::process::id(), self.file.as_raw_fd()).into()
     }
 
-    pub fn open_for_writing(&self, exclusively: bool) -> Result<File> {
-        let flags = if exclusively { libc::O_EXCL } else { 0 };
+    /// Writes each block at its offset, and returns once they are on the disk.
+    pub fn write_blocks(&self, claim: Claim, blocks: &[(u64, &[u8])]) -> Result<()> {
+        let node = self.node();
+        let flags = if claim == Claim::Exclusive { libc::O_EXCL } else { 0 };
         let opened = OpenOptions::new().read(true).write(true).custom_flags(flags).open(self.pinned_path());
-        opened.with_context(|| format!("cannot open {} for writing", self.node().display()))
+        let file = opened.with_context(|| format!("cannot open {} for writing", node.display()))?;
+
+        write_and_close(file, blocks).with_context(|| format!("cannot write to {}", node.display()))?;
+
+        // Another volume's tool may have inherited our claim. To keep those from starting would let one slow disk
+        // stall all.
+        if claim == Claim::Exclusive {
+            self.await_release();
+        }
+        Ok(())
     }
 
     /// Whether the kernel or a program has claimed it, as a mount in any namespace, swap, mkfs and fsck do.
@@ -111,19 +114,12 @@ impl Device {
         !self.await_release()
     }
 
-    /// Gives any claim a second to end, and says whether the device is then free.
-    pub fn await_release(&self) -> bool {
-        let is_busy = || {
-            OpenOptions::new()
-                .read(true)
-                .custom_flags(libc::O_EXCL)
-                .open(self.pinned_path())
-                .is_err_and(|error| error.raw_os_error() == Some(libc::EBUSY))
-        };
-        // A claim can outlast its owner by a moment, and udev makes one to read a partition table again.
-        let deadline = Wait::seconds(1).start();
+    /// Gives any claim a moment to end, and returns whether the device is then free.
+    fn await_release(&self) -> bool {
+        let deadline = CLAIM_WAIT.start();
+
         // A child that inherited our own trial claim would keep the disk busy for the write that follows.
-        while command::without_spawns(is_busy) {
+        while command::without_spawns(|| self.refuses_a_claim()) {
             if deadline.has_passed() {
                 return false;
             }
@@ -132,21 +128,47 @@ impl Device {
         true
     }
 
-    pub fn is_mounted_at(&self, path: &Path) -> bool {
-        path.metadata().is_ok_and(|dir| number(dir.dev()) == self.number)
+    fn refuses_a_claim(&self) -> bool {
+        let opened = OpenOptions::new().read(true).custom_flags(libc::O_EXCL).open(self.pinned_path());
+
+        opened.is_err_and(|error| error.raw_os_error() == Some(libc::EBUSY))
     }
 }
 
-fn open(host: &Host, block: &Block) -> Result<File> {
+fn write_and_close(file: File, blocks: &[(u64, &[u8])]) -> io::Result<()> {
+    for (offset, block) in blocks {
+        file.write_all_at(block, *offset)?;
+    }
+    file.sync_all()
+}
+
+fn open_node(host: &Host, block: &Block) -> Result<File> {
     match File::open(host.path(block.node())) {
         // A disk shows in sysfs and in /dev a moment before the kernel lets it be opened.
         Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENXIO)) => {
-            stop!(NotYet, "{} is not there", block.node().display())
+            blocked!(DiskNotReady, "{} is not there", block.node().display())
         }
         opened => opened.with_context(|| format!("cannot open {}", block.node().display())),
     }
 }
 
+/// Checks by number that an open device is the volume's, since its name may have passed to another disk meanwhile.
+fn prove(host: &Host, stack: &Stack, opened: &File) -> Result<()> {
+    let metadata = opened.metadata()?;
+    // In a scratch root, image files stand in for devices.
+    if !host.is_live() && !metadata.file_type().is_block_device() {
+        return Ok(());
+    }
+
+    let actual = Block::with_number(host, &number(metadata.rdev()));
+    let is_expected = actual == *stack.disk() || actual == stack.top;
+    if !is_expected || Serial::read(host, &actual.whole_disk(host)) != stack.volume.disk.serial {
+        blocked!(DiskNotReady, "{} is no longer volume {}", stack.top.node().display(), stack.volume.id);
+    }
+    Ok(())
+}
+
+/// A device number as `major:minor`.
 pub fn number(device: u64) -> String {
     format!("{}:{}", libc::major(device), libc::minor(device))
 }

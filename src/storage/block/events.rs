@@ -13,38 +13,47 @@ const KERNEL_EVENTS: u32 = 1;
 const LONGEST_SLEEP: Duration = Duration::from_millis(500);
 const SLEEP_WITHOUT_EVENTS: Duration = Duration::from_millis(50);
 
-/// Start listening before looking, and no arrival is missed.
-pub struct Events(Option<OwnedFd>);
+/// A subscription to the kernel's device events. Start it before looking, and no arrival is missed.
+pub struct Events<'a> {
+    host: &'a Host,
+    /// None in a scratch root, or where the kernel refuses it.
+    socket: Option<OwnedFd>,
+}
 
-impl Events {
-    pub fn listen(host: &Host) -> Self {
-        let open = || {
-            let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
-            let socket =
-                socket::socket(AddressFamily::Netlink, SockType::Datagram, flags, SockProtocol::NetlinkKObjectUEvent)
-                    .ok()?;
-            socket::bind(socket.as_raw_fd(), &NetlinkAddr::new(0, KERNEL_EVENTS)).ok().map(|()| socket)
-        };
-        Self(host.is_live().then(open).flatten())
+impl<'a> Events<'a> {
+    pub fn listen(host: &'a Host) -> Self {
+        Self { host, socket: if host.is_live() { subscribe().ok() } else { None } }
     }
 
     /// Returns when it is worth looking again.
     pub fn wait(&self, at_most: Duration) {
-        let Some(socket) = &self.0 else { return std::thread::sleep(at_most.min(SLEEP_WITHOUT_EVENTS)) };
-        let timeout =
-            PollTimeout::try_from(at_most.min(LONGEST_SLEEP) + Duration::from_millis(1)).unwrap_or(PollTimeout::ZERO);
+        let Some(socket) = &self.socket else { return self.host.sleep(at_most.min(SLEEP_WITHOUT_EVENTS)) };
+
+        let timeout = at_most.min(LONGEST_SLEEP) + Duration::from_millis(1);
+        let timeout = PollTimeout::try_from(timeout).unwrap_or(PollTimeout::ZERO);
         if poll(&mut [PollFd::new(socket.as_fd(), PollFlags::POLLIN)], timeout).is_ok() {
+            // What the events say does not matter, since the caller looks at everything again.
             while socket::recv(socket.as_raw_fd(), &mut [0; 64], MsgFlags::empty()).is_ok() {}
         }
     }
 }
 
+fn subscribe() -> nix::Result<OwnedFd> {
+    let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
+    let socket = socket::socket(AddressFamily::Netlink, SockType::Datagram, flags, SockProtocol::NetlinkKObjectUEvent)?;
+
+    socket::bind(socket.as_raw_fd(), &NetlinkAddr::new(0, KERNEL_EVENTS))?;
+    Ok(socket)
+}
+
 /// Has udev run its rules again for a disk and its partitions.
 pub fn announce_change(host: &Host, disk: &Block) -> Result<()> {
-    if host.is_live() {
-        for block in disk.with_partitions(host) {
-            crate::sys::unless_missing(fs_err::write(block.sys().join("uevent"), "change"))?;
-        }
+    if !host.is_live() {
+        return Ok(());
+    }
+
+    for block in disk.with_partitions(host) {
+        crate::sys::unless_missing(fs_err::write(block.sys().join("uevent"), "change"))?;
     }
     Ok(())
 }

@@ -30,9 +30,16 @@ impl VolumeId {
         &self.0[..SHORT]
     }
 
-    /// The first 20 characters of a whole ID.
-    pub fn short_of(uuid: &Uuid) -> &str {
-        &uuid.as_str()[..SHORT]
+    /// The hex digits in those 20 characters, as a number. It equals `short_number_of` for the whole ID.
+    pub fn short_number(&self) -> u128 {
+        self.short().chars().filter_map(|c| c.to_digit(16)).fold(0, |number, digit| number << 4 | u128::from(digit))
+    }
+
+    /// The same for a whole ID. udev compares a thousand of these at an event, so no text is made of them.
+    pub fn short_number_of(uuid: &Uuid) -> u128 {
+        const HIDDEN_DIGITS: u32 = 15;
+
+        uuid.as_number() >> (4 * HIDDEN_DIGITS)
     }
 
     /// The whole ID. None if only its start is known.
@@ -48,7 +55,7 @@ impl VolumeId {
 
 impl From<Uuid> for VolumeId {
     fn from(uuid: Uuid) -> Self {
-        Self(uuid.as_str().to_owned())
+        Self(uuid.to_string())
     }
 }
 

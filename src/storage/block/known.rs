@@ -32,7 +32,7 @@ pub struct Claim {
 impl Claim {
     /// Whether both IDs start with the same 20 characters, and so would be taken for one disk's.
     fn is_about_same_disk(&self, other: &Self) -> bool {
-        VolumeId::short_of(&self.id) == VolumeId::short_of(&other.id)
+        VolumeId::short_number_of(&self.id) == VolumeId::short_number_of(&other.id)
     }
 
     /// Whether a witness that is at least as good gives the same disk another ID.
@@ -67,7 +67,9 @@ impl KnownIds {
 
     /// The claim whose ID starts as `id` does.
     pub fn starting_as(&self, id: &VolumeId) -> Option<&Claim> {
-        self.volumes.iter().find(|claim| VolumeId::short_of(&claim.id) == id.short())
+        let start = id.short_number();
+
+        self.volumes.iter().find(|claim| VolumeId::short_number_of(&claim.id) == start)
     }
 
     /// As much of a disk's volume ID as is known. None if the disk is not a volume.
@@ -79,7 +81,7 @@ impl KnownIds {
         // Any disk may have a WWN, so it counts only if it is the ID of a known volume.
         let wwn = serial.wwn.as_ref()?;
         let claim = self.volumes.iter().find(|claim| claim.id == *wwn)?;
-        Some(claim.id.clone().into())
+        Some(claim.id.into())
     }
 
     /// The whole ID if `id` is the start of a known one, and else `id` itself.
@@ -87,7 +89,7 @@ impl KnownIds {
         if id.full().is_none()
             && let Some(claim) = self.starting_as(id)
         {
-            return claim.id.clone().into();
+            return claim.id.into();
         }
 
         id.clone()

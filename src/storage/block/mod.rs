@@ -1,14 +1,16 @@
-//! What the kernel shows of block devices. Nothing here opens one.
+//! Block devices: what sysfs shows of them, the open `device`, and the `probe` of what one holds.
 
 pub mod device;
 pub mod events;
 mod id;
 mod known;
 pub mod probe;
+mod scan;
 mod serial;
 
 pub use id::VolumeId;
 pub use known::{Claim, KnownIds, Witness};
+pub use scan::Scan;
 #[cfg(any(test, feature = "fuzzing"))]
 pub use serial::fuzz;
 pub use serial::{Bus, Serial};
@@ -31,32 +33,44 @@ pub struct Block {
 }
 
 impl Block {
-    /// From its directory in sysfs, with no symlink in it.
+    /// The device with this directory in sysfs, which has no symlink in it.
     pub fn at(sys: PathBuf) -> Self {
         Self { name: sys.file_name().unwrap_or_default().to_string_lossy().into_owned(), sys }
+    }
+
+    /// The device with this `major:minor`.
+    pub fn with_number(host: &Host, number: &str) -> Self {
+        Self::at(host.resolve(format!("/sys/dev/block/{number}")))
     }
 
     /// Whole disks and CD-ROMs, in the kernel's order.
     pub fn disks(host: &Host) -> Result<Vec<Self>> {
         let mut names = host.list(CLASS_DIR)?;
         names.extend(host.list("/sys/block")?);
+        names.retain(|name| HARDWARE.iter().any(|kind| name.starts_with(kind)));
         names.sort_by_key(|name| (name.get(..2).map(str::to_owned), name.len(), name.clone()));
         names.dedup();
-        let find = |name: &String| {
-            [CLASS_DIR, "/sys/block"].map(|dir| Path::new(dir).join(name)).into_iter().find(|dir| host.exists(dir))
-        };
-        let blocks = names.iter().filter(|name| HARDWARE.iter().any(|kind| name.starts_with(kind))).filter_map(find);
-        // Each path of a multipath NVMe namespace is a hidden disk with no node.
-        let is_disk = |block: &Self| {
-            block.partition_number(host).is_none() && block.attribute(host, "hidden").as_deref() != Some("1")
-        };
-        Ok(blocks.map(|dir| Self::at(host.resolve(dir))).filter(is_disk).collect())
+
+        let mut disks = Vec::new();
+        for name in names {
+            let dirs = [CLASS_DIR, "/sys/block"].map(|dir| Path::new(dir).join(&name));
+            let Some(dir) = dirs.into_iter().find(|dir| host.exists(dir)) else { continue };
+            let block = Self::at(host.resolve(dir));
+
+            // Each path of a multipath NVMe namespace is a hidden disk with no node.
+            if block.partition_number(host).is_none() && block.attribute(host, "hidden").as_deref() != Some("1") {
+                disks.push(block);
+            }
+        }
+        Ok(disks)
     }
 
+    /// Its node in /dev.
     pub fn node(&self) -> PathBuf {
         Path::new("/dev").join(&self.name)
     }
 
+    /// Its directory in sysfs.
     pub fn sys(&self) -> &Path {
         &self.sys
     }
@@ -70,15 +84,20 @@ impl Block {
         self.attribute(host, "dev")
     }
 
-    /// In bytes. sysfs counts in 512s whatever the sector size.
+    /// Its size in bytes. sysfs counts in 512s whatever the sector size.
     pub fn size(&self, host: &Host) -> u64 {
         self.attribute(host, "size").and_then(|sectors| sectors.parse::<u64>().ok()).unwrap_or(0).saturating_mul(512)
     }
 
-    /// Differs each time a disk is attached, even under the same name, since sysfs does not reuse inode numbers.
-    /// None once the disk is gone.
+    /// A number that differs each time a disk is attached, even under the same name, since sysfs does not reuse inode
+    /// numbers. None once the disk is gone.
     pub fn arrival(&self, host: &Host) -> Option<u64> {
         host.path(&self.sys).metadata().ok().map(|dir| dir.ino())
+    }
+
+    /// Whether SCSI has lost touch with the disk. It then stays in sysfs, and fails every request.
+    pub fn is_offline(&self, host: &Host) -> bool {
+        self.attribute(host, "device/state").is_some_and(|state| state.ends_with("offline"))
     }
 
     pub fn mounts<'a>(&self, host: &Host, table: &'a Mounts) -> impl Iterator<Item = &'a Mount> + use<'a> {
@@ -89,17 +108,25 @@ impl Block {
         self.attribute(host, "partition")?.parse().ok()
     }
 
+    /// The disk that this partition is on, or this disk itself.
     pub fn whole_disk(&self, host: &Host) -> Self {
-        let parent = self.sys.parent().filter(|_| self.partition_number(host).is_some());
-        Self::at(parent.unwrap_or(&self.sys).to_owned())
+        match self.sys.parent() {
+            Some(disk) if self.partition_number(host).is_some() => Self::at(disk.to_owned()),
+            _ => self.clone(),
+        }
     }
 
     /// This disk, then its partitions.
     pub fn with_partitions(&self, host: &Host) -> Vec<Self> {
-        let names = host.list(&self.sys).unwrap_or_default().into_iter().filter(|name| name.starts_with(&self.name));
-        let partitions =
-            names.map(|name| Self::at(self.sys.join(name))).filter(|block| block.partition_number(host).is_some());
-        [self.clone()].into_iter().chain(partitions).collect()
+        let mut blocks = vec![self.clone()];
+
+        for name in host.list(&self.sys).unwrap_or_default() {
+            let block = Self::at(self.sys.join(&name));
+            if name.starts_with(&self.name) && block.partition_number(host).is_some() {
+                blocks.push(block);
+            }
+        }
+        blocks
     }
 }
 
@@ -111,11 +138,13 @@ pub struct Disk {
 }
 
 impl Disk {
+    /// Asks one disk, and waits for as long as it takes. `Scan` is for disks that may be nothing to do with us.
     pub fn read(host: &Host, block: Block) -> Self {
         Self { serial: Serial::read(host, &block), block }
     }
 
+    /// Every disk that answers in time.
     pub fn all(host: &Host) -> Result<Vec<Self>> {
-        Ok(Block::disks(host)?.into_iter().map(|block| Self::read(host, block)).collect())
+        Ok(Scan::take(host)?.disks)
     }
 }

@@ -1,5 +1,6 @@
-//! ext4 and XFS: making, checking and growing them.
+//! ext4 and XFS: making, checking and growing them, and telling when one has failed.
 
 pub mod format;
 pub mod grow;
+pub mod health;
 pub mod marker;

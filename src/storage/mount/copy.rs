@@ -3,88 +3,142 @@
 //! The copy grows in `.novanode-unfinished/copying`, is renamed `copied` once it is all on disk, and is then moved
 //! into place. No filesystem that has `.novanode-unfinished` is put to use.
 
-use crate::exit::stop;
-use crate::storage::Target;
-use crate::storage::mount::mount_point::Survey;
-use crate::sys::FILE_LIMIT;
-use crate::sys::Host;
-use crate::sys::command;
-use crate::sys::mounts::Mounts;
-use crate::sys::read_file;
-use crate::sys::unless_missing;
+use super::Target;
+use crate::reason::blocked;
+use crate::sys::machine::Tool;
+use crate::sys::{FILE_LIMIT, Host, read_file, unless_missing};
 use anyhow::Result;
 use fs_err as fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub const UNFINISHED: &str = ".novanode-unfinished";
+pub const COPIER: &str = "cp";
 
-/// Whether the filesystem at `root` now holds a copy that this run made or finished.
-pub fn copy_once(host: &Host, root: &Path, sources: &[&Target]) -> Result<bool> {
-    let work = root.join(UNFINISHED);
-    let (copying, copied, origin) = (work.join("copying"), work.join("copied"), work.join("origin"));
-    let has_other_files = fs::read_dir(root)?.flatten().any(|entry| entry.file_name() != UNFINISHED);
-    if copying.exists() && (has_other_files || read_file(&origin, FILE_LIMIT)? != describe(host, sources).as_bytes()) {
-        stop!(
-            Refused,
+/// Whether the filesystem that shows at `root` holds a copy that was never put to use.
+pub fn is_unfinished(host: &Host, root: &Path) -> bool {
+    host.exists(root.join(UNFINISHED))
+}
+
+/// Copies `sources` onto the filesystem at `root`, or finishes a copy that was interrupted. Returns whether it now holds
+/// a copy of these very files. `check_sources` may refuse the copy when it is whole, before it counts.
+pub fn copy_once(
+    host: &Host,
+    root: &Path,
+    sources: &[Target],
+    check_sources: impl FnOnce() -> Result<()>,
+) -> Result<bool> {
+    let copy = CopyDirs::new(host, root, sources);
+    let has_other_files = fs::read_dir(&copy.root)?.flatten().any(|entry| entry.file_name() != UNFINISHED);
+
+    if copy.copying.exists() && (has_other_files || !copy.is_of_these_sources()?) {
+        blocked!(
+            UnfinishedCopy,
             "it holds an interrupted copy, and the files that were being copied are not here, or it has been used since\n\
              finish it on the server that began it, with the same config, or use a new volume"
         );
     }
-    if !copied.exists() && !has_other_files && !sources.is_empty() {
-        unless_missing(fs::remove_dir_all(&copying))?;
-        fs::create_dir_all(&work)?;
-        fs::write(&origin, describe(host, sources))?;
-        sync(root)?;
-        fs::create_dir(&copying)?;
-        for source in sources {
-            log::info!("copying {} to its volume", source.path.display());
-            copy_tree(&source.path, &source.below(&copying))?;
-        }
-        let mounts = Mounts::read(host)?;
-        sources.iter().try_for_each(|source| {
-            Survey::take(host, &source.path, &mounts, true)?.refuse_if_open(host, &source.path)
-        })?;
-        sync(root)?;
-        fs::rename(&copying, &copied)?;
-        sync(root)?;
+
+    if !copy.copied.exists() && !has_other_files && !sources.is_empty() {
+        copy.copy_from(sources)?;
+        check_sources()?;
+        copy.mark_as_whole()?;
     }
+    if !copy.copied.exists() {
+        return Ok(false);
+    }
+
     // A whole copy is put in place wherever it was made, but one made elsewhere is not of these files.
-    let is_ours = copied.exists() && read_file(&origin, FILE_LIMIT)? == describe(host, sources).as_bytes();
-    if copied.exists() {
-        for entry in fs::read_dir(&copied)?.collect::<Result<Vec<_>, _>>()? {
-            if root.join(entry.file_name()).symlink_metadata().is_ok() {
-                stop!(
-                    Refused,
-                    "it has been used since its copy was interrupted; the copy is in {UNFINISHED}/copied on it"
-                );
-            }
-            fs::rename(entry.path(), root.join(entry.file_name()))?;
-        }
-        // Empty by now, so this carries over only the directory's own mode, owner and attributes.
-        copy_tree(&copied, root)?;
-        sync(root)?;
-    }
+    let is_ours = copy.is_of_these_sources()?;
+    copy.put_in_place()?;
     Ok(is_ours)
 }
 
-/// Lets the filesystem be used. Not before the originals are out of the way, or they could be taken for newer.
-pub fn conclude(root: &Path) -> Result<()> {
+/// Lets the filesystem be used. That is not before the originals are out of the way, or they could be taken for newer.
+pub fn conclude(host: &Host, root: &Path) -> Result<()> {
+    let root = host.path(root);
+
     unless_missing(fs::remove_dir_all(root.join(UNFINISHED)))?;
-    sync(root)
+    sync(&root)
 }
 
-/// The machine and the directories, so that nothing else is ever taken for the rest of this copy.
-fn describe(host: &Host, sources: &[&Target]) -> String {
-    let paths: String = sources.iter().map(|source| format!("{}\n", source.path.display())).collect();
-    format!("version 1\n{}\n{paths}", host.attribute("/etc/machine-id").unwrap_or_default())
+/// The places that a copy passes through on the volume.
+struct CopyDirs<'a> {
+    host: &'a Host,
+    root: PathBuf,
+    copying: PathBuf,
+    copied: PathBuf,
+    origin_file: PathBuf,
+    /// The machine and the directories, so that nothing else is ever taken for the rest of this copy.
+    origin: String,
 }
 
-fn copy_tree(from: &Path, to: &Path) -> Result<()> {
-    // Named again, xattr becomes something that cp must preserve and not only try to.
-    command::run(
-        command::new("cp")?.args(["--archive", "--preserve=xattr", "--no-target-directory", "--"]).arg(from).arg(to),
-    )
-    .map(drop)
+impl<'a> CopyDirs<'a> {
+    fn new(host: &'a Host, root: &Path, sources: &[Target]) -> Self {
+        let root = host.path(root);
+        let work = root.join(UNFINISHED);
+
+        let mut origin = format!("version 1\n{}\n", host.attribute("/etc/machine-id").unwrap_or_default());
+        for source in sources {
+            origin += &format!("{}\n", source.path.display());
+        }
+        Self {
+            host,
+            root,
+            copying: work.join("copying"),
+            copied: work.join("copied"),
+            origin_file: work.join("origin"),
+            origin,
+        }
+    }
+
+    fn is_of_these_sources(&self) -> Result<bool> {
+        Ok(read_file(&self.origin_file, FILE_LIMIT)? == self.origin.as_bytes())
+    }
+
+    fn copy_from(&self, sources: &[Target]) -> Result<()> {
+        unless_missing(fs::remove_dir_all(&self.copying))?;
+        fs::create_dir_all(self.root.join(UNFINISHED))?;
+        fs::write(&self.origin_file, &self.origin)?;
+        sync(&self.root)?;
+
+        fs::create_dir(&self.copying)?;
+        for source in sources {
+            log::info!("copying {} to its volume", source.path.display());
+            self.copy_tree(&self.host.path(&source.path), &source.below(&self.copying))?;
+        }
+        Ok(())
+    }
+
+    fn mark_as_whole(&self) -> Result<()> {
+        sync(&self.root)?;
+        fs::rename(&self.copying, &self.copied)?;
+        sync(&self.root)
+    }
+
+    fn put_in_place(&self) -> Result<()> {
+        for entry in fs::read_dir(&self.copied)?.collect::<Result<Vec<_>, _>>()? {
+            let place = self.root.join(entry.file_name());
+            if place.symlink_metadata().is_ok() {
+                blocked!(
+                    UnfinishedCopy,
+                    "it has been used since its copy was interrupted; the copy is in {UNFINISHED}/copied on it"
+                );
+            }
+            fs::rename(entry.path(), place)?;
+        }
+
+        // It is empty by now, so this carries over only the directory's own mode, owner and attributes.
+        self.copy_tree(&self.copied, &self.root)?;
+        sync(&self.root)
+    }
+
+    fn copy_tree(&self, from: &Path, to: &Path) -> Result<()> {
+        // Named again, xattr becomes something that cp must preserve and not only try to.
+        let options = ["--archive", "--preserve=xattr", "--no-target-directory", "--"];
+
+        Tool::new(COPIER).args(options).arg(from).arg(to).run(self.host.machine()?)?;
+        Ok(())
+    }
 }
 
 fn sync(root: &Path) -> Result<()> {

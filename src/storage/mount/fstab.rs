@@ -1,26 +1,46 @@
-//! Whether a line in fstab would mount the volume that we mean.
+//! Where a line in fstab leads, as far as that can be told without mounting it.
 
-use crate::config::Volume;
-use crate::storage::Observation;
-use crate::storage::block::probe::Content;
-use crate::storage::decide::Action;
 use crate::sys::Host;
+use crate::sys::mounts::FstabLine;
+use std::path::Path;
 
-/// False only where the line provably leads elsewhere. What it mounts is checked again afterwards.
-pub fn may_lead_to(host: &Host, source: &str, observation: &Observation, action: Action, volume: &Volume) -> bool {
-    let is_unformatted = matches!(action, Action::Format(_));
-    let is_another = |link: String| host.exists(&link) && host.resolve(&link) != observation.node();
-    match source.split_once('=').map(|(kind, value)| (kind, value.trim_matches('"'))) {
-        Some(("UUID", uuid)) => {
-            matches!(&observation.facts.content, Content::Filesystem { uuid: Some(own), .. } if own.eq_ignore_ascii_case(uuid))
-        }
-        Some(("LABEL", label)) if is_unformatted && volume.filesystem_label.as_deref() != Some(label) => false,
-        Some((kind @ ("LABEL" | "PARTUUID" | "PARTLABEL" | "ID"), value)) => {
-            !is_another(format!("/dev/disk/by-{}/{value}", kind.to_lowercase()))
-        }
-        _ if source.starts_with("/dev/disk/") => !is_another(source.into()),
-        _ if source.starts_with("/dev/") => host.resolve(source) == observation.node(),
-        // A bind, perhaps of another of this volume's paths.
-        _ => source.starts_with('/'),
+/// The first column of a line in fstab, set against one device.
+#[derive(Clone, Debug)]
+pub struct FstabSource {
+    pub text: String,
+    pub leads: Leads,
+}
+
+#[derive(Clone, Debug)]
+pub enum Leads {
+    /// Provably to something else.
+    Elsewhere,
+    PerhapsHere,
+    /// To whichever filesystem has this UUID.
+    ToUuid(String),
+    /// To whichever filesystem has this label, and no other disk has it.
+    ToLabel(String),
+}
+
+impl FstabSource {
+    pub fn read(host: &Host, line: &FstabLine, node: &Path) -> Self {
+        let text = line.source.display().to_string();
+        let unless_taken = |link: String, leads: Leads| {
+            if host.exists(&link) && host.resolve(&link) != node { Leads::Elsewhere } else { leads }
+        };
+
+        let leads = match text.split_once('=').map(|(kind, value)| (kind, value.trim_matches('"'))) {
+            Some(("UUID", uuid)) => Leads::ToUuid(uuid.into()),
+            Some(("LABEL", label)) => unless_taken(format!("/dev/disk/by-label/{label}"), Leads::ToLabel(label.into())),
+            Some((kind @ ("PARTUUID" | "PARTLABEL" | "ID"), value)) => {
+                unless_taken(format!("/dev/disk/by-{}/{value}", kind.to_lowercase()), Leads::PerhapsHere)
+            }
+            _ if text.starts_with("/dev/disk/") => unless_taken(text.clone(), Leads::PerhapsHere),
+            _ if text.starts_with("/dev/") && host.resolve(&text) != node => Leads::Elsewhere,
+            // The device itself, or a bind, perhaps of another of this volume's paths.
+            _ if text.starts_with('/') => Leads::PerhapsHere,
+            _ => Leads::Elsewhere,
+        };
+        Self { text, leads }
     }
 }

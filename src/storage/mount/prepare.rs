@@ -1,14 +1,12 @@
-//! Gives a filesystem the directories, modes and labels that its mounts need.
+//! Gives a filesystem the directories, modes and labels that its mounts need. All of it is safe to repeat.
 
+use super::{Target, option_words};
 use crate::config::{Mode, Volume};
-use crate::exit::stop;
-use crate::storage::Target;
-use crate::storage::mount::copy;
-use crate::sys::Host;
-use crate::sys::command;
+use crate::reason::blocked;
+use crate::sys::machine::{Machine, Tool};
 use crate::sys::owner::{Ids, Owner};
-use crate::sys::unless_missing;
 use crate::sys::write::sync_parent;
+use crate::sys::{Host, unless_missing};
 use anyhow::Result;
 use fs_err as fs;
 use std::fs::Permissions;
@@ -17,41 +15,50 @@ use std::path::Path;
 
 pub const RELABELLER: &str = "restorecon";
 
-/// For a filesystem that nothing has used yet. Safe to repeat. Returns whether it copied.
-pub fn new_filesystem(host: &Host, root: &Path, volume: &Volume, to_copy: &[&Target]) -> Result<bool> {
-    // kubeadm refuses an etcd directory that is not empty. e2fsck makes it again if it ever needs it.
-    let _ = fs::remove_dir(root.join("lost+found"));
-    let copied = copy::copy_once(host, root, to_copy)?;
-    set_access(host, root, volume.mode, volume.owner.as_ref(), volume.mount.as_deref())?;
-    for target in
-        Target::all(host, volume).iter().filter(|target| target.subdirectory.is_some() && target.below(root).is_dir())
-    {
-        set_access(host, &target.below(root), target.mode, target.owner, None)?;
-    }
-
-    Ok(copied)
+/// kubeadm refuses an etcd directory that is not empty. e2fsck makes `lost+found` again if it ever needs it.
+pub fn remove_lost_and_found(host: &Host, root: &Path) {
+    let _ = fs::remove_dir(host.entry(root.join("lost+found")));
 }
 
-pub fn subdirectory(host: &Host, root: &Path, target: &Target) -> Result<()> {
-    let dir = target.below(root);
-    match unless_missing(fs::symlink_metadata(&dir))? {
-        Some(entry) if entry.is_dir() => Ok(()),
-        // A symlink would be followed on this node, and not on the volume.
-        Some(_) => stop!(Refused, "{} on the volume is not a directory", target.subdirectory.unwrap_or_default()),
-        None => {
-            // Under another name first, so that it never exists with the wrong mode.
-            let new = root.join(".novanode-new");
-            unless_missing(fs::remove_dir(&new))?;
-            fs::create_dir(&new)?;
-            fs::set_permissions(&new, Permissions::from_mode(0o755))?;
-            set_access(host, &new, target.mode, target.owner, Some(&target.path))?;
-            fs::rename(&new, &dir)?;
-            Ok(sync_parent(&dir)?)
+/// Gives a filesystem that nothing has used yet the modes and owners that the config asks for.
+pub fn set_modes(host: &Host, root: &Path, volume: &Volume) -> Result<()> {
+    set_access(host, &host.path(root), volume.mode, volume.owner.as_ref(), volume.mount.as_deref())?;
+
+    for target in Target::all(host, volume) {
+        let dir = host.entry(target.below(root));
+        if !target.is_the_root() && dir.is_dir() {
+            set_access(host, &dir, target.mode, target.owner.as_ref(), None)?;
         }
     }
+    Ok(())
 }
 
-/// What the config leaves open is taken from the directory that it will cover, which a package may have set up.
+/// Makes the directory that a target shows, unless it is there.
+pub fn subdirectory(host: &Host, root: &Path, target: &Target) -> Result<()> {
+    let Some(name) = &target.subdirectory else { return Ok(()) };
+    let root = host.path(root);
+    let dir = root.join(name);
+
+    match unless_missing(fs::symlink_metadata(&dir))? {
+        Some(entry) if entry.is_dir() => return Ok(()),
+        // A symlink would be followed on this node, and not on the volume.
+        Some(_) => blocked!(NotADirectory, "{name} on the volume is not a directory"),
+        None => {}
+    }
+
+    // Under another name first, so that it never exists with the wrong mode.
+    let new = root.join(".novanode-new");
+    unless_missing(fs::remove_dir(&new))?;
+    fs::create_dir(&new)?;
+    fs::set_permissions(&new, Permissions::from_mode(0o755))?;
+    set_access(host, &new, target.mode, target.owner.as_ref(), Some(&target.path))?;
+
+    fs::rename(&new, &dir)?;
+    Ok(sync_parent(&dir)?)
+}
+
+/// Sets a directory's owner and mode. What the config leaves open is taken from the directory that it will cover,
+/// which a package may have set up.
 fn set_access(
     host: &Host,
     dir: &Path,
@@ -59,28 +66,42 @@ fn set_access(
     owner: Option<&Owner>,
     covered: Option<&Path>,
 ) -> Result<()> {
-    let covered = covered.and_then(|path| path.metadata().ok());
-    if let Some(ids) = owner.map(|owner| owner.resolve(host)).transpose()?.or(covered.as_ref().map(Ids::of)) {
+    let covered = covered.and_then(|path| host.path(path).metadata().ok());
+
+    let ids = match owner {
+        Some(owner) => Some(owner.resolve(host)?),
+        None => covered.as_ref().map(Ids::of),
+    };
+    if let Some(ids) = ids {
         fs::os::unix::fs::chown(dir, Some(ids.user), Some(ids.group))?;
     }
-    if let Some(mode) = mode.map(|mode| mode.0).or(covered.map(|covered| covered.mode())) {
-        fs::set_permissions(dir, Permissions::from_mode(mode & 0o7777))?;
+
+    let bits = match mode {
+        Some(Mode(bits)) => Some(bits),
+        None => covered.map(|covered| covered.mode()),
+    };
+    if let Some(bits) = bits {
+        fs::set_permissions(dir, Permissions::from_mode(bits & 0o7777))?;
     }
     Ok(())
 }
 
-/// With a `context=` option the mount has one label throughout, and files cannot be given others.
-pub fn needs_labels(host: &Host, volume: &Volume) -> bool {
+/// Whether the volume's files need SELinux labels.
+pub fn wants_labels(host: &Host, volume: &Volume) -> bool {
     // A kernel can have SELinux on a system that has no policy for it.
-    host.exists("/sys/fs/selinux/enforce")
-        && host.exists("/etc/selinux/config")
-        && !crate::storage::option_words(volume).any(|word| word.starts_with("context="))
+    let has_selinux = host.exists("/sys/fs/selinux/enforce") && host.exists("/etc/selinux/config");
+    // With this option the mount has one label throughout, and files cannot be given others.
+    let has_fixed_label = option_words(volume).any(|word| word.starts_with("context="));
+
+    has_selinux && !has_fixed_label
 }
 
-/// Only where the top label is wrong, so that a volume in use is not walked at every boot.
-pub fn restore_labels(path: &Path) -> Result<()> {
-    if !command::run(command::new(RELABELLER)?.arg("-nv").arg(path))?.trim().is_empty() {
-        command::run(command::new(RELABELLER)?.arg("-R").arg(path))?;
+/// Relabels a tree only where its top label is wrong, so that a volume in use is not walked at every boot.
+pub fn restore_labels(machine: &dyn Machine, path: &Path) -> Result<()> {
+    let would_change = Tool::new(RELABELLER).arg("-nv").arg(path).run(machine)?;
+
+    if !would_change.trim().is_empty() {
+        Tool::new(RELABELLER).arg("-R").arg(path).run(machine)?;
     }
     Ok(())
 }

@@ -1,11 +1,14 @@
 //! The kubelet's records of the Cinder volumes that CSI has staged here.
 
+use crate::kubelet;
 use crate::storage::block::VolumeId;
 use crate::sys::Host;
+use crate::sys::threads::with_time_limit;
+use crate::text::printable;
 use crate::uuid::Uuid;
 use serde::Deserialize;
-use serde_json::Value;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 pub const DRIVER: &str = "cinder.csi.openstack.org";
 /// The kubelet's default directory, then k0s's and MicroK8s's.
@@ -19,6 +22,10 @@ const RECORD_DIRS: [&str; 4] = [
     "pods/*/volumes/kubernetes.io~csi/*",
 ];
 
+/// The kubelet's directory may be on a volume, and that may have stalled.
+const READ_LIMIT: Duration = Duration::from_secs(10);
+
+/// One volume that the kubelet has a record of.
 #[derive(Clone, Debug)]
 pub struct Record {
     pub id: Uuid,
@@ -26,21 +33,67 @@ pub struct Record {
     pub dir: PathBuf,
 }
 
+/// Whether Kubernetes manages a volume.
+#[derive(Clone, Debug)]
+pub enum CsiUse {
+    None,
+    /// CSI has staged it, for this PersistentVolume or in this directory.
+    Staged(String),
+    /// No record names it, but this one cannot be read, and might.
+    Unknown(String),
+}
+
+/// The kubelet's vol_data.json.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct VolData {
-    driver_name: String,
     volume_handle: Uuid,
     #[serde(rename = "specVolID")]
     name: Option<String>,
 }
 
-/// What cannot be read is passed over: the kubelet may be writing or removing it.
-pub fn records(host: &Host) -> Vec<Record> {
-    survey(host, &crate::kubelet::root_dirs(host).unwrap_or_default(), &mut Vec::new())
+/// The part of it that is read first, since another driver's handle need not be a UUID.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Driver {
+    driver_name: String,
 }
 
-/// Also looks under `root_dirs`, and adds a line to `gaps` for whatever it passes over.
+impl CsiUse {
+    pub fn of(host: &Host, id: &VolumeId) -> Self {
+        let (records, gaps) = records_and_gaps(host);
+
+        match (find(&records, id), gaps.first()) {
+            (Some(Record { persistent_volume: Some(name), .. }), _) => {
+                Self::Staged(printable(&format!("PersistentVolume {name}")))
+            }
+            (Some(record), _) => Self::Staged(printable(&record.dir.to_string_lossy())),
+            (None, Some(gap)) => Self::Unknown(printable(gap)),
+            (None, None) => Self::None,
+        }
+    }
+}
+
+/// The records that can be read, for naming volumes. The kubelet may be writing or removing the others.
+pub fn records(host: &Host) -> Vec<Record> {
+    records_and_gaps(host).0
+}
+
+fn records_and_gaps(host: &Host) -> (Vec<Record>, Vec<String>) {
+    let read = with_time_limit(host, "the kubelet's CSI records", READ_LIMIT, |host| {
+        let mut gaps = Vec::new();
+        let root_dirs = kubelet::root_dirs(host).unwrap_or_else(|error| {
+            gaps.push(format!("where the kubelet keeps its CSI records: {error:#}"));
+            Vec::new()
+        });
+
+        (survey(host, &root_dirs, &mut gaps), gaps)
+    });
+
+    read.unwrap_or_else(|| (Vec::new(), vec!["the kubelet's directory does not answer".into()]))
+}
+
+/// The records in the usual directories and under `root_dirs`. It adds a line to `gaps` for whatever it passes over.
 pub fn survey(host: &Host, root_dirs: &[PathBuf], gaps: &mut Vec<String>) -> Vec<Record> {
     let mut kubelet_dirs = Vec::from(KUBELET_DIRS.map(PathBuf::from));
     for dir in root_dirs {
@@ -48,12 +101,15 @@ pub fn survey(host: &Host, root_dirs: &[PathBuf], gaps: &mut Vec<String>) -> Vec
             kubelet_dirs.push(dir.clone());
         }
     }
+    kubelet_dirs.retain(|dir| host.path(dir).try_exists().unwrap_or(true));
+
     let mut records = Vec::new();
-    for kubelet_dir in kubelet_dirs.iter().filter(|dir| host.exists(dir)) {
+    for kubelet_dir in &kubelet_dirs {
         for pattern in RECORD_DIRS {
             for dir in expand(host, kubelet_dir, pattern, gaps) {
                 match read(host, &dir) {
-                    Ok(record) => records.extend(record),
+                    Ok(Some(record)) => records.push(record),
+                    Ok(None) => {}
                     Err(why) => gaps.push(format!("the CSI record in {}: {why}", dir.display())),
                 }
             }
@@ -62,36 +118,46 @@ pub fn survey(host: &Host, root_dirs: &[PathBuf], gaps: &mut Vec<String>) -> Vec
     records
 }
 
-/// None if there is no record, or it is another driver's.
+/// The record in one directory. None if there is none, or it is another driver's.
 fn read(host: &Host, dir: &Path) -> Result<Option<Record>, String> {
     let Some(bytes) = host.read(dir.join("vol_data.json")).map_err(|error| error.to_string())? else { return Ok(None) };
-    // Another driver's handle need not be a UUID.
-    let is_foreign = |any: Value| any["driverName"].as_str().is_some_and(|name| name != DRIVER);
-    let data = match serde_json::from_slice::<VolData>(&bytes) {
-        Ok(data) if data.driver_name == DRIVER => data,
-        _ if serde_json::from_slice(&bytes).is_ok_and(is_foreign) => return Ok(None),
-        _ => return Err("it does not parse, or names no volume ID".into()),
-    };
-    let old_style_name = dir.file_name().filter(|_| dir.parent().is_some_and(|parent| parent.ends_with("csi/pv")));
-    let persistent_volume = data.name.or_else(|| Some(old_style_name?.to_string_lossy().into_owned()));
-    Ok(Some(Record { id: data.volume_handle, persistent_volume, dir: dir.into() }))
+    let damaged = |_| "it does not parse, or names no volume ID".to_owned();
+
+    if serde_json::from_slice::<Driver>(&bytes).map_err(damaged)?.driver_name != DRIVER {
+        return Ok(None);
+    }
+    let VolData { volume_handle, mut name } = serde_json::from_slice(&bytes).map_err(damaged)?;
+
+    // Before Kubernetes 1.24, the directory had the PersistentVolume's name.
+    if name.is_none() && dir.parent().is_some_and(|parent| parent.ends_with("csi/pv")) {
+        name = dir.file_name().map(|name| name.to_string_lossy().into_owned());
+    }
+    Ok(Some(Record { id: volume_handle, persistent_volume: name, dir: dir.into() }))
 }
 
 /// A volume's record, by preference one that names its PersistentVolume.
 pub fn find<'a>(records: &'a [Record], id: &VolumeId) -> Option<&'a Record> {
     records
         .iter()
-        .filter(|record| id.matches(&record.id.clone().into()))
+        .filter(|record| id.matches(&record.id.into()))
         .max_by_key(|record| record.persistent_volume.is_some())
 }
 
+/// The directories below `start` that fit a pattern, in which a `*` stands for one whole name.
 fn expand(host: &Host, start: &Path, pattern: &str, gaps: &mut Vec<String>) -> Vec<PathBuf> {
-    let mut children = |dir: PathBuf, part: &str| {
-        let names = if part == "*" { host.list(&dir) } else { Ok(vec![part.to_owned()]) };
-        let names = names.map_err(|error| gaps.push(format!("the CSI records in {}: {error}", dir.display())));
-        names.unwrap_or_default().into_iter().map(move |name| dir.join(name))
-    };
-    pattern
-        .split('/')
-        .fold(vec![start.into()], |dirs, part| dirs.into_iter().flat_map(|dir| children(dir, part)).collect())
+    let mut dirs = vec![start.to_owned()];
+
+    for part in pattern.split('/') {
+        for dir in std::mem::take(&mut dirs) {
+            if part != "*" {
+                dirs.push(dir.join(part));
+                continue;
+            }
+            match host.list(&dir) {
+                Ok(names) => dirs.extend(names.iter().map(|name| dir.join(name))),
+                Err(error) => gaps.push(format!("the CSI records in {}: {error}", dir.display())),
+            }
+        }
+    }
+    dirs
 }

@@ -4,104 +4,157 @@ pub mod csi;
 pub mod links;
 pub mod tags;
 
+use super::block::{Claim, Disk, KnownIds, Scan, VolumeId, Witness};
 use crate::config::{Config, Selector, Volume};
-use crate::exit::stop;
-use crate::storage::block::{Claim, Disk, KnownIds, VolumeId, Witness};
+use crate::reason::{Obstacle, Reason, blocked};
 use crate::sys::Host;
 use crate::text::{joined, quoted};
 use anyhow::Result;
 use tags::Tags;
 
 /// All that is known of volumes' names, besides what their disks say.
-pub struct Names {
+pub struct VolumeResolver {
     pub ids: KnownIds,
     pub tags: Tags,
 }
 
+/// A Cinder volume and the disk that it is here.
 #[derive(Clone, Debug)]
 pub struct Attached {
     pub disk: Disk,
+    /// Whole where that is known.
     pub id: VolumeId,
 }
 
-impl Names {
+impl VolumeResolver {
     /// The stored names, with what the config and the kubelet's records say now.
     pub fn gather(host: &Host, config: Option<&Config>) -> Self {
         Self::with_tags(host, config, Tags::load(host))
     }
 
+    /// The same, with other tags than the stored ones.
     pub fn with_tags(host: &Host, config: Option<&Config>, tags: Tags) -> Self {
-        Self::adding_to(KnownIds::load(host), host, config, tags)
-    }
+        let mut ids = KnownIds::load(host);
+        ids.learn(&current_claims(host, config, &tags));
 
-    fn adding_to(mut ids: KnownIds, host: &Host, config: Option<&Config>, tags: Tags) -> Self {
-        let declared = config.into_iter().flat_map(|config| config.volumes.values()).filter_map(Volume::claim);
-        let from_cloud = csi::records(host).into_iter().map(|record| record.id).chain(tags.volumes().cloned());
-        ids.learn(&declared.chain(from_cloud.map(|id| Claim { id, from: Witness::Cloud })).collect::<Vec<_>>());
         Self { ids, tags }
     }
 
+    /// Every attached volume.
     pub fn attached(&self, host: &Host) -> Result<Vec<Attached>> {
-        let attached = |disk: Disk| Some(Attached { id: self.ids.identify(&disk.serial)?, disk });
-        Ok(Disk::all(host)?.into_iter().filter_map(attached).collect())
+        Ok(Disk::all(host)?.into_iter().filter_map(|disk| self.identify(disk)).collect())
     }
 
+    /// The volume that a disk is, if it is one.
+    pub fn identify(&self, disk: Disk) -> Option<Attached> {
+        Some(Attached { id: self.ids.identify(&disk.serial)?, disk })
+    }
+
+    /// The ID that a selector stands for.
     pub fn resolve(&self, selector: &Selector) -> Result<VolumeId> {
         match selector {
             Selector::Id(id) => Ok(id.clone()),
-            Selector::Tag(tag) => self.tags.volume(tag).map(Into::into),
+            Selector::Tag(tag) => Ok(self.tags.volume(tag)?.into()),
         }
     }
 
-    /// By the kernel's serials alone, never by a link.
+    /// Whether a selector stands for this volume.
+    pub fn leads_to(&self, selector: &Selector, id: &VolumeId) -> bool {
+        self.resolve(selector).is_ok_and(|own| own.matches(id))
+    }
+
+    /// The one disk that a selector stands for, by the kernel's serials alone and never by a link.
     pub fn locate(&self, host: &Host, selector: &Selector) -> Result<Attached> {
         let wanted = self.resolve(selector)?;
-        let disks = Disk::all(host)?;
-        let shown = |disk: &Disk| match (&disk.serial.id, wanted.full()) {
-            (None, Some(full)) => disk.serial.wwn.clone().filter(|wwn| *wwn == full).map(Into::into),
-            (None, None) => self.ids.identify(&disk.serial),
-            (Some(id), _) => Some(id.clone()),
-        };
-        let found: Vec<(&Disk, VolumeId)> =
-            disks.iter().filter_map(|disk| Some((disk, shown(disk).filter(|id| id.matches(&wanted))?))).collect();
-        let (disk, shown) = match &found[..] {
-            [(disk, shown)] => (*disk, shown),
-            [] => stop!(NotYet, "volume {wanted} is not attached\n{}", describe_serials(&disks)),
-            several => stop!(
-                Refused,
-                "{} all claim to be volume {wanted}; refusing to choose\ndetach the one that should not be here",
-                joined(several.iter().map(|(disk, _)| disk.block.node().display().to_string()), " and ")
-            ),
-        };
-        let mut id = self.ids.identify(&disk.serial).unwrap_or_else(|| shown.clone());
-        if wanted.full().is_some() && id != wanted {
-            if let Some(known) = self
-                .ids
-                .starting_as(&wanted)
-                .filter(|known| known.from > Witness::CommandLine && VolumeId::from(known.id.clone()) != wanted)
+        let scan = Scan::take(host)?;
+
+        let mut matches = Vec::new();
+        for disk in &scan.disks {
+            if let Some(shown) = self.shown_by(disk, &wanted)
+                && shown.matches(&wanted)
             {
-                let witness = if known.from == Witness::Cloud { "the cloud" } else { "the config" };
-                stop!(
-                    Refused,
-                    "{} shows only {shown}, and {witness} gives the rest as {}, not {wanted}\ncheck the ID for a typing error",
-                    disk.block.node().display(),
-                    known.id
-                );
+                matches.push(Attached { disk: disk.clone(), id: shown });
             }
-            id = wanted;
         }
-        Ok(Attached { disk: disk.clone(), id })
+
+        match matches.as_slice() {
+            [found] => self.with_whole_id(found, wanted),
+            [] => Err(not_found(&wanted, &scan).into()),
+            several => blocked!(
+                SeveralDisks,
+                "{} all claim to be volume {wanted}; refusing to choose\ndetach the one that should not be here",
+                joined(several.iter().map(|found| found.disk.block.node().display().to_string()), " and ")
+            ),
+        }
+    }
+
+    /// As much of a volume ID as the disk itself shows. A WWN counts only where it equals a whole ID.
+    fn shown_by(&self, disk: &Disk, wanted: &VolumeId) -> Option<VolumeId> {
+        match (&disk.serial.id, wanted.full()) {
+            (Some(id), _) => Some(id.clone()),
+            (None, Some(full)) if disk.serial.wwn.as_ref() == Some(&full) => Some(full.into()),
+            (None, Some(_)) => None,
+            (None, None) => self.ids.identify(&disk.serial),
+        }
+    }
+
+    /// Completes the ID of a disk that shows only its start. A better witness that gives another ending is a refusal.
+    fn with_whole_id(&self, found: &Attached, wanted: VolumeId) -> Result<Attached> {
+        let disk = found.disk.clone();
+        let known = self.ids.identify(&disk.serial).unwrap_or_else(|| found.id.clone());
+        if wanted.full().is_none() || known == wanted {
+            return Ok(Attached { disk, id: known });
+        }
+
+        if let Some(claim) = self.ids.starting_as(&wanted)
+            && claim.from > Witness::CommandLine
+            && VolumeId::from(claim.id) != wanted
+        {
+            let witness = if claim.from == Witness::Cloud { "the cloud" } else { "the config" };
+            blocked!(
+                IdMismatch,
+                "{} shows only {}, and {witness} gives the rest as {}, not {wanted}\ncheck the ID for a typing error",
+                disk.block.node().display(),
+                found.id,
+                claim.id
+            );
+        }
+        Ok(Attached { disk, id: wanted })
     }
 }
 
-fn describe_serials(disks: &[Disk]) -> String {
-    let describe = |Disk { block, serial }: &Disk| match (&serial.id, &serial.wwn) {
-        (Some(id), _) => format!("{} has serial {id}", block.node().display()),
-        (None, _) if !serial.text.is_empty() => {
-            format!("{} has serial {}", block.node().display(), quoted(&serial.text))
-        }
-        (None, Some(wwn)) => format!("{} has WWN {wwn}", block.node().display()),
-        (None, None) => format!("{} has no serial", block.node().display()),
+/// The whole IDs that the config, the kubelet's records and the tags give now.
+fn current_claims(host: &Host, config: Option<&Config>, tags: &Tags) -> Vec<Claim> {
+    let mut claims = Vec::new();
+    if let Some(config) = config {
+        claims.extend(config.volumes.values().filter_map(Volume::claim));
+    }
+
+    let from_cloud = csi::records(host).into_iter().map(|record| record.id).chain(tags.volumes().cloned());
+    claims.extend(from_cloud.map(|id| Claim { id, from: Witness::Cloud }));
+    claims
+}
+
+/// Says that no disk is the volume, and what each disk is.
+fn not_found(wanted: &VolumeId, scan: &Scan) -> Obstacle {
+    let mut lines: Vec<String> = scan.disks.iter().map(describe_serial).collect();
+    lines.extend(scan.silent.iter().map(|block| format!("{} does not answer", block.node().display())));
+    if lines.is_empty() {
+        lines.push("the kernel shows no disks".into());
+    }
+
+    // A disk that answers again sends no event.
+    let reason = if scan.silent.is_empty() { Reason::DiskMissing } else { Reason::DiskNotReady };
+    reason.because(format!("volume {wanted} is not attached\n{}", lines.join("\n")))
+}
+
+fn describe_serial(Disk { block, serial }: &Disk) -> String {
+    let what = match (&serial.id, &serial.wwn) {
+        (Some(id), _) => format!("serial {id}"),
+        (None, _) if !serial.text.is_empty() => format!("serial {}", quoted(&serial.text)),
+        (None, Some(wwn)) => format!("WWN {wwn}"),
+        (None, None) => "no serial".into(),
     };
-    if disks.is_empty() { "the kernel shows no disks".into() } else { joined(disks.iter().map(describe), "\n") }
+
+    format!("{} has {what}", block.node().display())
 }

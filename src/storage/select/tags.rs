@@ -2,14 +2,14 @@
 
 use crate::config::{Source, Tag};
 use crate::duration::uptime;
-use crate::exit::stop;
 use crate::identity::{CURRENT, Identity, Search, TaggedDisk};
+use crate::reason::blocked;
 use crate::state::catalog;
 use crate::state::file::StateFile;
-use crate::state::lock::{Lock, LockName};
+use crate::state::lock::{Lock, LockName, with_files};
 use crate::storage::block::VolumeId;
 use crate::sys::Host;
-use crate::sys::write::{RunMode, Writer};
+use crate::sys::write::Writer;
 use crate::text::joined;
 use crate::uuid::Uuid;
 use anyhow::Result;
@@ -20,6 +20,7 @@ const ASKED: StateFile<Asked> = StateFile::new(catalog::TAGS_ASKED);
 /// A round is one request for each IP family, so this stays under 5 requests in 10 s.
 pub const SECONDS_BETWEEN_ROUNDS: f64 = 5.5;
 
+/// This instance's tagged disks, as far as they are known.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tags {
     /// None until this boot has an identity: the file may have come with an image.
@@ -27,7 +28,7 @@ pub struct Tags {
     disks: Vec<TaggedDisk>,
 }
 
-/// In seconds of uptime.
+/// When the metadata service was last asked for tags, and when it last answered, in seconds of uptime.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Asked {
     at: f64,
@@ -35,38 +36,41 @@ pub struct Asked {
 }
 
 impl Tags {
+    /// The tags that this instance has saved. There are none until this boot has an identity.
     pub fn load(host: &Host) -> Self {
-        CURRENT
-            .load(host)
-            .ok()
-            .flatten()
-            .map(|current| Self::saved_by(host, &current.instance.uuid))
-            .unwrap_or_default()
+        match CURRENT.load(host) {
+            Ok(Some(current)) => Self::saved_by(host, &current.instance.uuid),
+            _ => Self::default(),
+        }
     }
 
-    /// Also on a node that is not running.
+    /// The tags of the instance that this root disk last ran as, for a node that need not be running.
     pub fn last_known(host: &Host) -> Self {
         crate::identity::last_known(host).map(|instance| Self::saved_by(host, &instance)).unwrap_or_default()
     }
 
     fn saved_by(host: &Host, instance: &Uuid) -> Self {
-        let saved = SAVED.load(host).ok().flatten().filter(|saved| saved.instance.as_ref() == Some(instance));
-        saved.unwrap_or_else(|| Self { instance: Some(instance.clone()), disks: Vec::new() })
+        match SAVED.load_if_readable(host) {
+            Some(saved) if saved.instance.as_ref() == Some(instance) => saved,
+            _ => Self { instance: Some(*instance), disks: Vec::new() },
+        }
     }
 
-    /// Takes in the tags that came with an identity.
+    /// Takes in the tags that came with an identity. Callers hold the lock on our files.
     pub fn learn(writer: &mut Writer, identity: &Identity) -> Result<Self> {
-        let from_service = identity.source == Source::MetadataService;
         let mut tags = Self::saved_by(writer.host, &identity.instance.uuid);
-        let (saved, new) = (
-            tags.disks.clone(),
-            identity.instance.disks.iter().filter(|disk| !disk.tags.is_empty()).cloned().collect(),
-        );
-        tags.disks = if from_service { layered(new, saved.clone()) } else { layered(saved.clone(), new) };
-        if from_service && !writer.mode.is_dry_run() {
+        let saved = tags.disks.clone();
+        let given = identity.instance.disks.iter().filter(|disk| !disk.tags.is_empty()).cloned().collect();
+
+        if identity.source == Source::MetadataService {
+            tags.disks = layered(given, saved.clone());
+            // With a writer of its own, since a new time is no change to report.
             let now = uptime();
-            ASKED.save(&mut Writer::new(writer.host, RunMode::Act), &Asked { at: now, answered_at: Some(now) })?;
+            ASKED.save(&mut Writer::new(writer.host, writer.mode), &Asked { at: now, answered_at: Some(now) })?;
+        } else {
+            tags.disks = layered(saved.clone(), given);
         }
+
         if tags.disks != saved {
             SAVED.save(writer, &tags)?;
         }
@@ -76,59 +80,72 @@ impl Tags {
     /// Asks the service again, unless some process has just done so.
     pub fn refresh(host: &Host, search: &Search) -> Result<Asked> {
         let _one_at_a_time = Lock::exclusive(host, LockName::Tags)?;
-        let asked = ASKED.load_if_readable(host);
         // Other readers pass over a damaged file in silence, since udev is one of them.
         if let Err(error) = SAVED.load_strictly(host) {
             log::warn!("{error:#}; going on without it");
         }
+
+        let asked = ASKED.load_if_readable(host);
         let Some(current) = CURRENT.load(host)? else { return Ok(Asked::default()) };
-        if let Some(asked) = asked.filter(|asked| (0.0..SECONDS_BETWEEN_ROUNDS).contains(&(uptime() - asked.at))) {
+        if let Some(asked) = asked
+            && (0.0..SECONDS_BETWEEN_ROUNDS).contains(&(uptime() - asked.at))
+        {
             return Ok(asked);
         }
+
         let answer = search.ask_service_once(host).filter(|instance| instance.uuid == current.instance.uuid);
-        let (_lock, mut writer) = Writer::locked(host, false)?;
-        match answer {
-            Some(instance) => {
-                drop(Self::learn(&mut writer, &Identity { instance, source: Source::MetadataService, ..current })?)
+        with_files(host, |writer| {
+            if let Some(instance) = answer {
+                Self::learn(writer, &Identity { instance, source: Source::MetadataService, ..current })?;
+            } else {
+                ASKED.save(writer, &Asked { at: uptime(), ..asked.unwrap_or_default() })?;
             }
-            None => drop(ASKED.save(&mut writer, &Asked { at: uptime(), ..asked.unwrap_or_default() })?),
-        }
-        Ok(ASKED.load(host)?.unwrap_or_default())
+            Ok(ASKED.load_if_readable(host).unwrap_or_default())
+        })
     }
 
+    /// The volumes that have a tag.
     pub fn volumes(&self) -> impl Iterator<Item = &Uuid> {
         self.disks.iter().filter_map(|disk| disk.volume.as_ref())
     }
 
+    /// A volume's tags.
     pub fn of(&self, id: &VolumeId) -> impl Iterator<Item = &Tag> {
-        let is_it = |disk: &&TaggedDisk| disk.volume.clone().is_some_and(|volume| id.matches(&volume.into()));
+        let is_it = |disk: &&TaggedDisk| disk.volume.is_some_and(|volume| id.matches(&volume.into()));
+
         self.disks.iter().filter(is_it).flat_map(|disk| &disk.tags)
     }
 
+    /// The one volume that has a tag.
     pub fn volume(&self, tag: &Tag) -> Result<Uuid> {
         let holders: Vec<&Option<Uuid>> =
             self.disks.iter().filter(|disk| disk.tags.contains(tag)).map(|disk| &disk.volume).collect();
+
         match holders[..] {
-            [Some(volume)] => Ok(volume.clone()),
-            [None] => stop!(
-                Refused,
-                "tag {tag} is on a local disk, which has no serial, so nothing proves which disk it is\ntag a Cinder volume instead"
+            [Some(volume)] => Ok(*volume),
+            [None] => blocked!(
+                TagOnLocalDisk,
+                "tag {tag} is on a local disk, which has no serial, so nothing proves which disk it is\n\
+                 tag a Cinder volume instead"
             ),
             [] if self.instance.is_none() => {
-                stop!(NotYet, "tag {tag} cannot be looked up until `novanode boot` has found this instance's identity")
+                blocked!(
+                    TagUnknown,
+                    "tag {tag} cannot be looked up until `novanode boot` has found this instance's identity"
+                )
             }
             [] => {
                 let known = joined(self.disks.iter().flat_map(|disk| &disk.tags), ", ");
-                stop!(
-                    NotYet,
+                blocked!(
+                    TagUnknown,
                     "no disk has the tag {tag}\nknown tags: {}",
                     if known.is_empty() { "none" } else { &known }
                 )
             }
             _ => {
-                let names = holders.iter().map(|volume| volume.as_ref().map_or("a local disk", Uuid::as_str));
-                stop!(
-                    Refused,
+                let names = holders.iter().map(|volume| volume.as_ref().map_or("a local disk".into(), Uuid::to_string));
+                blocked!(
+                    SeveralDisks,
                     "tag {tag} is on {}; refusing to choose\nattach one of them again with another tag",
                     joined(names, " and ")
                 )
@@ -137,15 +154,18 @@ impl Tags {
     }
 }
 
-/// `lower` counts only for tags and volumes that `upper` says nothing of.
-fn layered(mut upper: Vec<TaggedDisk>, lower: Vec<TaggedDisk>) -> Vec<TaggedDisk> {
-    let kept = |mut disk: TaggedDisk| {
+/// Two accounts of the tags as one. `lower` counts only for the tags and volumes that `upper` says nothing of.
+fn layered(upper: Vec<TaggedDisk>, lower: Vec<TaggedDisk>) -> Vec<TaggedDisk> {
+    let mut disks = upper.clone();
+
+    for mut disk in lower {
         disk.tags.retain(|tag| !upper.iter().any(|other| other.tags.contains(tag)));
         let is_retagged = disk.volume.is_some() && upper.iter().any(|other| other.volume == disk.volume);
-        (!disk.tags.is_empty() && !is_retagged).then_some(disk)
-    };
-    let kept: Vec<TaggedDisk> = lower.into_iter().filter_map(kept).collect();
-    upper.extend(kept);
-    upper.sort_by(|a, b| (&a.tags, &a.volume).cmp(&(&b.tags, &b.volume)));
-    upper
+        if !disk.tags.is_empty() && !is_retagged {
+            disks.push(disk);
+        }
+    }
+
+    disks.sort_by(|a, b| (&a.tags, &a.volume).cmp(&(&b.tags, &b.volume)));
+    disks
 }

@@ -22,7 +22,7 @@ fn round_trip(source: &[u8], target: &[u8]) {
     let read: Vec<_> = Mounts::parse(&line).iter().map(|mount| (raw(&mount.source), raw(&mount.target))).collect();
     assert_eq!(read, [(source.to_vec(), target.to_vec())]);
     let line = [b"LABEL=", &names[0][..], b"\t ", &names[1], b" ext4 defaults\n"].concat();
-    let read: Vec<_> = fstab_lines(&line).map(|(source, target)| (raw(&source), raw(&target))).collect();
+    let read: Vec<_> = fstab_lines(&line).map(|line| (raw(&line.source), raw(&line.target))).collect();
     assert_eq!(read, [([b"LABEL=", source].concat(), target.to_vec())]);
 }
 

@@ -10,7 +10,7 @@ mod signature;
 mod superblock;
 
 pub use magic::Remnant;
-pub use signature::{Foreign, Signature, Table, look_up};
+pub use signature::{Foreign, Signature, look_up};
 pub use superblock::Superblock;
 #[cfg(any(test, feature = "fuzzing"))]
 pub use superblock::fuzz;

@@ -18,12 +18,14 @@ type Label = [u8; 256];
 nix::ioctl_read!(get_label, 0x94, 49, Label);
 nix::ioctl_write_ptr!(set_label, 0x94, 50, Label);
 
+/// Whether a backup still has a smaller size than the filesystem.
 pub fn are_stale(device: &Device) -> Result<bool> {
     // XFS writes past the device's page cache.
     posix_fadvise(&device.file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED)?;
     let Superblock { size, group_size: Some(step), .. } = Superblock::read(&device.file, Filesystem::Xfs)? else {
         return Ok(false);
     };
+
     for group in (1..size.div_ceil(step)).rev().take(LAST_GROUPS) {
         if Superblock::read_at(&device.file, Filesystem::Xfs, group * step)?.size < size {
             return Ok(true);
@@ -32,10 +34,12 @@ pub fn are_stale(device: &Device) -> Result<bool> {
     Ok(false)
 }
 
-/// Setting the label makes the kernel rewrite every backup, so it is set to what it is.
+/// Has the kernel rewrite every backup. Setting the label does that, so it is set to what it is.
 pub fn rewrite(device: &Device, mounted_at: &Path) -> Result<()> {
-    let (root, mut label) = (fs_err::File::open(mounted_at)?, [0; size_of::<Label>()]);
+    let root = fs_err::File::open(mounted_at)?;
     ensure!(root.metadata()?.dev() == device.file.metadata()?.rdev(), "it has left {}", mounted_at.display());
+
+    let mut label = [0; size_of::<Label>()];
     // SAFETY: the descriptor is open, and `label` has the size that both requests name.
     unsafe { get_label(root.as_raw_fd(), &mut label).and_then(|_| set_label(root.as_raw_fd(), &label)) }?;
     Ok(())

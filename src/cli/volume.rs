@@ -1,0 +1,119 @@
+//! `volume`.
+
+use super::args::{Mount, Named, VolumeCommand};
+use super::boot;
+use super::output::{self, Format};
+use crate::commands::Context;
+use crate::commands::volume::mount::{Options, Outcome};
+use crate::commands::volume::probe::Probe;
+use crate::commands::volume::{self, Subject, list};
+use crate::duration::Wait;
+use crate::step_report::StepReport;
+use crate::storage::plan::Tenure;
+use crate::sys::write::RunMode;
+use crate::text::{joined, size};
+use anyhow::Result;
+use std::process::ExitCode;
+
+pub fn run(context: &Context, command: VolumeCommand) -> Result<ExitCode> {
+    let as_configured = |named: &Named| Subject::as_configured(context, &named.volume, named.sources.overrides());
+    let as_mounted = |named: &Named| Subject::as_mounted(context, &named.volume, named.sources.overrides());
+
+    match command {
+        VolumeCommand::List { json, sources } => print_list(&list::run(context, &sources.overrides())?, json.format())?,
+        VolumeCommand::Path { wait, named } => {
+            let device = volume::path(&as_configured(&named)?, wait.unwrap_or(Wait::NONE))?;
+            output::print(&format!("{}\n", device.display()))?;
+        }
+        VolumeCommand::Probe { json, policy, named } => {
+            context.require_root("reading a disk")?;
+            print_probe(&volume::probe::run(&as_configured(&named)?, policy.flags())?, json.format())?;
+        }
+        VolumeCommand::Mount(options) => {
+            context.require_root("mounting")?;
+            return mount(&as_configured(&options.named)?, &options);
+        }
+        VolumeCommand::Unmount(named) => {
+            context.require_root("unmounting")?;
+            print_report(&volume::unmount::run(&as_mounted(&named)?)?)?;
+        }
+        VolumeCommand::Grow { dry_run, named } => {
+            context.require_root("growing")?;
+            print_report(&volume::grow(&as_mounted(&named)?, RunMode::of_flag(dry_run))?)?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn mount(subject: &Subject, typed: &Mount) -> Result<ExitCode> {
+    let options = Options {
+        dir: typed.dir.as_deref(),
+        flags: typed.policy.flags(),
+        wait: typed.wait,
+        tenure: if typed.persist { Tenure::Declared } else { Tenure::UntilReboot },
+        mode: RunMode::of_flag(typed.dry_run),
+    };
+
+    match volume::mount::run(subject, &options)? {
+        Outcome::Mounted(report) => print_report(&report)?,
+        Outcome::WouldDeclare(report, changes) => {
+            print_report(&report)?;
+            output::print(&changes.into_iter().filter_map(|change| change.diff).collect::<String>())?;
+        }
+        Outcome::Declared(report, applied) => {
+            print_report(&report)?;
+            return boot::present(&applied?, RunMode::Act, Format::Text);
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn print_report(report: &StepReport) -> Result<()> {
+    report.log_warnings();
+
+    output::print(&(output::indented(&report.message, 0) + "\n"))
+}
+
+fn print_list(rows: &[list::Row], format: Format) -> Result<()> {
+    if format == Format::Json {
+        return output::print_json(&rows);
+    }
+    if rows.is_empty() {
+        log::info!("no Cinder volume is attached");
+        return Ok(());
+    }
+
+    let mut table = vec![["ID", "NAME", "DEVICE", "BUS", "SIZE", "TAGS", "CONTENT", "PV", "MOUNTS"].map(String::from)];
+    for row in rows {
+        table.push([
+            row.id.to_string(),
+            row.name.clone().unwrap_or_default(),
+            row.device.clone(),
+            row.bus.to_string(),
+            size(row.size),
+            joined(&row.tags, ","),
+            row.content.clone(),
+            row.persistent_volume.clone().unwrap_or_default(),
+            row.mounts.join(","),
+        ]);
+    }
+    output::print(&output::table(table))
+}
+
+fn print_probe(probe: &Probe, format: Format) -> Result<()> {
+    if format == Format::Json {
+        return output::print_json(probe);
+    }
+
+    let policies =
+        if probe.formatted_under.is_empty() { "no policy".into() } else { joined(&probe.formatted_under, ", ") };
+    let rows = [
+        ("volume", probe.id.to_string()),
+        ("device", format!("{}, {}", probe.device.display(), size(probe.size))),
+        ("content", probe.description.clone()),
+        ("formatted under", policies),
+        ("policy", probe.policy.to_string()),
+        ("action", format!("{}: {}", probe.action, probe.reason)),
+    ];
+    output::print(&rows.map(|(key, value)| format!("{key:17}{}\n", output::indented(&value, 17))).concat())
+}

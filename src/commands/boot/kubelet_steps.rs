@@ -1,0 +1,98 @@
+//! The last steps of `boot`: each kubelet gets its provider ID, and the identity is saved.
+
+use super::Run;
+use super::apply_config::InForce;
+use super::identity_steps::Found;
+use super::report::Step;
+use crate::config::Flavor;
+use crate::identity::{self, Identity, SAVED};
+use crate::kubelet::{self, HandOff, Inheritance};
+use crate::services::snapshot::Snapshot;
+use crate::state::lock::LockName;
+use crate::step_report::StepReport;
+use crate::sys::systemd::Phase;
+use crate::sys::write::Writer;
+use anyhow::Result;
+
+const NAME: &str = "kubelet";
+
+/// One step for each kubelet that is installed, and one for the saved identity.
+pub fn hand_off(run: &Run, in_force: &InForce, found: Option<&Found>) -> Vec<Step> {
+    let Some(Found { identity, config }) = found else {
+        return vec![Step::skipped(
+            NAME,
+            "it gets no provider ID, and its gate stays shut, until there is an identity",
+        )];
+    };
+    let mut steps = Vec::new();
+    // The saved identity may be all that shows whose credentials a kubelet holds, so it stays until those are checked.
+    let mut are_credentials_checked = true;
+
+    for unit in kubelet::gated_units(config.kubelet.flavor) {
+        let step = match HandOff::observe(run.host, config, identity, unit) {
+            Ok(None) => continue,
+            Err(error) => Step::new(NAME, Err(error)),
+            // Its credentials and its config may be on that volume.
+            Ok(Some(hand_off)) if waits_for_a_volume(run, in_force, unit) => {
+                are_credentials_checked &= !hand_off.has_credentials();
+                let again = if run.accept_new_identity { "; give --accept-new-identity again then" } else { "" };
+                Step::skipped(NAME, format!("{unit} is held until its volumes are mounted{again}"))
+            }
+            Ok(Some(hand_off)) => {
+                let step =
+                    Step::writing(NAME, run, Some(LockName::Kubelet), |writer| apply(run, writer, &hand_off, identity));
+                if hand_off.reached { step } else { step.but_skipped() }
+            }
+        };
+
+        are_credentials_checked &= step.exit.is_none();
+        steps.push(step);
+    }
+
+    if steps.is_empty() {
+        let why = match config.kubelet.flavor {
+            Flavor::None => "the flavor is none",
+            _ => "none is installed yet; it gets its provider ID when it first starts",
+        };
+        steps.push(Step::skipped(NAME, why));
+    }
+
+    let is_saved_already =
+        matches!(SAVED.load(run.host), Ok(Some(saved)) if saved.instance.uuid == identity.instance.uuid);
+    if are_credentials_checked || is_saved_already {
+        steps.push(Step::writing("state", run, Some(LockName::Files), |writer| {
+            identity::save(writer, identity)?;
+            Ok(StepReport::saying("the identity is saved for a boot without its source"))
+        }));
+    }
+    steps
+}
+
+/// Under `--root` no volume is ever mounted, and the hand-off is shown all the same.
+fn waits_for_a_volume(run: &Run, in_force: &InForce, unit: &str) -> bool {
+    if !run.host.can_act() {
+        return false;
+    }
+
+    match Snapshot::with_config(run.host, Some(in_force.applied.clone())) {
+        Ok(snapshot) => !snapshot.missing_volumes(unit).is_empty(),
+        Err(_) => true,
+    }
+}
+
+fn apply(run: &Run, writer: &mut Writer, hand_off: &HandOff, identity: &Identity) -> Result<StepReport> {
+    let inheritance = if run.accept_new_identity { Inheritance::Accept } else { Inheritance::Check };
+    hand_off.apply(writer, identity, inheritance)?;
+    let mut report = StepReport { warnings: hand_off.warnings.clone(), ..StepReport::saying(&hand_off.message) };
+
+    let Some(systemd) = run.host.systemd() else { return Ok(report) };
+    let state = systemd.state(hand_off.unit)?;
+    if state.phase == Phase::Running && hand_off.running_kubelet_lacks_id(writer, state.main_pid) {
+        report.warnings.push(format!(
+            "{} is already running without it, and novanode restarts nothing\n\
+             restart it before it registers; a Node that exists keeps the provider ID that it has",
+            hand_off.unit
+        ));
+    }
+    Ok(report)
+}

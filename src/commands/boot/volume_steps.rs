@@ -1,0 +1,133 @@
+//! The steps of `boot` for the volumes and their links.
+
+use super::Run;
+use super::apply_config::InForce;
+use super::report::Step;
+use crate::commands::volume::lifecycle::Lifecycle;
+use crate::commands::volume::locate;
+use crate::config::{Config, Selector, Volume};
+use crate::exit::Exit;
+use crate::identity::Search;
+use crate::step_report::StepReport;
+use crate::storage::history::MountHistory;
+use crate::storage::mount::Target;
+use crate::storage::plan::Past;
+use crate::storage::select::tags::Tags;
+use crate::storage::select::{VolumeResolver, links};
+use crate::text::joined;
+use anyhow::Result;
+
+/// Waits for each volume and mounts it.
+pub fn mount(run: &Run, in_force: &InForce, search: &Search) -> Vec<Step> {
+    let config = &in_force.applied.config;
+    let lifecycle = Lifecycle { accept_new: run.accept_new_volumes, ..Lifecycle::new(run.host, run.caller, search) };
+
+    let mut steps = Vec::new();
+    for (name, result) in lifecycle.advance_all(config, &names(run, in_force)) {
+        steps.push(match result {
+            Err(error) if Exit::of(&error) == Exit::NotYet && run.host.can_act() => {
+                let later = Exit::NotYet.because(format!("{error:#}\nit is mounted when it arrives"));
+                with_warning_of_other_data(run, step(name, Err(later)), &config.volumes[name])
+            }
+            result if run.host.can_act() => step(name, result),
+            result => step(name, result).but_skipped(),
+        });
+    }
+
+    add_deferred(steps, in_force)
+}
+
+/// Says what would be done with each volume now, without waiting.
+pub fn describe(run: &Run, in_force: &InForce, tags: &Tags) -> Vec<Step> {
+    let config = &in_force.applied.config;
+    let resolver = VolumeResolver::with_tags(run.host, Some(config), tags.clone());
+
+    let mut steps = Vec::new();
+    for name in names(run, in_force) {
+        let is_accepted = run.accept_new_volumes.iter().any(|accepted| accepted == name);
+        let past = if is_accepted { Past::Accepted } else { Past::Counts };
+
+        steps.push(match locate::describe(run.host, config, &resolver, name, past) {
+            Err(error) if Exit::of(&error) == Exit::NotYet => {
+                let waits = step(name, Ok(StepReport::saying(format!("would wait: {error:#}")))).but_skipped();
+                with_warning_of_other_data(run, waits, &config.volumes[name])
+            }
+            result => step(name, result),
+        });
+    }
+
+    add_deferred(steps, in_force)
+}
+
+/// The volumes that this run sees to. A one-off config leaves the lasting one's gated, but does not wait for them.
+fn names<'a>(run: &Run, in_force: &'a InForce) -> Vec<&'a str> {
+    let mut names = in_force.applied.config.volumes_to_mount();
+
+    if run.config_file.is_some()
+        && let Some(read) = &in_force.read
+    {
+        names.retain(|name| read.volumes.contains_key(*name));
+    }
+    names
+}
+
+fn step(name: &str, result: Result<StepReport>) -> Step {
+    Step::new(&format!("volume {name}"), result)
+}
+
+/// A volume that comes later is mounted with nobody looking, so the warning that its plan would give is given now.
+fn with_warning_of_other_data(run: &Run, mut step: Step, volume: &Volume) -> Step {
+    if let (Selector::Id(id), Ok(history)) = (&volume.selector, MountHistory::load(run.host)) {
+        step.warnings.extend(history.warn_of_other_data(id, &Target::all(run.host, volume)));
+    }
+    step
+}
+
+/// Adds a step for each volume whose declared disk will not be at its declared paths before the next reboot.
+fn add_deferred(mut steps: Vec<Step>, in_force: &InForce) -> Vec<Step> {
+    let Some(read) = &in_force.read else { return steps };
+    let active = &in_force.applied.config.volumes;
+
+    for (name, wanted) in &read.volumes {
+        if wanted.is_to_be_mounted() && !active.values().any(|mounted| provides(mounted, wanted)) {
+            let why = "it is not mounted as it is now declared, and will be at the next reboot";
+            let deferred = step(name, Err(Exit::NotYet.because(why)));
+
+            steps.retain(|other| other.name != deferred.name || other.exit.is_some());
+            steps.push(deferred);
+        }
+    }
+    steps
+}
+
+/// Whether `mounted` puts the same disk at all the paths that `wanted` asks for.
+fn provides(mounted: &Volume, wanted: &Volume) -> bool {
+    let has_the_mount = wanted.mount.is_none() || wanted.mount == mounted.mount;
+    let has_the_binds =
+        wanted.binds.iter().all(|(name, bind)| mounted.binds.get(name).is_some_and(|old| old.path == bind.path));
+
+    wanted.selector.names_the_same_volume(&mounted.selector)
+        && wanted.partition == mounted.partition
+        && has_the_mount
+        && has_the_binds
+}
+
+/// Records the whole volume IDs, and has udev add their links.
+pub fn links(run: &Run, config: &Config, tags: Tags) -> Step {
+    let mut outdated = Vec::new();
+
+    let step = Step::writing("links", run, None, |writer| {
+        outdated = links::refresh(writer, Some(config), tags, None)?;
+        if outdated.is_empty() {
+            return Ok(StepReport::saying("every known volume ID is on record"));
+        }
+
+        let disks = joined(outdated.iter().map(|volume| volume.disk.block.node().display().to_string()), ", ");
+        Ok(StepReport::changed(format!("new links for {disks}")))
+    });
+
+    if !run.mode.is_dry_run() {
+        links::await_udev(run.host, &outdated);
+    }
+    step
+}

@@ -1,0 +1,56 @@
+//! The two jobs that keep the links under /dev/disk/openstack: udev's helper, and the unit that learns whole IDs.
+
+use super::{Action, is_routine};
+use crate::commands::Context;
+use crate::config;
+use crate::exit::stop;
+use crate::storage::block::{Block, VolumeId};
+use crate::storage::select::links;
+use crate::storage::select::tags::Tags;
+use crate::sys::write::{RunMode, Writer};
+use anyhow::Result;
+use std::time::Duration;
+
+const MOST_ROUNDS: u32 = 20;
+
+/// The properties that udev imports for a device. `before` is the ID that it had, and `action` the event, if any.
+pub fn properties(
+    context: &Context,
+    block: &Block,
+    before: Option<VolumeId>,
+    action: Option<Action>,
+) -> Result<Vec<(&'static str, String)>> {
+    let host = &context.host;
+    if !host.exists(block.sys()) {
+        stop!(NotYet, "there is no device at {}", block.sys().display());
+    }
+
+    let mut properties = links::properties(host, block, before, |id| {
+        // To parse the config costs far more than to search it. The first group of an ID reads the same in every form.
+        let may_name_it = context.config_file.is_some() || config::mentions(host, &id.short()[..8]);
+        if may_name_it { context.config().ok() } else { None }
+    });
+
+    // This spares the rules a second process.
+    if !properties.is_empty() && action.is_some_and(|action| is_routine(host, block, action)) {
+        properties.push((".NOVANODE_ROUTINE", "1".into()));
+    }
+    Ok(properties)
+}
+
+/// What novanode-links.service runs. What woke it may be a directory whose file is still to come, and systemd does not
+/// watch while it runs. So it ends only after a look that finds nothing new.
+pub fn relink(context: &Context) -> Result<()> {
+    let host = &context.host;
+
+    for round in 0..MOST_ROUNDS {
+        let mut writer = Writer::new(host, RunMode::Act);
+        links::refresh(&mut writer, context.config().ok().as_ref(), Tags::load(host), None)?;
+
+        if round > 0 && writer.changes.is_empty() {
+            break;
+        }
+        host.sleep(Duration::from_secs(1));
+    }
+    Ok(())
+}

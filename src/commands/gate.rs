@@ -1,0 +1,170 @@
+//! What a gated service runs before each start and after each stop.
+
+use crate::exit::{Exit, stop};
+use crate::identity::{self, CURRENT};
+use crate::kubelet::{HandOff, Inheritance};
+use crate::reason::{Class, Reason};
+use crate::services::holds::{self, Cause};
+use crate::services::own_units::{self, SERVICE};
+use crate::services::snapshot::{Blocker, Need, Snapshot};
+use crate::services::start_held;
+use crate::state::lock::{Lock, LockName, with_files};
+use crate::step_report::log_if_failed;
+use crate::storage::status::is_overdue;
+use crate::sys::Host;
+use crate::sys::systemd::Phase;
+use crate::sys::write::{RunMode, Writer};
+use anyhow::Result;
+use std::time::Duration;
+
+/// How long a gate waits for work that is under way. It is well within systemd's default limit for a start, and short
+/// enough that a node with a missing volume soon finishes booting.
+const GRACE: Duration = Duration::from_secs(30);
+const FIRST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+
+/// How patient a gate is with something that has yet to arrive.
+#[derive(Clone, Copy, PartialEq)]
+enum Start {
+    /// The service has not been held before, as at start-up.
+    First,
+    /// It has had its grace, and each further try should fail at once.
+    Repeated,
+}
+
+/// The service's `ExecStartPre=`. It fails while the service must not run.
+pub fn check(host: &Host, unit: &str) -> Result<()> {
+    let start = match holds::of(host, unit).map(|hold| hold.cause) {
+        Some(Cause::Gate | Cause::GateError(_)) => Start::Repeated,
+        _ => Start::First,
+    };
+    // Before looking, so that a mount which finishes meanwhile cannot miss this unit.
+    holds::mark(host, unit, Cause::Gate)?;
+
+    let passed = wait_until_open(host, unit, start).and_then(|snapshot| hand_off(host, &snapshot, unit));
+    if passed.is_err() {
+        log_if_failed(holds::mark_those_that_fail_with(host, unit));
+        return passed;
+    }
+
+    holds::clear(host, unit)?;
+    start_held::start_those_that_required_it(host);
+    Ok(())
+}
+
+fn wait_until_open<'a>(host: &'a Host, unit: &str, start: Start) -> Result<Snapshot<'a>> {
+    let deadline = host.uptime() + GRACE;
+    let mut pause = FIRST_PAUSE;
+    let mut is_boot_expected = false;
+
+    loop {
+        // Before the snapshot, so that a `boot` which ends in between has left its results in it.
+        let is_boot_running = own_units::is_boot_running(host)?;
+        let snapshot = Snapshot::take(host)?;
+        let blockers = snapshot.blockers(unit)?;
+        let Some(worst) = blockers.iter().max_by_key(|blocker| blocker.obstacle.reason.class().needs_a_person()) else {
+            return Ok(snapshot);
+        };
+
+        if is_boot_running {
+            is_boot_expected = false;
+        } else if pause == FIRST_PAUSE {
+            is_boot_expected = revive(host, &snapshot, &blockers).unwrap_or_else(|error| {
+                log::warn!("{error:#}");
+                false
+            });
+        }
+
+        let is_patient = start == Start::First && (is_boot_running || is_boot_expected);
+        let may_open_soon = blockers.iter().all(|blocker| match blocker.obstacle.reason {
+            Reason::NotTried | Reason::Working => true,
+            reason => is_patient && reason.class() == Class::Waiting,
+        });
+        if !may_open_soon || host.systemd().is_none() || host.uptime() >= deadline {
+            stop!(NotYet, "holding {unit}: {}", worst.obstacle);
+        }
+
+        log::debug!("{unit} waits for its {}: {}", worst.need, worst.obstacle.reason);
+        host.sleep(pause);
+        pause = LONGEST_PAUSE.min(pause * 3 / 2);
+    }
+}
+
+/// Sets going again whatever a killed run has left undone, and returns whether a `boot` is about to run.
+fn revive(host: &Host, snapshot: &Snapshot, blockers: &[Blocker]) -> Result<bool> {
+    let Some(systemd) = host.systemd() else { return Ok(false) };
+
+    let service = systemd.state(SERVICE)?;
+    if service.has_job || service.phase == Phase::Running {
+        return Ok(true);
+    }
+    if service.phase == Phase::Stopped && !CURRENT.exists(host) {
+        log::debug!("nothing is looking for the identity, so {SERVICE} is started");
+        systemd.start(SERVICE)?;
+        return Ok(snapshot.applied.is_some());
+    }
+
+    for blocker in blockers {
+        if let Need::Volume(name) = &blocker.need
+            && snapshot.volume(name).is_some_and(|volume| is_overdue(volume.status.as_ref(), &volume.sight))
+            && Lock::if_free(host, LockName::Volume(name))?.is_some()
+        {
+            log::debug!("nothing is at work on volume {name}, so a unit is started for it");
+            own_units::start_event_unit(host, &format!("gate{}", std::process::id()))?;
+            break;
+        }
+    }
+    Ok(false)
+}
+
+/// Gives a kubelet its provider ID, anew at each start, since installers and users write their settings after `boot`.
+fn hand_off(host: &Host, snapshot: &Snapshot, unit: &str) -> Result<()> {
+    let (Some(unit), Some(applied)) = (snapshot.kubelet_unit(unit), &snapshot.applied) else { return Ok(()) };
+    let identity = snapshot.identity()??;
+
+    let _lock = Lock::exclusive(host, LockName::Kubelet)?;
+    let Some(hand_off) = HandOff::observe(host, &applied.config, &identity, unit)? else { return Ok(()) };
+    if let Err(error) = hand_off.apply(&mut Writer::new(host, RunMode::Act), &identity, Inheritance::CheckAndRecord) {
+        if Exit::of(&error) == Exit::Failed {
+            log_if_failed(holds::mark(host, unit, Cause::GateError(format!("{error:#}"))));
+        }
+        return Err(error);
+    }
+
+    for warning in &hand_off.warnings {
+        log::warn!("{warning}");
+    }
+    if !hand_off.reached {
+        log::warn!("{}", hand_off.message);
+    }
+    log_if_failed(with_files(host, |writer| identity::save(writer, &identity)));
+    Ok(())
+}
+
+/// The service's `ExecStopPost=`. `result` is systemd's word for how it ended.
+pub fn note_stop(host: &Host, unit: &str, result: &str) -> Result<()> {
+    if holds::of(host, unit).is_some_and(|hold| hold.cause == Cause::Gate) {
+        match result {
+            // A stop has ended its waiting gate. That leaves the unit failed, which must not pass for a held start.
+            "signal" => holds::clear(host, unit)?,
+            // Its own limit for a start is shorter than the gate's grace.
+            "timeout" => holds::mark_those_that_fail_with(host, unit)?,
+            _ => {}
+        }
+    }
+    if holds::of(host, unit).is_some() {
+        return Ok(());
+    }
+
+    // systemd can stop a service with the mount of a pulled disk before any other part of novanode has heard of that.
+    let snapshot = Snapshot::take(host)?;
+    for blocker in snapshot.missing_volumes(unit) {
+        if let Need::Volume(name) = &blocker.need
+            && snapshot.volume(name).is_some_and(|volume| volume.was_pulled())
+        {
+            holds::mark_for_pull(host, &[unit.to_owned()].into())?;
+            break;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,377 @@
+//! Takes declared volumes one step on: it reads each one's status, asks what comes next, does that, and stores the result.
+
+use super::{locate, pulled};
+use crate::config::applied::Services;
+use crate::config::{Config, Selector, Volume};
+use crate::duration::{Reminder, Wait};
+use crate::exit::Exit;
+use crate::identity::Search;
+use crate::reason::Obstacle;
+use crate::services::dependents::Dependents;
+use crate::services::holds::{self, Cause};
+use crate::services::own_units;
+use crate::services::start_held::start_what_may_run;
+use crate::state::applied_config;
+use crate::state::lock::{Lock, LockName};
+use crate::step_report::{StepReport, log_if_failed};
+use crate::storage::apply;
+use crate::storage::block::events::Events;
+use crate::storage::block::{Block, Disk};
+use crate::storage::fs::grow;
+use crate::storage::layer::{Layer, Stack};
+use crate::storage::mount::protect;
+use crate::storage::plan::{DiskFacts, Past, Request, Tenure};
+use crate::storage::select::VolumeResolver;
+use crate::storage::select::tags::Tags;
+use crate::storage::status::{
+    Assessment, Backoff, Caller, Limits, NextStep, SeenDisk, State, VolumeStatus, after_failure,
+};
+use crate::sys::mounts::Mounts;
+use crate::sys::systemd::Phase;
+use crate::sys::write::RunMode;
+use crate::sys::{Host, threads};
+use crate::text::joined;
+use anyhow::{Context, Result};
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+/// How long an event waits for another run to finish with a volume. After that it leaves the volume to a timer, so
+/// that events do not pile up behind a disk that has stalled.
+const EVENTS_PATIENCE: Duration = Duration::from_secs(10);
+/// When to look again at a volume that another run has, or whose run may be killed.
+const SECONDS_UNTIL_NEXT_LOOK: u64 = 10;
+
+/// One caller's work on the declared volumes.
+pub struct Lifecycle<'a> {
+    pub host: &'a Host,
+    pub caller: Caller,
+    pub search: &'a Search,
+    /// None waits as long as each volume's `wait` says.
+    pub wait: Option<Wait>,
+    /// An operator's `--format` and `--filesystem`.
+    pub flags: Limits,
+    pub accept_new: &'a [String],
+}
+
+/// A declared volume whose lock is held.
+struct Locked<'a> {
+    config: &'a Config,
+    name: &'a str,
+    volume: &'a Volume,
+}
+
+/// How far a try has got.
+struct Progress {
+    disk: Option<SeenDisk>,
+    limits: Limits,
+}
+
+impl<'a> Lifecycle<'a> {
+    pub fn new(host: &'a Host, caller: Caller, search: &'a Search) -> Self {
+        Self { host, caller, search, wait: None, flags: Limits::default(), accept_new: &[] }
+    }
+
+    /// Works on these volumes side by side, and returns what became of each, in the order of their names.
+    pub fn advance_all<'n>(&self, config: &Config, names: &[&'n str]) -> BTreeMap<&'n str, Result<StepReport>> {
+        let is_inside = |inner: &str, outer: &str| config.volumes[inner].is_inside(&config.volumes[outer]);
+        let busy: BTreeMap<&str, AtomicBool> = names.iter().map(|&name| (name, AtomicBool::new(true))).collect();
+        let mut outer_first = names.to_vec();
+        outer_first.sort_by_cached_key(|name| names.iter().filter(|outer| is_inside(name, outer)).count());
+
+        let results = threads::side_by_side(self.host, &outer_first, |&name| {
+            let is_outer_busy =
+                || busy.iter().any(|(outer, busy)| busy.load(Ordering::SeqCst) && is_inside(name, outer));
+            let result = self.wait_for(name, &config.volumes[name], is_outer_busy);
+
+            busy[name].store(false, Ordering::SeqCst);
+            log_if_failed(self.set_timer(name, &config.volumes[name]));
+            (name, result)
+        });
+        results.into_iter().collect()
+    }
+
+    /// Tries until the volume is there or its time is up. One inside another also waits while that is still being tried.
+    fn wait_for(&self, name: &str, volume: &Volume, is_outer_busy: impl Fn() -> bool) -> Result<StepReport> {
+        let events = Events::listen(self.host);
+        let deadline = self.wait.unwrap_or(volume.wait).start();
+        let mut reminder = Reminder::new();
+
+        loop {
+            let is_last_try = deadline.has_passed() && !is_outer_busy();
+            let error = match self.advance(name, volume) {
+                Err(error) if Exit::of(&error) == Exit::NotYet && !is_last_try => error,
+                result => return result,
+            };
+
+            if reminder.is_due() {
+                log::info!("waiting for volume {name} (limit: {}): {error:#}", deadline.limit);
+            }
+            events.wait(if is_outer_busy() { Duration::from_millis(50) } else { deadline.remaining() });
+        }
+    }
+
+    /// Has a timer bring the next try, if the volume's status asks for one.
+    fn set_timer(&self, name: &str, volume: &Volume) -> Result<()> {
+        let now = self.assess(name, volume)?;
+        let Some(backoff) = now.status.as_ref().and_then(|status| status.backoff) else { return Ok(()) };
+
+        if backoff.due > now.sight.now {
+            own_units::look_again_at(self.host, backoff.due)?;
+        } else if now.next_step(Caller::Event) != NextStep::Leave {
+            // It is due, and this run did not get to it.
+            own_units::look_again_in(self.host, SECONDS_UNTIL_NEXT_LOOK)?;
+        }
+        Ok(())
+    }
+
+    fn assess(&self, name: &str, volume: &Volume) -> Result<Assessment> {
+        Ok(Assessment::of(self.host, &Mounts::read(self.host)?, name, volume))
+    }
+
+    /// One step for one volume. `volume` is how it was declared when the run began.
+    fn advance(&self, name: &str, volume: &Volume) -> Result<StepReport> {
+        let host = self.host;
+        let foreseen = self.assess(name, volume)?.next_step(self.caller);
+        if self.caller == Caller::Event && foreseen == NextStep::Leave {
+            return Ok(StepReport::default());
+        }
+        if matches!(foreseen, NextStep::Try(_) | NextStep::ClearPulled) && matches!(volume.selector, Selector::Tag(_)) {
+            log_if_failed(Tags::refresh(host, self.search));
+        }
+
+        let Some(lock) = self.lock(name)? else { return Ok(StepReport::default()) };
+        // Read under the lock, since another `boot` may have applied an edit during the wait.
+        let config = applied_config::in_force(host)?.map(|applied| applied.config).unwrap_or_default();
+        let volume = config.volumes.get(name).filter(|volume| volume.is_to_be_mounted());
+        let volume = volume.with_context(|| format!("volume {name} is no longer declared"))?;
+        let was_mounted = VolumeStatus::load(host, name, volume).is_some_and(|status| status.is_mounted());
+
+        let report = self.take_next_step(&Locked { config: &config, name, volume })?;
+        drop(lock);
+
+        // At once, so that its services need not wait for the other volumes.
+        if report.changed || !was_mounted {
+            start_what_may_run(host);
+        }
+        Ok(report)
+    }
+
+    /// None if this is an event, and another run keeps the volume.
+    fn lock(&self, name: &str) -> Result<Option<Lock>> {
+        if self.caller != Caller::Event {
+            return super::lock(self.host, name).map(Some);
+        }
+
+        let lock = Lock::by(self.host, LockName::Volume(name), self.host.uptime() + EVENTS_PATIENCE)?;
+        if lock.is_none() {
+            log::debug!("another run is still at work on volume {name}");
+            own_units::look_again_in(self.host, SECONDS_UNTIL_NEXT_LOOK)?;
+        }
+        Ok(lock)
+    }
+
+    fn take_next_step(&self, locked: &Locked) -> Result<StepReport> {
+        let Locked { config, name, volume } = *locked;
+
+        let mut now = self.assess(name, volume)?;
+        if now.was_pulled() && self.host.can_act() {
+            pulled::clear(self.host, &config.volumes, name, &now)
+                .inspect_err(|_| log_if_failed(own_units::look_again_in(self.host, SECONDS_UNTIL_NEXT_LOOK)))?;
+            now = self.assess(name, volume)?;
+        }
+
+        let next = now.next_step(self.caller);
+        log::debug!("volume {name}: {next:?}");
+        match (next, now.obstacle()) {
+            (NextStep::Try(limits), _) => self.try_to_mount(locked, &now, limits),
+            (NextStep::ClearPulled, _) => self.try_to_mount(locked, &now, Limits::default()),
+            (NextStep::Grow, _) => self.grow_if_mounted(locked, &now),
+            // Whoever tried it has reported it, so an event says nothing.
+            (NextStep::Leave, Some(obstacle)) if self.caller != Caller::Event => Err(obstacle.clone().into()),
+            (NextStep::Leave, _) => Ok(StepReport::default()),
+        }
+    }
+
+    fn try_to_mount(&self, locked: &Locked, before: &Assessment, limits: Limits) -> Result<StepReport> {
+        // What is known of a disk that has gone says nothing of the next.
+        let earlier = before.status.as_ref().filter(|status| status.disk().is_none() || before.sight.disk.is_some());
+        let backoff = earlier.and_then(|status| status.backoff);
+        let mut progress = Progress {
+            // If this try fails to find the disk, that is still the one that the limits are about.
+            disk: earlier.and_then(VolumeStatus::disk).cloned(),
+            limits: if self.caller == Caller::Operator { self.flags } else { limits },
+        };
+
+        // While some of its paths are in use it stays on record as mounted, or a pull would not stop its services.
+        let is_in_use = earlier.is_some_and(VolumeStatus::is_mounted) && before.sight.has_mounts;
+        let may_record = self.host.can_act() && !is_in_use;
+        let record_progress = |progress: &Progress| match &progress.disk {
+            Some(disk) if may_record => {
+                let working = VolumeStatus::new(locked.volume, State::Working { disk: disk.clone() });
+                VolumeStatus { limits: progress.limits, backoff, ..working }.save(self.host, locked.name)
+            }
+            _ => Ok(()),
+        };
+
+        match self.find_and_mount(locked, &mut progress, record_progress) {
+            Ok((stack, report)) if self.host.can_act() => self.after_mount(locked, &stack, report),
+            Ok((_, report)) => Ok(report),
+            Err(error) if may_record => {
+                let now = self.host.uptime().as_secs();
+                after_failure(locked.volume, Obstacle::of(&error), progress.disk, progress.limits, backoff, now)
+                    .save(self.host, locked.name)?;
+                Err(error)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    fn find_and_mount(
+        &self,
+        locked: &Locked,
+        progress: &mut Progress,
+        record_progress: impl Fn(&Progress) -> Result<()>,
+    ) -> Result<(Stack, StepReport)> {
+        let Locked { config, name, volume } = *locked;
+        let host = self.host;
+
+        let resolver = VolumeResolver::gather(host, Some(config));
+        let stack = locate::stack(host, config, &resolver, name)?;
+        progress.disk = Some(SeenDisk::of(host, &stack));
+        locate::require_mounts_above(host, config, name)?;
+
+        let volume = match self.caller {
+            Caller::Operator => volume.with_policy(self.flags.filesystem, self.flags.format),
+            Caller::Service | Caller::Event => progress.limits.narrow(volume),
+        };
+        let request =
+            Request { name, volume: &volume, tenure: Tenure::Declared, past: self.past(name, progress.limits) };
+        if !host.can_act() {
+            return Ok((stack.clone(), apply::describe(host, request, &stack, RunMode::Act)?));
+        }
+
+        record_progress(progress)?;
+        // systemd starts a unit of ours again if it is killed, but nothing does that for a command.
+        if self.caller == Caller::Operator && !holds::all(host)?.is_empty() {
+            log_if_failed(own_units::look_again_in(host, SECONDS_UNTIL_NEXT_LOOK));
+        }
+
+        let report = apply::mount(host, request, &stack, |disk: &DiskFacts| {
+            progress.limits.held_data |= disk.shows_data();
+            record_progress(progress)
+        })?;
+        Ok((stack, report))
+    }
+
+    fn past(&self, name: &str, limits: Limits) -> Past {
+        if self.accept_new.iter().any(|accepted| accepted == name) {
+            Past::Accepted
+        } else if limits.held_data {
+            Past::HeldData
+        } else {
+            Past::Counts
+        }
+    }
+
+    fn after_mount(&self, locked: &Locked, stack: &Stack, mut report: StepReport) -> Result<StepReport> {
+        // This opens the gates. The size is noted only after the grow, so that a run that is killed is made up for.
+        let mounted = State::Mounted { disk: SeenDisk::of(self.host, stack), grown_to: 0 };
+        VolumeStatus::new(locked.volume, mounted).save(self.host, locked.name)?;
+        self.grow(locked, stack, None, &mut report)?;
+
+        report.warn_if_failed(self.hold_early_failures(locked.volume));
+        report.warn_if_failed(self.renew_watches(locked.volume));
+        let protected = self.protect_inner_paths(locked, &mut StepReport::default());
+        report.warn_if_failed(protected);
+        Ok(report)
+    }
+
+    /// A service can fail on its protected directory before its gate has had a say, and is then owed a start too.
+    fn hold_early_failures(&self, volume: &Volume) -> Result<()> {
+        let Some(systemd) = self.host.systemd() else { return Ok(()) };
+        let dependents = Dependents::new(self.host);
+        let mut units = Vec::from_iter(dependents.needing(volume));
+        units.retain(|unit| dependents.is_installed(unit) && holds::of(self.host, unit).is_none());
+
+        for state in systemd.states(&units)? {
+            if state.phase == Phase::Failed && !state.has_run && !state.was_signalled {
+                holds::mark(self.host, &state.name, Cause::Gate)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The watches for CSI's records are on the directories that this mount has just covered.
+    fn renew_watches(&self, volume: &Volume) -> Result<()> {
+        if let Some(systemd) = self.host.systemd()
+            && volume.paths().any(|path| Path::new("/var/lib/kubelet/plugins").starts_with(path))
+        {
+            systemd.restart_if_running("novanode-links.path")?;
+            systemd.start("novanode-links.service")?;
+        }
+        Ok(())
+    }
+
+    /// The mount points of the volumes inside this one have only now come into being.
+    fn protect_inner_paths(&self, Locked { config, volume, .. }: &Locked, report: &mut StepReport) -> Result<()> {
+        for (name, _) in config.volumes.iter().filter(|(_, inner)| inner.is_inside(volume)) {
+            if let Some(_idle) = Lock::if_free(self.host, LockName::Volume(name))? {
+                protect::protect_if_bare(self.host, &config.volumes, name, report)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// For a volume that is in place.
+    fn grow_if_mounted(&self, locked: &Locked, now: &Assessment) -> Result<StepReport> {
+        let Locked { config, name, volume } = *locked;
+        let status = now.status.as_ref().context("a mounted volume has a status")?;
+        let disk = status.disk().context("a mounted volume has a disk")?;
+
+        let node = Block::with_number(self.host, &disk.device).node();
+        let paths = joined(volume.paths().map(Path::display), ", ");
+        let mut report = StepReport::saying(format!("{} at {paths} is mounted", node.display()));
+
+        let resolver = VolumeResolver::gather(self.host, Some(config));
+        let Some(attached) = resolver.identify(Disk::read(self.host, disk.block())) else {
+            log::debug!("volume {name} gives no serial just now, so it is not grown");
+            return Ok(report);
+        };
+        if let Ok(tagged) = resolver.resolve(&volume.selector)
+            && !tagged.matches(&attached.id)
+        {
+            report.warnings.push(format!(
+                "{} is now on volume {tagged}; {} stays mounted until the next reboot, which will refuse {tagged}\n\
+                 to change over, unmount volume {name} and run `novanode boot --accept-new-volume {name}`",
+                volume.selector, attached.id
+            ));
+        }
+
+        let stack = Stack::open(self.host, &attached, &Layer::all_of(volume))?;
+        self.grow(locked, &stack, status.backoff, &mut report)?;
+        Ok(report)
+    }
+
+    /// Grows the filesystem if the config wants that. A volume that cannot grow is still mounted.
+    fn grow(&self, locked: &Locked, stack: &Stack, earlier: Option<Backoff>, report: &mut StepReport) -> Result<()> {
+        let host = self.host;
+        let size = stack.disk().size(host);
+        let mut status =
+            VolumeStatus::new(locked.volume, State::Mounted { disk: SeenDisk::of(host, stack), grown_to: size });
+
+        if locked.volume.grow {
+            match grow::grow(host, locked.name, stack, RunMode::Act) {
+                Ok(grown) if grown.changed => report.add(&grown.message),
+                Ok(_) => {}
+                Err(error) => {
+                    report.warnings.push(format!("{error:#}"));
+                    status.backoff = Backoff::after(&Obstacle::of(&error), earlier, host.uptime().as_secs());
+                }
+            }
+        }
+
+        if host.can_act() { status.save(host, locked.name) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,76 @@
+//! `volume list`. Its rows are also the public JSON.
+
+use super::subject::fresh_tags;
+use crate::commands::Context;
+use crate::config::Tag;
+use crate::identity::Overrides;
+use crate::storage::block::probe::{self, Signature};
+use crate::storage::block::{Block, Bus, VolumeId};
+use crate::storage::mount::unmount::mounts_of;
+use crate::storage::select::tags::Tags;
+use crate::storage::select::{Attached, VolumeResolver, csi};
+use crate::sys::mounts::Mounts;
+use crate::sys::{Host, open_without_waiting};
+use anyhow::Result;
+use serde::Serialize;
+
+/// One attached volume.
+#[derive(Serialize)]
+pub struct Row {
+    /// Whole where it is known.
+    pub id: VolumeId,
+    pub serial: String,
+    pub name: Option<String>,
+    pub device: String,
+    pub bus: Bus,
+    pub size: u64,
+    pub tags: Vec<Tag>,
+    pub content: String,
+    pub mounts: Vec<String>,
+    pub persistent_volume: Option<String>,
+}
+
+pub fn run(context: &Context, overrides: &Overrides) -> Result<Vec<Row>> {
+    let host = &context.host;
+    let config = context.config_or_applied()?;
+    let tags = if overrides.names_a_source() { fresh_tags(context, &config, overrides) } else { Tags::load(host) };
+    let resolver = VolumeResolver::with_tags(host, Some(&config), tags);
+
+    let table = Mounts::read(host)?;
+    let records = csi::records(host);
+    let declared: Vec<(&String, VolumeId)> = config
+        .volumes
+        .iter()
+        .filter_map(|(name, volume)| Some((name, resolver.resolve(&volume.selector).ok()?)))
+        .collect();
+
+    let mut rows = Vec::new();
+    for Attached { disk, id } in resolver.attached(host)? {
+        rows.push(Row {
+            serial: id.short().into(),
+            name: declared.iter().find(|(_, declared)| declared.matches(&id)).map(|(name, _)| name.to_string()),
+            device: disk.block.node().display().to_string(),
+            bus: disk.serial.bus,
+            size: disk.block.size(host),
+            tags: resolver.tags.of(&id).cloned().collect(),
+            content: content(host, &disk.block).unwrap_or_else(|_| "unreadable".into()),
+            mounts: mounts_of(host, &table, &disk.block)
+                .iter()
+                .map(|mount| mount.target.display().to_string())
+                .collect(),
+            persistent_volume: csi::find(&records, &id).and_then(|record| record.persistent_volume.clone()),
+            id,
+        });
+    }
+    Ok(rows)
+}
+
+/// What a disk holds, by its signature alone, which is quick. Whether one with none is blank is for `volume probe`.
+fn content(host: &Host, disk: &Block) -> Result<String> {
+    let device = open_without_waiting(&host.path(disk.node()))?;
+
+    Ok(match probe::look_up(device.file())? {
+        Some(Signature::Filesystem { kind, .. } | Signature::Other { kind, .. }) => kind,
+        None => "no signature".into(),
+    })
+}

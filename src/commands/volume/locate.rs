@@ -1,0 +1,101 @@
+//! From a declared volume to its stack, with the checks that need the whole config.
+
+use crate::config::{Config, Volume};
+use crate::reason::{Class, blocked};
+use crate::step_report::StepReport;
+use crate::storage::apply;
+use crate::storage::layer::{Layer, Stack};
+use crate::storage::mount::{Target, parent};
+use crate::storage::plan::{Past, Request, Tenure};
+use crate::storage::select::{Attached, VolumeResolver};
+use crate::storage::status::Assessment;
+use crate::sys::Host;
+use crate::sys::mounts::Mounts;
+use crate::sys::write::RunMode;
+use anyhow::Result;
+
+/// Finds a declared volume's disk, and opens its layers.
+pub fn stack(host: &Host, config: &Config, resolver: &VolumeResolver, name: &str) -> Result<Stack> {
+    let volume = &config.volumes[name];
+    let attached = resolver.locate(host, &volume.selector)?;
+    refuse_rivals(host, config, resolver, name, &attached)?;
+
+    Stack::open(host, &attached, &Layer::all_of(volume))
+}
+
+/// Refuses the clashes that the config's own check cannot see: an ID and a tag that are one disk, and symlinks.
+pub fn refuse_rivals(
+    host: &Host,
+    config: &Config,
+    resolver: &VolumeResolver,
+    name: &str,
+    attached: &Attached,
+) -> Result<()> {
+    let volume = &config.volumes[name];
+    let ours = Target::all(host, volume);
+
+    for (other, theirs) in config.volumes.iter().filter(|(other, _)| *other != name) {
+        if resolver.leads_to(&theirs.selector, &attached.id) {
+            blocked!(ConfigConflict, "volumes {name} and {other} both claim the disk {}", attached.id);
+        }
+        if volume.is_inside(theirs) || theirs.is_inside(volume) {
+            continue;
+        }
+
+        for Target { path, .. } in Target::all(host, theirs) {
+            if ours.iter().any(|own| own.path.starts_with(&path) || path.starts_with(&own.path)) {
+                blocked!(
+                    ConfigConflict,
+                    "volumes {name} and {other} meet at {} through a symlink\nwrite their real paths in the config",
+                    path.display()
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Waits for the declared volumes and the other mounts that this volume's paths lie below.
+pub fn require_mounts_above(host: &Host, config: &Config, name: &str) -> Result<()> {
+    let mounts = Mounts::read(host)?;
+
+    // Under `--root` no outer volume is ever mounted.
+    for (outer_name, outer) in config.volumes.iter().filter(|(_, outer)| config.volumes[name].is_inside(outer)) {
+        if host.can_act() && Assessment::of(host, &mounts, outer_name, outer).obstacle().is_some() {
+            blocked!(OuterVolumeNotReady, "its mount point is on volume {outer_name}, which is not mounted");
+        }
+    }
+
+    require_parent(host, config, &Target::all(host, &config.volumes[name]))
+}
+
+/// Waits for someone else's mount above these paths. One that is a declared volume's path is not someone else's.
+pub fn require_parent(host: &Host, config: &Config, targets: &[Target]) -> Result<()> {
+    let Some(missing) = parent::missing(host, &Mounts::read(host)?, targets)? else { return Ok(()) };
+
+    let mut declared = config.volumes.values().flat_map(|volume| Target::all(host, volume));
+    if declared.any(|target| target.path == missing) {
+        return Ok(());
+    }
+    Err(parent::wait_for(&missing).into())
+}
+
+/// What `boot` would do with a declared volume now. An outer volume is taken to be mounted first.
+pub fn describe(host: &Host, config: &Config, resolver: &VolumeResolver, name: &str, past: Past) -> Result<StepReport> {
+    let volume = &config.volumes[name];
+    refuse_if_broken(host, name, volume)?;
+
+    let stack = stack(host, config, resolver, name)?;
+    require_parent(host, config, &Target::all(host, volume))?;
+    apply::describe(host, Request { name, volume, tenure: Tenure::Declared, past }, &stack, RunMode::DryRun)
+}
+
+/// A broken volume is in the mount table, so a plan would take it for one that is in place.
+pub fn refuse_if_broken(host: &Host, name: &str, volume: &Volume) -> Result<()> {
+    let now = Assessment::of(host, &Mounts::read(host)?, name, volume);
+
+    match now.obstacle() {
+        Some(obstacle) if obstacle.reason.class() == Class::Broken && !now.was_pulled() => Err(obstacle.clone().into()),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,66 @@
+//! The `volume` commands, and the `lifecycle` of declared volumes, which `boot` and disk events share with them.
+
+pub mod lifecycle;
+pub mod list;
+pub mod locate;
+pub mod mount;
+pub mod probe;
+pub mod pulled;
+mod subject;
+pub mod unmount;
+
+pub use subject::Subject;
+
+use crate::config::Selector;
+use crate::duration::Wait;
+use crate::state::lock::{Lock, LockName};
+use crate::step_report::StepReport;
+use crate::storage::fs::grow;
+use crate::storage::layer::{Layer, Stack};
+use crate::storage::select::links;
+use crate::storage::select::tags::Tags;
+use crate::sys::Host;
+use crate::sys::write::{RunMode, Writer};
+use anyhow::Result;
+use std::path::PathBuf;
+
+/// Waits for a volume's lock, and says so if that takes any time.
+fn lock(host: &Host, name: &str) -> Result<Lock> {
+    if let Some(lock) = Lock::if_free(host, LockName::Volume(name))? {
+        return Ok(lock);
+    }
+
+    log::info!("waiting for another run to finish with volume {name}");
+    Lock::exclusive(host, LockName::Volume(name))
+}
+
+/// `volume path`: the kernel's device. A whole ID that was typed is kept, so that the volume gets its link.
+pub fn path(subject: &Subject, wait: Wait) -> Result<PathBuf> {
+    let host = subject.host();
+    let attached = subject.locate(wait)?;
+
+    let is_typed_in_full = matches!(&subject.volume.selector, Selector::Id(id) if id.full().is_some());
+    let shows_all_of_it = attached.disk.serial.id.as_ref() == Some(&attached.id);
+    if is_typed_in_full && !shows_all_of_it && subject.context.is_root() {
+        let mut writer = Writer::new(host, RunMode::Act);
+        // The device is the answer, whatever becomes of the link.
+        match links::refresh(&mut writer, Some(&subject.config), Tags::load(host), Some(&attached.id)) {
+            Ok(outdated) => links::await_udev(host, &outdated),
+            Err(error) => log::warn!("cannot keep the whole ID for its link: {error:#}"),
+        }
+    }
+    Ok(attached.disk.block.node())
+}
+
+/// `volume grow`.
+pub fn grow(subject: &Subject, mode: RunMode) -> Result<StepReport> {
+    let host = subject.host();
+    let _lock = if mode.is_dry_run() { None } else { Some(lock(host, &subject.name)?) };
+
+    let attached = subject.locate_mounted()?;
+    if mode == RunMode::Act {
+        grow::rescan(host, &attached.disk.block)?;
+    }
+
+    grow::grow(host, &subject.name, &Stack::open(host, &attached, &Layer::all_of(&subject.volume))?, mode)
+}

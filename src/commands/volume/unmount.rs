@@ -1,0 +1,79 @@
+//! `volume unmount`: releases a volume for a detach.
+
+use super::Subject;
+use crate::config::Volume;
+use crate::config::applied::Services;
+use crate::exit::stop;
+use crate::services::dependents::Dependents;
+use crate::step_report::{StepReport, log_if_failed};
+use crate::storage::block::device::Device;
+use crate::storage::layer::Stack;
+use crate::storage::mount::{protect, unmount};
+use crate::storage::select::csi::CsiUse;
+use crate::storage::status::{SeenDisk, State, VolumeStatus};
+use crate::sys::Host;
+use crate::sys::mounts::Mounts;
+use crate::text::{joined, printable};
+use anyhow::Result;
+
+pub fn run(subject: &Subject) -> Result<StepReport> {
+    let host = subject.host();
+    let name = &subject.name;
+    let _lock = super::lock(host, name)?;
+
+    let stack = Stack::bare(&subject.locate_mounted()?);
+    let title = format!("volume {name} ({})", stack.disk().node().display());
+    if let CsiUse::Staged(owner) = CsiUse::of(host, &stack.volume.id) {
+        stop!(
+            Refused,
+            "refusing to unmount {title}: CSI has staged it ({owner})\nKubernetes releases it when its pod is gone"
+        );
+    }
+
+    let declared = subject.config.volumes.get(name);
+    let table = Mounts::read(host)?;
+    let mounts = unmount::mounts_of(host, &table, stack.disk());
+    if !mounts.is_empty() {
+        if let Some(volume) = declared {
+            refuse_if_needed(host, volume, &title)?;
+        }
+        unmount::refuse_if_busy(host, &table, &mounts, &title)?;
+    }
+
+    let places = printable(&joined(mounts.iter().map(|mount| mount.target.display()), ", "));
+    if !host.can_act() && mounts.is_empty() {
+        return Ok(StepReport::saying(format!("{title} is not mounted")));
+    } else if !host.can_act() {
+        return Ok(StepReport::saying(format!("would unmount {places}, but not under --root")));
+    }
+
+    unmount::unmount_all(host, &mounts)?;
+    if let Some(volume) = declared {
+        VolumeStatus::new(volume, State::Released { disk: SeenDisk::of(host, &stack) }).save(host, name)?;
+        // For a volume that was already mounted when it was declared, this is the first chance.
+        log_if_failed(protect::protect_if_bare(host, &subject.config.volumes, name, &mut StepReport::default()));
+    }
+
+    if Device::open(host, &stack)?.is_claimed() {
+        stop!(
+            Refused,
+            "{title} is not mounted here, but a container, swap or another device still holds it\ndo not detach it yet"
+        );
+    }
+    Ok(if mounts.is_empty() {
+        StepReport::saying(format!("{title} is not mounted, and can be detached"))
+    } else {
+        StepReport::changed(format!("{title} was unmounted from {places}, and can be detached"))
+    })
+}
+
+fn refuse_if_needed(host: &Host, volume: &Volume, title: &str) -> Result<()> {
+    let Some(systemd) = host.systemd() else { return Ok(()) };
+    let states = systemd.states(&Vec::from_iter(Dependents::new(host).needing(volume)))?;
+
+    let running = joined(states.iter().filter(|state| state.is_wanted()).map(|state| &state.name), " ");
+    if !running.is_empty() {
+        stop!(Refused, "refusing to unmount {title}: it is needed by {running}\nfirst run `systemctl stop {running}`");
+    }
+    Ok(())
+}

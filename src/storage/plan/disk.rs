@@ -1,0 +1,201 @@
+//! The table in docs/volumes.md: from what a disk holds to a mount, a format or a refusal.
+
+use super::{Case, DiskFacts, DiskUser, past};
+use crate::config::{Filesystem, FormatPolicy};
+use crate::reason::{Obstacle, Reason};
+use crate::storage::block::probe::{Content, Remnant};
+use crate::storage::layer::Layer;
+use crate::storage::select::csi::CsiUse;
+use crate::text::{printable, size};
+
+const TAKE_A_SNAPSHOT: &str = "take a snapshot before any repair";
+
+/// What the disk needs before it can be used.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Action {
+    Mount(Filesystem),
+    /// Our mkfs finished, and the steps after it did not.
+    Finish(Filesystem),
+    Format(Filesystem),
+}
+
+impl Action {
+    pub fn filesystem(self) -> Filesystem {
+        let (Self::Mount(filesystem) | Self::Finish(filesystem) | Self::Format(filesystem)) = self;
+        filesystem
+    }
+
+    /// Whether the filesystem is one that nothing has used yet.
+    pub fn is_new(self) -> bool {
+        !matches!(self, Self::Mount(_))
+    }
+}
+
+/// Decides about a disk that is at none of its paths.
+pub fn decide(case: Case) -> Result<Action, Obstacle> {
+    let disk = &case.facts.disk;
+    refuse_if_in_use(case)?;
+
+    if is_our_killed_mkfs(disk) {
+        return may_format(case);
+    }
+    match &disk.content {
+        Content::Filesystem { kind, .. } => may_mount(case, kind),
+        Content::Blank => may_format(case),
+        Content::Data { .. } if case.request.volume.format == FormatPolicy::IfNoSignature => may_format(case),
+        content => Err(refuse_content(case, content)),
+    }
+}
+
+fn refuse_if_in_use(case: Case) -> Result<(), Obstacle> {
+    let advice = format!("{}, and release it first", case.is_it_right());
+
+    match &case.facts.disk.user {
+        None => Ok(()),
+        Some(DiskUser::Lasting(user)) => Err(case.refuse(Reason::DiskInUse, format!("it is in use: {user}"), advice)),
+        // systemd's own check for a line in fstab claims the disk, and its mount waits for that.
+        Some(DiskUser::Claim) if is_left_to_fstab(case) => Ok(()),
+        Some(DiskUser::Claim) => {
+            let why = "it is in use: a program, swap or a mount in another namespace has it open exclusively";
+            Err(case.refuse(Reason::DiskBusy, why, advice))
+        }
+    }
+}
+
+fn is_left_to_fstab(case: Case) -> bool {
+    let paths = &case.facts.paths;
+
+    case.facts.disk.superblock.is_some() && !paths.is_empty() && paths.iter().all(|path| path.fstab.is_some())
+}
+
+/// Whether all that the disk holds is a mkfs of ours that was cut short. mkfs.ext4 writes its first superblock last,
+/// and mkfs.xfs marks its own until the end, so neither can have been mounted.
+pub fn is_our_killed_mkfs(disk: &DiskFacts) -> bool {
+    let Some(marker) = disk.marker() else { return false };
+
+    match &disk.content {
+        Content::Filesystem { .. } => {
+            disk.has_our_uuid() && disk.superblock.as_ref().is_some_and(|superblock| superblock.is_half_made)
+        }
+        Content::Data { .. } => disk.starts_with_zeros,
+        Content::Remnant { what, .. } => disk.starts_with_zeros && *what == Remnant::Superblock(marker.filesystem),
+        Content::Blank | Content::Signature(_) | Content::Unreadable(_) => false,
+    }
+}
+
+fn refuse_content(case: Case, content: &Content) -> Obstacle {
+    let is_it_right = case.is_it_right();
+
+    let (reason, advice) = match content {
+        Content::Unreadable(_) => {
+            (Reason::DiskUnreadable, "see the kernel's log, and the volume's state in Cinder".into())
+        }
+        Content::Data { .. } => (
+            Reason::UnknownData,
+            format!(
+                "{is_it_right}; where new volumes read as noise, as encrypted ones do, use `format: if-no-signature`"
+            ),
+        ),
+        Content::Signature(foreign) if foreign.partition_table().is_some() => {
+            (Reason::ForeignSignature, format!("{is_it_right}; `partition:` mounts one of its partitions"))
+        }
+        Content::Remnant { .. } => (Reason::ForeignSignature, format!("{is_it_right}; {TAKE_A_SNAPSHOT}")),
+        _ => (Reason::ForeignSignature, is_it_right),
+    };
+    case.refuse(reason, format!("it {content}"), advice)
+}
+
+/// The filesystem of this name, if the volume may hold it.
+pub fn accepted_filesystem(case: Case, kind: &str) -> Result<Filesystem, Obstacle> {
+    let volume = case.request.volume;
+
+    volume.accepts(kind).ok_or_else(|| {
+        let wanted = volume.filesystem.map_or("ext4 or xfs".into(), |wanted| wanted.to_string());
+        let why = format!("it holds a filesystem of type {}, not {wanted}", printable(kind));
+        case.refuse(Reason::OtherFilesystem, why, case.is_it_right())
+    })
+}
+
+fn may_mount(case: Case, kind: &str) -> Result<Action, Obstacle> {
+    let disk = &case.facts.disk;
+    let filesystem = accepted_filesystem(case, kind)?;
+
+    let Some(superblock) = &disk.superblock else {
+        return Err(refuse_content(case, &Content::Unreadable("its superblock".into())));
+    };
+    if superblock.is_half_made {
+        let why = "it holds an unfinished XFS filesystem, and nothing proves that novanode began it";
+        return Err(case.refuse(Reason::FilesystemDamaged, why, case.is_it_right()));
+    }
+    if superblock.size > disk.length {
+        let why =
+            format!("its filesystem takes {}, but the device has only {}", size(superblock.size), size(disk.length));
+        return Err(case.refuse(Reason::FilesystemDamaged, why, format!("{}; {TAKE_A_SNAPSHOT}", case.is_it_right())));
+    }
+
+    // A marker that cannot be read may stand for a copy that is still to be made.
+    if let Err(why) = &disk.marker
+        && !past::has_been_mounted(case)
+    {
+        return Err(refuse_content(case, &Content::Unreadable(why.clone())));
+    }
+    if !disk.has_our_uuid() {
+        return Ok(Action::Mount(filesystem));
+    }
+
+    refuse_if_read_only(case)?;
+    Ok(Action::Finish(filesystem))
+}
+
+fn may_format(case: Case) -> Result<Action, Obstacle> {
+    let filesystem = case.request.volume.filesystem.unwrap_or(Filesystem::Ext4);
+
+    past::refuse_if_emptied(case)?;
+    refuse_unless_allowed(case)?;
+    past::refuse_if_unknown(case)?;
+    if let CsiUse::Unknown(why) = &case.facts.csi {
+        let why = format!("cannot tell whether CSI has staged it: {why}");
+        let advice = "if the kubelet has left that record damaged, and no pod uses it, remove it";
+        return Err(case.refuse(Reason::CsiRecordUnreadable, why, advice));
+    }
+    refuse_if_read_only(case)?;
+
+    let smallest = smallest_disk_for(filesystem);
+    if case.facts.disk.length < smallest {
+        let why = format!("it is smaller than the {} that {filesystem} needs", size(smallest));
+        return Err(case.refuse(Reason::DiskTooSmall, why, "extend the volume"));
+    }
+    Ok(Action::Format(filesystem))
+}
+
+fn refuse_unless_allowed(case: Case) -> Result<(), Obstacle> {
+    let volume = case.request.volume;
+    let advice = match Layer::all_of(volume).into_iter().find_map(Layer::forbids_format) {
+        Some(advice) => advice,
+        None if volume.format == FormatPolicy::Never => {
+            "allow it with `format: if-blank` in the config, or --format if-blank"
+        }
+        None => return Ok(()),
+    };
+
+    let why = match case.facts.disk.content {
+        Content::Blank => "it is blank, and formatting is not allowed",
+        _ => "its format was interrupted, and formatting is no longer allowed",
+    };
+    Err(case.refuse(Reason::FormatNotAllowed, why, advice))
+}
+
+fn refuse_if_read_only(case: Case) -> Result<(), Obstacle> {
+    if case.facts.disk.read_only {
+        return Err(case.refuse(Reason::DiskReadOnly, "it needs formatting, and is read-only", "attach it read-write"));
+    }
+    Ok(())
+}
+
+/// mkfs.xfs wants 300 MiB. Both sizes leave room for the marker.
+fn smallest_disk_for(filesystem: Filesystem) -> u64 {
+    match filesystem {
+        Filesystem::Ext4 => 16 << 20,
+        Filesystem::Xfs => 302 << 20,
+    }
+}

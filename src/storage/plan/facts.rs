@@ -1,0 +1,129 @@
+//! The plain values that a plan is made from.
+
+use crate::config::Volume;
+use crate::storage::block::VolumeId;
+use crate::storage::block::probe::{Content, Superblock};
+use crate::storage::fs::marker::Marker;
+use crate::storage::history::MountHistory;
+use crate::storage::mount::Target;
+use crate::storage::mount::fstab::FstabSource;
+use crate::storage::mount::mount_point::Occupant;
+use crate::storage::select::csi::CsiUse;
+use crate::uuid::Uuid;
+use std::path::PathBuf;
+
+/// What is asked for.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub name: &'a str,
+    pub volume: &'a Volume,
+    pub tenure: Tenure,
+    pub past: Past,
+}
+
+/// How long a mount is meant to last.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Tenure {
+    /// It is mounted at every boot, so its paths are protected and remembered.
+    Declared,
+    UntilReboot,
+}
+
+/// How to treat what this node knows of the volume's past.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Past {
+    /// It may forbid.
+    Counts,
+    /// It may forbid, and an earlier try saw data on this disk.
+    HeldData,
+    /// A person has said that the volume is right as it is now.
+    Accepted,
+}
+
+/// Everything that the decision about one attached volume rests on.
+#[derive(Clone, Debug)]
+pub struct Facts {
+    pub id: VolumeId,
+    /// The node of the whole disk, by which messages name it.
+    pub disk_node: PathBuf,
+    /// The node of the device that holds the filesystem.
+    pub node: PathBuf,
+    pub disk: DiskFacts,
+    pub paths: Vec<PathFacts>,
+    /// Or why it cannot be read.
+    pub history: Result<MountHistory, String>,
+    pub instance: Option<Uuid>,
+    pub csi: CsiUse,
+    pub wants_selinux_labels: bool,
+    /// Of the programs that a plan may need.
+    pub missing_programs: Vec<&'static str>,
+    /// Why an `owner` cannot be looked up.
+    pub owner_error: Option<String>,
+}
+
+/// What the device holds, and who has it.
+#[derive(Clone, Debug)]
+pub struct DiskFacts {
+    pub content: Content,
+    pub superblock: Option<Superblock>,
+    /// Or why its place cannot be read.
+    pub marker: Result<Option<Marker>, String>,
+    pub starts_with_zeros: bool,
+    pub length: u64,
+    pub read_only: bool,
+    pub user: Option<DiskUser>,
+}
+
+/// Someone else who has the device.
+#[derive(Clone, Debug)]
+pub enum DiskUser {
+    /// A mount or another device rests on it, as this says.
+    Lasting(String),
+    /// It is open exclusively, by a program that may soon be done.
+    Claim,
+}
+
+/// One of the volume's paths.
+#[derive(Clone, Debug)]
+pub struct PathFacts {
+    pub target: Target,
+    pub occupant: Occupant,
+    /// Its line in fstab, which then does the mounting.
+    pub fstab: Option<FstabSource>,
+}
+
+impl Facts {
+    pub fn targets(&self) -> Vec<Target> {
+        self.paths.iter().map(|path| path.target.clone()).collect()
+    }
+
+    /// The paths that do not show the volume yet.
+    pub fn pending_paths(&self) -> Vec<&PathFacts> {
+        self.paths.iter().filter(|path| !matches!(path.occupant, Occupant::TheVolume { .. })).collect()
+    }
+}
+
+impl DiskFacts {
+    pub fn marker(&self) -> Option<&Marker> {
+        self.marker.as_ref().ok()?.as_ref()
+    }
+
+    pub fn filesystem_uuid(&self) -> Option<&str> {
+        match &self.content {
+            Content::Filesystem { uuid, .. } => uuid.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// Whether it holds the filesystem that our marker announces.
+    pub fn has_our_uuid(&self) -> bool {
+        self.marker().is_some_and(|marker| self.filesystem_uuid() == Some(&marker.uuid.to_string()))
+    }
+
+    /// Whether it shows something that no policy would format over.
+    pub fn shows_data(&self) -> bool {
+        let is_recognised = !matches!(self.content, Content::Blank | Content::Data { .. } | Content::Unreadable(_));
+
+        is_recognised && !super::disk::is_our_killed_mkfs(self)
+    }
+}
