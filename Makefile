@@ -3,7 +3,7 @@ SHELL := bash
 .NOTPARALLEL:
 .PHONY: build cross-build packages cross-packages release publish docs demo
 .PHONY: test check lint quick-test cloud-conf-test doctor-test examples-test package-test cross-test guest-test
-.PHONY: release-test soak bench fuzz
+.PHONY: guest-quick upgrade-test release-test soak bench fuzz
 
 SHELL_SCRIPTS = $(shell grep -rlE --exclude='*.rs' '^\#!.*sh$$|^\# shellcheck shell' .ci benches demo fuzz packaging scripts tests)
 
@@ -70,11 +70,22 @@ package-test: release
 cross-test: cross-build
 	tests/packages/emulated.sh
 
-# GUEST=name runs only the tests whose names hold that text.
-guest-test: packages
-	tests/guest/run.sh $(GUEST)
+# NOVANODE_DEB=path gives the guests that deb, and then no package is built.
+GUEST_PACKAGES = $(if $(NOVANODE_DEB),,packages)
 
-soak: packages
+# GUEST=name runs only the tests whose names hold that text, and SCENARIO=text,text only such scenarios of theirs.
+guest-test: $(GUEST_PACKAGES)
+	NOVANODE_SCENARIO='$(SCENARIO)' tests/guest/run.sh $(GUEST)
+
+# The same on a deb that is quick to build again.
+guest-quick:
+	deb=$$(tests/guest/quick-deb.sh) && NOVANODE_DEB=$$deb NOVANODE_SCENARIO='$(SCENARIO)' tests/guest/run.sh $(GUEST)
+
+# RELEASED_DEB=path is the earlier release to upgrade from.
+upgrade-test: $(GUEST_PACKAGES)
+	NOVANODE_RELEASED_DEB='$(or $(RELEASED_DEB),$(error RELEASED_DEB=path must name a released deb))' tests/guest/run.sh upgrade::
+
+soak: $(GUEST_PACKAGES)
 	NOVANODE_CYCLES=1000 NOVANODE_CUTS=100 tests/guest/run.sh soak::
 
 # ONLY=name runs only the benchmarks whose names hold that text.

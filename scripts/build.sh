@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Builds the static release binary. That for this machine is also copied to dist/novanode.
-# Usage: build.sh native|other
+# With "quick", it is built incrementally and without LTO, for the guest tests alone, and its path is printed.
+# Usage: build.sh native|other [quick]
 set -euo pipefail
 cd "$(dirname "$0")/.."
 scripts/install-packages.sh build
@@ -32,7 +33,18 @@ if [ -n "$sysroot" ]; then
 fi
 
 # With an explicit target, the flags reach the program and not the build scripts.
-CARGO_ENCODED_RUSTFLAGS=$(IFS=$'\x1f' && echo "${flags[*]}") cargo build --locked --release --target "$target"
+CARGO_ENCODED_RUSTFLAGS=$(IFS=$'\x1f' && echo "${flags[*]}")
+export CARGO_ENCODED_RUSTFLAGS
+
+if [ "${2:-}" = quick ]; then
+  # Lightly optimized, since udev runs it for every disk event, and the guests are emulated.
+  settings=('inherits="release"' 'lto="off"' incremental=true codegen-units=256 opt-level=1)
+  cargo build --locked --profile quick --target "$target" "${settings[@]/#/--config=profile.quick.}"
+  echo "${binary%/release/novanode}/quick/novanode"
+  exit
+fi
+
+cargo build --locked --release --target "$target"
 
 dynamic=$(LC_ALL=C readelf --dynamic "$binary")
 [[ $dynamic != *NEEDED* ]] || fail "$binary is not static"

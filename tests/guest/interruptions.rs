@@ -1,7 +1,7 @@
 //! Kills and power cuts during a format or a copy.
 
 use crate::harness::{Bus, Disk, Fault, Guest, scenarios};
-use crate::mounts::declare;
+use crate::mounts::{NO_VOLUMES, declare};
 use crate::support::eventually;
 use std::collections::BTreeSet;
 use std::os::unix::fs::FileExt;
@@ -15,6 +15,7 @@ pub const FINGERPRINT: &str =
 #[test]
 fn of_format_and_copy() {
     let mut guest = Guest::with_package("cuts");
+    guest.configure(NO_VOLUMES);
     let original = guest.sh(&format!("dir=/srv/original; {MAKE_FILES}; cd $dir; {FINGERPRINT}"));
     scenarios!(guest:
         a_disk_that_dies_at_any_write_is_finished_later("ext4", &original),

@@ -314,6 +314,6 @@ fn old_and_new_kubelets_read_flags_and_drop_ins(guest: &mut Guest, cloud: &Cloud
         register_again(guest, "cp /host/old-kubelet /usr/bin/kubelet; rm -f /var/lib/kubelet/*_manager_state"),
         (false, true)
     );
-    assert_eq!(register_again(guest, "rm /etc/novanode/config.yaml"), (true, true));
+    assert_eq!(register_again(guest, "echo 'volumes: {}' >/etc/novanode/config.yaml"), (true, true));
     guest.sh("test ! -e /etc/kubernetes/kubelet.conf.d/zz-novanode.conf");
 }

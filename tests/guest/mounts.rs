@@ -4,9 +4,13 @@ use crate::corpus::fill_with_noise;
 use crate::harness::{Bus, Disk, Fault, Guest, scenarios};
 use crate::links::partitioned;
 
+/// A main config for guests that remove their drop-ins. With no file at all, the applied config would stay.
+pub const NO_VOLUMES: &str = "volumes: {}";
+
 #[test]
 fn on_real_disks() {
     let mut guest = Guest::with_package("mounts");
+    guest.configure(NO_VOLUMES);
     scenarios!(guest:
         nothing_is_touched_without_leave_or_tools,
         udev_is_locked_out_and_a_reused_name_misleads_nothing,
@@ -181,7 +185,8 @@ fn a_failed_mount_never_leads_to_mkfs(guest: &mut Guest) {
     guest.sh(&format!("debugfs -w -R 'clri <2>' {device}; debugfs -w -R 'ssv state 2' {device}"));
     declare(guest, "picky", &format!("id: {}, mount: /srv/picky, format: if-no-signature", disk.id));
     guest.try_sh("novanode boot").exits(4).says("its check failed").says(&format!("e2fsck {device}"));
-    // A refused disk must not set the hook off.
+    // A refused disk must not set the hook off. The failed mount above may still have a retry to come.
+    guest.until("test -z \"$(systemctl list-units --no-legend --state=active 'novanode-retry@*.timer')\"");
     guest.quiesce();
     let counts = |guest: &mut Guest| {
         (guest.count(&disk, "wr_operations"), guest.sh("journalctl --boot --grep 'Started novanode-event' | wc -l"))

@@ -1,8 +1,31 @@
 #!/usr/bin/env bash
-# Runs the guest tests on the packages in dist/. Arguments go to the test program.
+# Runs the guest tests on the packages in dist/, or on the deb in NOVANODE_DEB. Arguments go to the test program.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
+# shellcheck source=scripts/common.sh
+. scripts/common.sh
+
+skipped=()
+if [ -n "${NOVANODE_RELEASED_DEB:-}" ]; then
+  NOVANODE_RELEASED_DEB=$(realpath --canonicalize-existing "$NOVANODE_RELEASED_DEB")
+else
+  # `make upgrade-test` runs it.
+  skipped+=(--skip upgrade::)
+fi
+if [ -n "${NOVANODE_DEB:-}" ] && [ $# = 0 ]; then
+  echo "leaving out tests/guest/packages.rs, which needs the rpm and the bare binary too" >&2
+  skipped+=(--skip packages::)
+fi
 
 # shellcheck source=tests/guest/prepare.sh
 . tests/guest/prepare.sh
-cargo test --locked --test guest -- --nocapture "$@"
+
+# Each guest notes here the scenarios that it plays.
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+export NOVANODE_PLAYED=$scratch/played
+
+cargo test --locked --test guest -- --nocapture "${skipped[@]}" "$@"
+if [ -n "${NOVANODE_SCENARIO:-}" ] && [ ! -s "$NOVANODE_PLAYED" ]; then
+  fail "those guests have no scenario with \"$NOVANODE_SCENARIO\" in its name"
+fi

@@ -111,9 +111,21 @@ impl Disk {
         matches!(self.bus, Bus::Scsi | Bus::ScsiWholeId | Bus::ScsiAlias | Bus::Usb)
     }
 
+    /// QEMU's name for the image file, below any fault.
+    fn file_node(&self) -> String {
+        format!("{}-file", self.name)
+    }
+
+    /// QEMU's name for a fault that was put in while the disk was attached.
+    fn fault_node(&self) -> String {
+        format!("{}-fault", self.name)
+    }
+
     pub(super) fn backend(&self) -> Value {
         let read_only = matches!(self.fault, Some(Fault::ReadOnly)) || matches!(self.bus, Bus::Cdrom | Bus::ScsiCdrom);
-        let file = json!({"driver": "file", "filename": self.file, "locking": "off", "cache": {"no-flush": true}});
+        let file = json!({
+            "driver": "file", "node-name": self.file_node(), "filename": self.file, "locking": "off", "cache": {"no-flush": true}
+        });
         let failing = |errors: Value| json!({"driver": "blkdebug", "image": file, "inject-error": errors});
         let file = match self.fault {
             Some(Fault::UnreadableAt(offset)) => {
@@ -199,6 +211,37 @@ impl Guest {
     pub fn throttle(&mut self, disk: &Disk, writes: u64) {
         let limits = json!({"id": format!("{}/virtio-backend", disk.name), "bps": 0, "bps_rd": 0, "bps_wr": 0, "iops": 0, "iops_rd": 0, "iops_wr": writes});
         self.running().qmp.call("block_set_io_throttle", limits);
+    }
+
+    /// Lets one more read of a virtio-blk disk through, and leaves those after it unanswered until `resume_reads`.
+    pub fn stall_reads(&mut self, disk: &Disk) {
+        let limits = json!({"id": format!("{}/virtio-backend", disk.name), "bps": 0, "bps_rd": 1, "bps_wr": 0, "iops": 0, "iops_rd": 0, "iops_wr": 0});
+        self.running().qmp.call("block_set_io_throttle", limits);
+    }
+
+    /// Answers the reads that `stall_reads` has held up.
+    pub fn resume_reads(&mut self, disk: &Disk) {
+        self.throttle(disk, 0);
+    }
+
+    /// Makes every write to an attached disk fail, until `mend`.
+    pub fn fail_writes(&mut self, disk: &Disk) {
+        let errors = json!([{"event": "write_aio", "iotype": "write"}]);
+        let fault = json!({"driver": "blkdebug", "node-name": disk.fault_node(), "image": disk.file_node(), "inject-error": errors});
+        self.running().qmp.call("blockdev-add", fault);
+        self.route_through(disk, &disk.fault_node());
+    }
+
+    /// Ends the read or write errors of an attached disk. The guest gets no event.
+    pub fn mend(&mut self, disk: &Disk) {
+        self.route_through(disk, &disk.file_node());
+        // A fault that the disk was attached with has no name, and has gone by itself.
+        let _ = self.running().qmp.try_call("blockdev-del", &json!({"node-name": disk.fault_node()}));
+    }
+
+    fn route_through(&mut self, disk: &Disk, node: &str) {
+        let options = json!({"driver": "raw", "node-name": disk.name, "file": node});
+        self.running().qmp.call("blockdev-reopen", json!({"options": [options]}));
     }
 
     /// One of QEMU's counters since the attach, such as `wr_operations` or `rd_bytes`.

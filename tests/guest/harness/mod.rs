@@ -4,6 +4,7 @@ mod agent;
 mod disk;
 mod metadata;
 mod qmp;
+mod scenario;
 mod shell;
 
 pub use disk::{Bus, Disk, Fault};
@@ -38,8 +39,9 @@ const FOR_SPEED: &str = "norandmaps acpi=noirq mitigations=off no_timer_check no
     systemd.mask=modprobe@drm.service systemd.mask=modprobe@efi_pstore.service systemd.mask=modprobe@fuse.service \
     systemd.mask=systemd-logind.service systemd.mask=systemd-timesyncd.service";
 
-fn setting(name: &str) -> PathBuf {
-    std::env::var_os(name).unwrap_or_else(|| panic!("{name} is not set; `make guest-test` sets it")).into()
+/// A path that the environment names.
+pub fn setting(name: &str) -> PathBuf {
+    std::env::var_os(name).unwrap_or_else(|| panic!("{name} is not set; see tests/guest/run.sh")).into()
 }
 
 fn built(folder: &str, ending: &str) -> PathBuf {
@@ -67,6 +69,7 @@ pub struct Guest {
     created: Instant,
     last_slot: u8,
     failed: Vec<&'static str>,
+    clean_ups: Vec<scenario::CleanUp>,
     running: Option<Running>,
 }
 
@@ -87,11 +90,12 @@ impl Guest {
             name,
             created,
             failed: Vec::new(),
+            clean_ups: Vec::new(),
             last_slot: 0,
             running: None,
         };
         guest.replace_root_disk();
-        guest.share(&built("NOVANODE_DIST", "_amd64.deb"), "novanode.deb");
+        guest.share(&setting("NOVANODE_DEB"), "novanode.deb");
         guest.share(&setting("NOVANODE_OLD_KUBELET"), "old-kubelet");
         // With its libraries, since the guest's may be older than the ones it was built against.
         let reader = setting("NOVANODE_UDEV_READER");
@@ -150,29 +154,6 @@ impl Guest {
         std::io::stderr().write_all(line.as_bytes()).unwrap();
     }
 
-    /// With NOVANODE_KEEP_GOING set, the later scenarios still run after a failure, which saves boots while debugging.
-    pub fn play(&mut self, name: &'static str, scenario: impl FnOnce(&mut Self)) {
-        self.announce(name);
-        if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| scenario(self))).is_err() {
-            self.failed.push(name);
-            self.save_journal(name);
-            if std::env::var_os("NOVANODE_KEEP_GOING").is_none() {
-                self.conclude();
-            }
-        }
-    }
-
-    fn save_journal(&mut self, name: &str) {
-        let journal = self.running.as_mut().map(|running| running.agent.try_run("journalctl -b -o short-monotonic"));
-        if let Some(Ok(journal)) = journal {
-            fs::write(self.dir.join(format!("{name}.log")), journal.stdout).unwrap();
-        }
-    }
-
-    pub fn conclude(&self) {
-        assert!(self.failed.is_empty(), "failed: {:?}", self.failed);
-    }
-
     /// An ISO config drive, not yet plugged in.
     pub fn config_drive(&self, uuid: &str, tagged: &[(&str, &str)], user_data: Option<&str>) -> Disk {
         let disk = Disk::local(self, &format!("drive-{}", &uuid[..8]), Bus::Cdrom);
@@ -184,11 +165,12 @@ impl Guest {
 
     /// Returns once `multi-user.target` is reached.
     pub fn power_on(&mut self) {
-        self.start_qemu();
+        self.begin_boot();
         self.until("systemctl is-active multi-user.target");
     }
 
-    fn start_qemu(&mut self) {
+    /// Returns once the guest takes commands, which is before its services start.
+    pub fn begin_boot(&mut self) {
         let image = setting("NOVANODE_GUEST_IMAGE");
         let cloud_init = if self.cloud_init { "" } else { "cloud-init=disabled" };
         let mut qemu = tool("qemu-system-x86_64");

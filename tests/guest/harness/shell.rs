@@ -39,6 +39,16 @@ impl Guest {
         })
     }
 
+    /// Runs a command that may hang beyond the reach of any signal, without the guest's shell hanging with it.
+    #[track_caller]
+    pub fn try_sh_aside(&mut self, command: &str) -> Finished {
+        let dir = self.sh(&format!(
+            "dir=$(mktemp -d); echo $dir; (set +e; {command} >$dir/out 2>$dir/err; echo $? >$dir/status) &>/dev/null &"
+        ));
+        self.until(&format!("test -s {dir}/status # of {command}"));
+        self.try_sh(&format!("cat {dir}/out; cat {dir}/err >&2; exit $(<{dir}/status)"))
+    }
+
     pub fn write(&mut self, path: &str, content: &str) {
         self.sh(&format!("mkdir -p \"$(dirname {path})\"; cat >{path} <<'END_OF_FILE'\n{content}\nEND_OF_FILE"));
     }
