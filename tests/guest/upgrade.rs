@@ -28,8 +28,8 @@ fn from_a_release() {
     scenarios!(guest:
         the_upgrade_disturbs_nothing,
         a_restart_passes_its_gate,
-        a_pulled_disk_comes_back(&etcd),
         what_the_release_unmounted_stays_so_until_it_is_asked_for,
+        a_pulled_disk_comes_back(&etcd),
         everything_is_there_after_a_reboot(&etcd),
     );
 }
@@ -62,15 +62,6 @@ fn a_restart_passes_its_gate(guest: &mut Guest) {
     guest.sh("systemctl cat etcd | grep 'gate check'; systemctl restart etcd kubelet");
 }
 
-fn a_pulled_disk_comes_back(guest: &mut Guest, etcd: &Disk) {
-    guest.sh("sync");
-    guest.detach(etcd);
-    guest.until("! mountpoint /var/lib/etcd && ! systemctl is-active etcd kubelet");
-
-    guest.attach(etcd);
-    await_services_on(guest, etcd);
-}
-
 fn what_the_release_unmounted_stays_so_until_it_is_asked_for(guest: &mut Guest) {
     guest.sh("udevadm trigger --subsystem-match=block --action=add; systemctl restart novanode.service");
     guest.until("systemctl show --value --property=MainPID novanode.service | grep -x 0");
@@ -79,6 +70,15 @@ fn what_the_release_unmounted_stays_so_until_it_is_asked_for(guest: &mut Guest) 
 
     guest.sh("novanode volume mount spare; grep precious /srv/spare/data");
     Status::of(guest).exits(0).shows_volume("etcd", "mounted").shows_volume("spare", "mounted");
+}
+
+fn a_pulled_disk_comes_back(guest: &mut Guest, etcd: &Disk) {
+    guest.sh("sync");
+    guest.detach(etcd);
+    guest.until("! mountpoint /var/lib/etcd && ! systemctl is-active etcd kubelet");
+
+    guest.attach(etcd);
+    await_services_on(guest, etcd);
 }
 
 fn everything_is_there_after_a_reboot(guest: &mut Guest, etcd: &Disk) {
