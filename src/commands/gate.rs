@@ -62,9 +62,8 @@ fn wait_until_open<'a>(host: &'a Host, unit: &str, start: Start) -> Result<Snaps
         let is_boot_running = own_units::is_boot_running(host)?;
         let snapshot = Snapshot::take(host)?;
         let blockers = snapshot.blockers(unit)?;
-        let Some(worst) = blockers.iter().max_by_key(|blocker| blocker.obstacle.reason.class().needs_a_person()) else {
-            return Ok(snapshot);
-        };
+        let needs_a_person = blockers.iter().find(|blocker| blocker.obstacle.reason.class().needs_a_person());
+        let Some(worst) = needs_a_person.or(blockers.first()) else { return Ok(snapshot) };
 
         if is_boot_running {
             is_boot_expected = false;

@@ -43,7 +43,7 @@ impl History {
         node.add_service("etcd.service", Service { uses: vec![etcd, wal], ..Service::default() });
         node.add_service(
             "containerd.service",
-            Service { uses: vec![data], restarts: seed % 2 == 0, ..Service::default() },
+            Service { uses: vec![data], restarts: seed.is_multiple_of(2), ..Service::default() },
         );
         node.add_service(
             "kubelet.service",

@@ -214,6 +214,7 @@ fn a_refusal_belongs_to_the_disk_that_was_named() {
     node.attach(2);
     node.declare(&[("etcd", 2, SETTINGS)]);
     assert_eq!((node.boot().exit(), node.state_of("etcd")), (Some(Exit::Refused), "refused unknown-data".into()));
+    node.pass(60);
     assert!(node.world().units.timers.is_empty());
 
     node.declare(&[("etcd", 1, SETTINGS)]);

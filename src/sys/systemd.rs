@@ -51,7 +51,11 @@ impl UnitState {
 
     /// Whether it is up, or on its way there.
     pub fn is_wanted(&self) -> bool {
-        self.is_up() || matches!(self.phase, Phase::AtGate | Phase::AwaitingRestart)
+        match self.phase {
+            Phase::Stopped | Phase::Failed => self.has_job,
+            Phase::Stopping => false,
+            _ => true,
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! `boot` as a whole: its files, its report, and a config that is broken.
 
-use crate::support::node::{CLOUD_CONF, NODE_ENV, provider_id, side_by_side};
+use crate::support::node::{CLOUD_CONF, ClosedPort, NODE_ENV, provider_id, service, side_by_side};
 use crate::support::process::finish;
 use crate::support::root::Root;
 use crate::support::units::KUBELET;
@@ -169,4 +169,15 @@ fn state_from_a_later_release_is_not_overwritten() {
     node.write(saved, format!("{{\"version\": 99, \"uuid\": \"{OTHER_INSTANCE}\"}}"));
     node.keeps(saved, || node.boot("").exits(1).says("upgrade novanode"));
     assert_eq!(node.variable("NOVANODE_INSTANCE_ID"), INSTANCE);
+}
+
+#[test]
+fn a_metadata_outage_is_no_change() {
+    let node = Root::new();
+    let service = service(document(INSTANCE, &[]));
+    node.install_kubeadm().firmware("Another Cloud", INSTANCE, "none");
+    node.nova(&format!("boot --metadata-url {}", service.url())).exits(0);
+
+    let report = node.nova(&format!("boot --json --metadata-url {}", ClosedPort::new().url())).exits(0).json();
+    assert_eq!(report["changed"], false, "{report}");
 }

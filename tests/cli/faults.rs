@@ -116,7 +116,7 @@ fn cut(text: &str) -> String {
 }
 
 fn newer(text: &str) -> String {
-    text.replace("\"version\": 1", "\"version\": 2")
+    text.replace("\"version\": ", "\"version\": 9")
 }
 
 #[test]

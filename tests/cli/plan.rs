@@ -1,12 +1,14 @@
 //! What may, and what may not, take a declared volume out of the plan.
 
 use crate::support::http::{Reply, Server};
-use crate::support::node::service;
+use crate::support::node::{CLOUD_CONF, service};
 use crate::support::root::Root;
 use crate::support::{INSTANCE, OTHER_INSTANCE, document, volume_id};
 use std::time::Duration;
 
 const ETCD_GATE: &str = "/etc/systemd/system/etcd.service.d/zz-novanode.conf";
+const CLOUDS: &str = "clouds: {one: {auth: {auth_url: 'https://keystone.example/v3', \
+                      application_credential_id: an-id, application_credential_secret: a-secret}}}";
 
 fn declaration(number: u32, name: &str, path: &str) -> String {
     format!("  {name}: {{id: {}, mount: {path}, format: if-blank, wait: 0}}\n", volume_id(number))
@@ -50,6 +52,55 @@ fn a_one_off_config_leaves_the_lasting_plan_and_its_gates() {
     node.write("/other.yaml", "{}");
     node.keeps("/var/lib/novanode", || node.boot(&format!("--config {}", node.typed("/other.yaml"))).exits(0));
     assert!(node.has(ETCD_GATE));
+    node.gate("etcd.service").exits(3).says("volume etcd");
+}
+
+#[test]
+fn a_one_off_config_that_renames_a_volume_opens_no_gate() {
+    let node = Root::instance();
+    node.config(&format!("volumes:\n{}", declaration(1, "etcd", "/var/lib/etcd"))).boot("").exits(3);
+
+    node.write("/other.yaml", format!("volumes:\n{}", declaration(1, "scratch", "/srv/scratch")));
+    node.boot(&format!("--config {}", node.typed("/other.yaml"))).exits(3);
+    node.gate("etcd.service").exits(3).says("/var/lib/etcd");
+}
+
+#[test]
+fn a_config_file_that_is_gone_drops_no_volume() {
+    for lost in ["/etc/novanode/config.yaml", "/etc/novanode"] {
+        let node = control_plane();
+
+        node.remove(lost).reboot().boot("").exits(2).says("config.yaml is missing").says("stays in force");
+        node.gate("etcd.service").exits(3).says("volume etcd");
+    }
+}
+
+#[test]
+fn a_path_that_loses_its_gate_is_named_with_its_services() {
+    let node = control_plane();
+    node.install_unit("etcd.service", "/usr/bin/etcd");
+    node.config(&format!("volumes:\n  etcd:\n    id: {}\n", volume_id(1)));
+
+    for options in ["--dry-run", ""] {
+        node.boot(options).exits(0).says("/var/lib/etcd loses its gate now, so etcd.service can start");
+    }
+}
+
+#[test]
+fn a_config_that_is_emptied_during_the_search_for_the_identity_is_not_applied() {
+    let node = Root::new();
+    let volumes = format!("volumes:\n{}", declaration(1, "etcd", "/var/lib/etcd"));
+    node.write("/etc/openstack/clouds.yaml", CLOUDS).virtio("vdb", &volume_id(1));
+    node.config(&format!("cloud-config: {{clouds-yaml: /etc/openstack/clouds.yaml}}\n{volumes}"));
+
+    let config_file = node.path("/etc/novanode/config.yaml");
+    let service = Server::on_loopback(move |_| {
+        std::fs::write(&config_file, "").unwrap();
+        Reply::new(200, document(INSTANCE, &[]))
+    });
+    node.nova(&format!("boot --metadata-url {}", service.url()));
+
+    assert!(node.read(CLOUD_CONF).contains("a-secret"));
     node.gate("etcd.service").exits(3).says("volume etcd");
 }
 

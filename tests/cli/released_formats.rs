@@ -77,7 +77,7 @@ fn the_saved_identity_is_enough_for_a_boot() {
 fn the_record_beside_the_credentials_holds_a_clone() {
     let node = Root::as_released();
     node.remove("/var/lib/novanode").clone_as(OTHER_INSTANCE).firmware("Other", OTHER_INSTANCE, "");
-    node.boot("").exits(4).says(&format!("belongs to instance {INSTANCE}"));
+    node.config("volumes: {}").boot("").exits(4).says(&format!("belongs to instance {INSTANCE}"));
 }
 
 #[test]
@@ -145,7 +145,7 @@ fn what_was_seen_and_asked_since_the_kernel_started_is_remembered() {
     let fails_once =
         |request: &Request| Reply::new(if request.number == 0 { 500 } else { 200 }, document(INSTANCE, &[]));
     let service = Server::on_loopback(fails_once);
-    node.nova(&format!("boot --metadata-url {}", service.url())).exits(0);
+    node.config("volumes: {}").nova(&format!("boot --metadata-url {}", service.url())).exits(0);
     assert!(node.read("/run/novanode/metadata-requests.json").contains(" 1.25,"));
 }
 

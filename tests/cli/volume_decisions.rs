@@ -239,3 +239,49 @@ fn a_copy_that_would_not_fit_is_refused_before_the_format() {
         node.nova("volume mount etcd --dry-run").exits(4).says("would not fit");
     }
 }
+
+#[test]
+fn a_symlink_cannot_lead_a_mount_onto_a_system_directory() {
+    let node = Root::instance();
+    node.write("/var/lib/dpkg/status", "packages").etcd_disk();
+    std::os::unix::fs::symlink("/var/lib", node.path("/data")).unwrap();
+
+    let settings = "mount: /data, format: if-blank, existing-data: hide";
+    node.config(&format!("volumes: {{etcd: {{id: {}, {settings}}}}}", volume_id(1)));
+    node.foretells(4, "/var/lib");
+}
+
+#[test]
+fn a_csi_record_that_cannot_be_read_forbids_a_format_but_no_mount() {
+    let record = "plugins/kubernetes.io/csi/cinder.csi.openstack.org/9f2c/vol_data.json";
+    let cut = format!("{{\"volumeHandle\":\"{}\",\"driverNa", volume_id(1));
+
+    for kubelet_dir in ["/var/lib/kubelet", "/srv/kubelet"] {
+        let node = Root::instance();
+        node.install_kubeadm().extra_args(&format!("--root-dir={kubelet_dir}"));
+        let disk = node.declare("format: if-blank").write(&format!("{kubelet_dir}/{record}"), &cut).etcd_disk();
+
+        node.foretells(4, "the CSI record in");
+        disk.ext4();
+        node.foretells(0, "would mount");
+    }
+}
+
+#[test]
+fn a_probe_refuses_whatever_a_mount_would() {
+    type Prepare = fn(&Root) -> &Root;
+    let cases: [(Prepare, &str); 3] = [
+        (|node| node.write("/var/lib/etcd/member/db", "data"), "files-in-the-way"),
+        (|node| node.write("/etc/fstab", "/dev/vdc /var/lib/etcd ext4 nofail 0 2\n"), "fstab-conflict"),
+        (|node| node.shows_mount("8:16", "/dev/sdz", "/var/lib/etcd"), "path-occupied"),
+    ];
+
+    for (prepare, code) in cases {
+        let node = Root::instance();
+        prepare(node.declare("format: if-blank")).etcd_disk();
+
+        node.nova("volume mount etcd --dry-run").exits(4);
+        let probe = node.nova("volume probe etcd --json").exits(0).json();
+        assert_eq!(json!([probe["action"], probe["would_format"], probe["code"]]), json!(["refuse", false, code]));
+    }
+}

@@ -102,3 +102,17 @@ fn the_list_shows_each_volume_and_no_other_disk() {
     assert_eq!(column("persistent_volume"), json!([null, "pvc-7", null]));
     node.nova("volume list").exits(0).says(&id).says("32 MiB").says("pvc-7").never_says("/dev/vda");
 }
+
+#[test]
+fn a_disk_that_never_gives_its_serial_keeps_no_other_from_being_found() {
+    let node = Root::instance();
+    node.virtio("vdb", &volume_id(1));
+
+    // A read of a pipe whose writer is silent waits for ever, as one behind a full queue does.
+    let stalled = node.virtio("vdc", &volume_id(2)).with("inflight", "0 128\n");
+    let serial = format!("/sys{}/serial", stalled.devpath);
+    nix::unistd::mkfifo(&node.remove(&serial).path(&serial), nix::sys::stat::Mode::S_IRWXU).unwrap();
+    let _writer = std::fs::File::options().read(true).write(true).open(node.path(&serial)).unwrap();
+
+    node.start(&format!("volume path {}", volume_id(1))).finish().exits(0).says("/dev/vdb");
+}

@@ -64,7 +64,7 @@ pub fn identify(run: &Run, in_force: &InForce, search: &Search) -> Identified {
 fn note_failure(run: &Run, error: &anyhow::Error) {
     let reason = if Exit::of(error) == Exit::Refused { Reason::IdentityConflict } else { Reason::IdentityUnknown };
 
-    if run.mode == RunMode::Act {
+    if run.mode == RunMode::Act && !CURRENT.exists(run.host) {
         log_if_failed(with_files(run.host, |writer| IDENTITY_FAILURE.save(writer, &reason.because(error))));
     }
 }

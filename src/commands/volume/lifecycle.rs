@@ -15,8 +15,8 @@ use crate::state::applied_config;
 use crate::state::lock::{Lock, LockName};
 use crate::step_report::{StepReport, log_if_failed};
 use crate::storage::apply;
+use crate::storage::block::Disk;
 use crate::storage::block::events::Events;
-use crate::storage::block::{Block, Disk};
 use crate::storage::fs::grow;
 use crate::storage::layer::{Layer, Stack};
 use crate::storage::mount::protect;
@@ -252,11 +252,11 @@ impl<'a> Lifecycle<'a> {
             return Ok((stack.clone(), apply::describe(host, request, &stack, RunMode::Act)?));
         }
 
-        record_progress(progress)?;
         // systemd starts a unit of ours again if it is killed, but nothing does that for a command.
         if self.caller == Caller::Operator && !holds::all(host)?.is_empty() {
             log_if_failed(own_units::look_again_in(host, SECONDS_UNTIL_NEXT_LOOK));
         }
+        record_progress(progress)?;
 
         let report = apply::mount(host, request, &stack, |disk: &DiskFacts| {
             progress.limits.held_data |= disk.shows_data();
@@ -330,7 +330,7 @@ impl<'a> Lifecycle<'a> {
         let status = now.status.as_ref().context("a mounted volume has a status")?;
         let disk = status.disk().context("a mounted volume has a disk")?;
 
-        let node = Block::with_number(self.host, &disk.device).node();
+        let node = disk.block().node();
         let paths = joined(volume.paths().map(Path::display), ", ");
         let mut report = StepReport::saying(format!("{} at {paths} is mounted", node.display()));
 

@@ -109,10 +109,10 @@ impl Before {
             Saved::Damaged(why) => return Err(why.clone()),
             Saved::Inherited => None,
             Saved::Nothing if self.installed_gates.is_empty() => None,
-            Saved::Nothing => match &self.active {
-                Some(active) if active.origin != Origin::OneOff => Some(active),
-                _ => return Err("volumes have gates here, but the record of the config behind them is missing".into()),
-            },
+            // The config in force is no stand-in, since it lacks any edit that waits for a reboot.
+            Saved::Nothing => {
+                return Err("volumes have gates here, but the record of the config behind them is missing".into());
+            }
         };
 
         Ok(known.filter(|applied| applied.origin != Origin::OneOff))
