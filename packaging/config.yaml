@@ -1,7 +1,7 @@
 ## An example of /etc/novanode/config.yaml. novanode.yaml(5) explains each key.
 ##
 ## Copy it there, and take the # from the lines that you want. The file's presence turns on novanode.service.
-## `novanode config check` validates it, and `novanode boot` applies it.
+## `novanode config check` validates it, `novanode boot` applies it, and `novanode status` shows the result.
 ## Values are the defaults, unless they are called examples.
 
 ## An example. Nova's metadata never holds the region.
