@@ -353,6 +353,16 @@ fn an_acceptance_with_a_damaged_history_frees_only_that_volume() {
 }
 
 #[test]
+fn a_damaged_history_is_replaced_without_an_unmount() {
+    let node = running_node();
+    node.write("/var/lib/novanode/volumes.json", "{");
+
+    assert!(warnings(&node.boot_accepting(&["etcd"])).contains("started afresh"));
+    assert!(node.read("/var/lib/novanode/volumes.json").unwrap().contains(&volume_id(1)));
+    assert!(node.is_running(ETCD));
+}
+
+#[test]
 fn a_new_id_for_a_path_with_data_works_and_warns() {
     let node = running_node();
     node.stop(ETCD);

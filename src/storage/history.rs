@@ -149,7 +149,8 @@ impl MountHistory {
                 Err(error) => {
                     let warning = format!(
                         "{error:#}; it was started afresh\n\
-                         any other volume may have held data, so each needs --accept-new-volume before it is formatted"
+                         any other volume may have held data, so each needs --accept-new-volume once, \
+                         before it is formatted or mounted by its tag"
                     );
                     (Self { is_incomplete: true, ..Self::default() }, Some(warning))
                 }

@@ -91,7 +91,7 @@ fn a_config_that_is_emptied_during_the_search_for_the_identity_is_not_applied() 
     let node = Root::new();
     let volumes = format!("volumes:\n{}", declaration(1, "etcd", "/var/lib/etcd"));
     node.write("/etc/openstack/clouds.yaml", CLOUDS).virtio("vdb", &volume_id(1));
-    node.config(&format!("cloud-config: {{clouds-yaml: /etc/openstack/clouds.yaml}}\n{volumes}"));
+    node.config(&format!("cloud-config: {{credentials: {{clouds-yaml: /etc/openstack/clouds.yaml}}}}\n{volumes}"));
 
     let config_file = node.path("/etc/novanode/config.yaml");
     let service = Server::on_loopback(move |_| {

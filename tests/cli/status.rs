@@ -18,6 +18,9 @@ fn summary(part: &Value) -> Value {
 fn node_with_etcd_mounted() -> Root {
     let node = Root::as_released();
     node.install_unit("etcd.service", "/usr/bin/etcd").remove("/run/novanode/held");
+    // A mounted volume keeps its declaration, and the kubelet is to need this one.
+    let in_force = "/run/novanode/plan.json";
+    node.write(in_force, node.read(in_force).replace(r#""etcd.service""#, r#""auto""#));
 
     node.config(&etcd_config(1)).boot("").exits(0);
     node

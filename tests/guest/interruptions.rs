@@ -91,7 +91,10 @@ fn a_disk_that_dies_at_any_write_is_finished_later(guest: &mut Guest, filesystem
     for (disk, moment) in disks.iter().zip(moments) {
         guest.attach(&disk.clone().with(Fault::DiesAfterWrites(moment)));
     }
-    disks.iter().for_each(|disk| drop(guest.until(&format!("test -e /run/novanode/volumes/{}.json", disk.name))));
+    for disk in &disks {
+        // A status names a disk once novanode has begun on it.
+        guest.until(&format!("grep arrival /run/novanode/volumes/{}.json", disk.name));
+    }
     guest.quiesce();
     let stages: Vec<&str> = disks.iter().map(stage).collect();
     guest.announce(&format!("{filesystem} cut after {moments:?} of {writes} writes: {stages:?}"));

@@ -187,6 +187,8 @@ impl<'a> Lifecycle<'a> {
         match (next, now.obstacle()) {
             (NextStep::Try(limits), _) => self.try_to_mount(locked, &now, limits),
             (NextStep::ClearPulled, _) => self.try_to_mount(locked, &now, Limits::default()),
+            // An acceptance writes the history anew, which is also how a damaged one is replaced.
+            (NextStep::Grow, _) if self.is_accepted(name) => self.try_to_mount(locked, &now, Limits::default()),
             (NextStep::Grow, _) => self.grow_if_mounted(locked, &now),
             // Whoever tried it has reported it, so an event says nothing.
             (NextStep::Leave, Some(obstacle)) if self.caller != Caller::Event => Err(obstacle.clone().into()),
@@ -265,8 +267,13 @@ impl<'a> Lifecycle<'a> {
         Ok((stack, report))
     }
 
+    /// Whether an operator has named the volume with `--accept-new-volume`.
+    fn is_accepted(&self, name: &str) -> bool {
+        self.accept_new.iter().any(|accepted| accepted == name)
+    }
+
     fn past(&self, name: &str, limits: Limits) -> Past {
-        if self.accept_new.iter().any(|accepted| accepted == name) {
+        if self.is_accepted(name) {
             Past::Accepted
         } else if limits.held_data {
             Past::HeldData

@@ -31,7 +31,7 @@ impl Attempt {
         let state = match self.outcome {
             Outcome::Mounted => State::Mounted { disk, grown_to: self.size },
             Outcome::Unmounted => State::Released { disk },
-            // It does not say what that try was allowed to do, so only a person may make another.
+            // It does not say what that try was allowed to do, so no event or timer makes another.
             Outcome::Failed(why) => {
                 State::Blocked { obstacle: Reason::FailedBeforeUpgrade.because(why), disk: Some(disk) }
             }

@@ -184,9 +184,9 @@ volumes: {{{name}: {{id: {id}, {place}, filesystem: {filesystem}, format: if-bla
         let (guest, name) = (&mut self.guest, &disk.name);
         let attempt = format!("/run/novanode/volumes/{name}.json");
         // systemd's view counts: a killed run has no process, but its unit lasts while a tool of its own still works.
-        let units = "systemctl list-units --all --plain --no-legend 'novanode*.service'";
+        let units = "systemctl list-units --all --plain --no-legend 'novanode*.service' 'novanode-retry@*.timer'";
         let worker = if *by_event { "novanode(-event@.*)?" } else { "novanode" };
-        let busy = format!("activating| (re)?start |^{worker}[.]service .* running ");
+        let busy = format!("activating| (re)?start |[.]timer .* waiting |^{worker}[.]service .* running ");
         let record = guest.until(&format!("units=$({units}) && ! grep -E '{busy}' <<<$units && cat {attempt}"));
         let is_refused = !record.contains("\"mounted\"");
         let fingerprint = |dir: &str| format!("(cd /srv/{name}{dir} || exit 1; {FINGERPRINT})");
