@@ -34,7 +34,7 @@ pub fn update(writer: &mut Writer, path: &Path, text: &str, config: &CloudConfig
 }
 
 /// The warning for a file that was left alone, if its region is not the config's.
-pub fn other_region(host: &Host, path: &Path, config: &Config) -> Option<String> {
+pub fn region_mismatch_warning(host: &Host, path: &Path, config: &Config) -> Option<String> {
     let config_region = config.region.as_deref()?;
     let Ok(Some(bytes)) = host.read(path) else { return None };
     let has_regional_id = config.provider_id_region().is_some();

@@ -13,7 +13,7 @@ mod sections;
 #[cfg(any(test, feature = "fuzzing"))]
 pub use credentials::fuzz;
 pub use credentials::{CredentialSource, Credentials};
-pub use file::{Outcome, other_region, update};
+pub use file::{Outcome, region_mismatch_warning, update};
 
 use crate::config::{Config, Source};
 use crate::exit::Exit;

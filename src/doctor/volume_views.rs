@@ -86,9 +86,9 @@ impl<'a> VolumeViews<'a> {
             Self { views, id: id.clone(), declared: None, record: None, disks: Vec::new(), cluster: None, cloud: None };
 
         if let Ok(storage) = &views.storage {
-            volume.declared = storage.declared.iter().find(|declared| declared.is(id));
+            volume.declared = storage.declared.iter().find(|declared| declared.is_volume(id));
             volume.record = csi::find(&storage.records, id);
-            volume.disks = storage.disks.iter().filter(|disk| disk.is(id)).collect();
+            volume.disks = storage.disks.iter().filter(|disk| disk.is_volume(id)).collect();
         }
         if let Ok(cluster) = &views.cluster {
             volume.cluster = cluster.volumes.iter().find(|other| other.id.matches(id));

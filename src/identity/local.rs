@@ -21,7 +21,7 @@ pub fn saved_unchecked(host: &Host) -> Result<Identity, String> {
 pub fn saved(host: &Host, firmware: &Firmware) -> Result<Identity, String> {
     let identity = saved_unchecked(host)?;
 
-    if !firmware.is(&identity.instance.uuid) {
+    if !firmware.has_uuid(&identity.instance.uuid) {
         return Err(format!("the firmware does not show that this is still {}", identity.instance.uuid));
     }
     Ok(Identity { source: Source::Saved, ..identity })
@@ -29,7 +29,7 @@ pub fn saved(host: &Host, firmware: &Firmware) -> Result<Identity, String> {
 
 /// The identity that Nova's firmware proves. It has a UUID and nothing else.
 pub fn dmi(firmware: &Firmware) -> Result<Identity, String> {
-    let Some(uuid) = firmware.proof else {
+    let Some(uuid) = firmware.proved_uuid else {
         return Err("the firmware does not prove an instance UUID".into());
     };
 
@@ -40,7 +40,7 @@ pub fn dmi(firmware: &Firmware) -> Result<Identity, String> {
 ///
 /// Where the firmware is not Nova's own, its agreeing with the saved identity is proof too.
 pub fn proven_uuid(host: &Host, firmware: &Firmware) -> Option<Uuid> {
-    if let Some(uuid) = &firmware.proof {
+    if let Some(uuid) = &firmware.proved_uuid {
         return Some(*uuid);
     }
 

@@ -109,7 +109,7 @@ impl Search {
         let mut sources = self.sources.clone();
         sources.retain(|&source| source == Source::MetadataService);
 
-        let proof = Firmware::read(host).proof;
+        let proof = Firmware::read(host).proved_uuid;
         let identity = remote::ask(host, self, sources, proof.as_ref(), Patience::Once).ok()?;
         Some(identity.instance)
     }

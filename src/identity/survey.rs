@@ -45,7 +45,7 @@ pub fn take(host: &Host, search: &Search, limit: Wait) -> Vec<Statement> {
 }
 
 /// The instance to go by: the first that the firmware does not contradict. A saved one needs the firmware's support.
-pub fn believed(host: &Host, statements: &[Statement]) -> Option<Instance> {
+pub fn credible_instance(host: &Host, statements: &[Statement]) -> Option<Instance> {
     let proof = local::proven_uuid(host, &Firmware::read(host));
 
     for statement in statements {
@@ -64,7 +64,7 @@ pub fn believed(host: &Host, statements: &[Statement]) -> Option<Instance> {
 
 /// The instance that the firmware proves.
 fn firmware_instance(host: &Host) -> Result<Instance, String> {
-    match Firmware::read(host).proof {
+    match Firmware::read(host).proved_uuid {
         Some(uuid) => Ok(Instance::bare(uuid)),
         None => Err("it proves no instance UUID".into()),
     }

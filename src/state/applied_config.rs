@@ -99,6 +99,6 @@ impl Stored {
     fn is_own(&self, host: &Host) -> bool {
         let firmware = Firmware::read(host);
 
-        firmware.uuid.is_none() || self.machine.as_ref().is_none_or(|then| firmware.is(then))
+        firmware.uuid.is_none() || self.machine.as_ref().is_none_or(|then| firmware.has_uuid(then))
     }
 }

@@ -12,7 +12,7 @@ pub struct Firmware {
     /// The machine's UUID. It may be a placeholder, which no instance has.
     pub uuid: Option<Uuid>,
     /// The same UUID, where it is certainly the instance's: the firmware is Nova's, and gives it as the serial too.
-    pub proof: Option<Uuid>,
+    pub proved_uuid: Option<Uuid>,
 }
 
 impl Firmware {
@@ -25,18 +25,18 @@ impl Firmware {
             Some(own) => is_nova && !own.is_placeholder() && uuid_field(host, "product_serial") == uuid,
             None => false,
         };
-        let proof = if is_proved { uuid } else { None };
-        Self { uuid, proof }
+        let proved_uuid = if is_proved { uuid } else { None };
+        Self { uuid, proved_uuid }
     }
 
     /// Whether this machine's UUID is `uuid`.
-    pub fn is(&self, uuid: &Uuid) -> bool {
+    pub fn has_uuid(&self, uuid: &Uuid) -> bool {
         let Some(own) = &self.uuid else {
             return false;
         };
 
         // SMBIOS before 2.6 shows the first three fields reversed. A serial that agrees rules that out.
-        let may_be_reversed = self.proof.is_none();
+        let may_be_reversed = self.proved_uuid.is_none();
         own == uuid || (may_be_reversed && own.byte_swapped() == *uuid)
     }
 }

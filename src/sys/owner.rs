@@ -21,7 +21,7 @@ pub struct Owner(String);
 
 /// An owner as the kernel knows it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Ids {
+pub struct OwnerIds {
     pub user: u32,
     pub group: u32,
 }
@@ -33,15 +33,15 @@ impl Owner {
     }
 
     /// Looks up the numbers that it stands for on this host.
-    pub fn resolve(&self, host: &Host) -> Result<Ids> {
+    pub fn resolve(&self, host: &Host) -> Result<OwnerIds> {
         let ids = match self.0.split_once(':') {
-            Some((user, group)) => Ids { user: id_of(host, PASSWD, user)?, group: id_of(host, GROUP, group)? },
-            None => Ids { user: id_of(host, PASSWD, &self.0)?, group: default_group(host, &self.0)? },
+            Some((user, group)) => OwnerIds { user: id_of(host, PASSWD, user)?, group: id_of(host, GROUP, group)? },
+            None => OwnerIds { user: id_of(host, PASSWD, &self.0)?, group: default_group(host, &self.0)? },
         };
 
         // In a scratch root, the caller plays root.
-        if ids == Ids::ROOT && !host.is_live() {
-            return Ok(Ids { user: geteuid().as_raw(), group: getegid().as_raw() });
+        if ids == OwnerIds::ROOT && !host.is_live() {
+            return Ok(OwnerIds { user: geteuid().as_raw(), group: getegid().as_raw() });
         }
         Ok(ids)
     }
@@ -90,7 +90,7 @@ fn is_name_or_number(text: &str) -> bool {
     !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c))
 }
 
-impl Ids {
+impl OwnerIds {
     const ROOT: Self = Self { user: 0, group: 0 };
 
     /// The owner of an existing file.
@@ -99,7 +99,7 @@ impl Ids {
     }
 }
 
-impl fmt::Display for Ids {
+impl fmt::Display for OwnerIds {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}", self.user, self.group)
     }

@@ -1,6 +1,6 @@
 //! Atomic, durable writes that can also be only described.
 
-use super::owner::Ids;
+use super::owner::OwnerIds;
 use super::{FILE_LIMIT, Host, read_file, unless_missing};
 use crate::text::size;
 use anyhow::{Context, Result, bail};
@@ -35,7 +35,7 @@ pub struct Content<'a> {
     pub text: &'a str,
     pub mode: u32,
     /// None leaves it to whoever runs us.
-    pub owner: Option<Ids>,
+    pub owner: Option<OwnerIds>,
     /// Makes the text fit to show in a difference.
     pub mask: fn(&str) -> String,
 }
@@ -205,9 +205,9 @@ fn access_difference(old: &std::fs::Metadata, new: &Content) -> String {
         lines += &format!("mode {old_mode:04o} -> {:04o}\n", new.mode);
     }
     if let Some(owner) = new.owner
-        && owner != Ids::of(old)
+        && owner != OwnerIds::of(old)
     {
-        lines += &format!("owner {} -> {owner}\n", Ids::of(old));
+        lines += &format!("owner {} -> {owner}\n", OwnerIds::of(old));
     }
     lines
 }
@@ -229,7 +229,7 @@ fn difference(path: &Path, old: &str, new: &str) -> String {
 }
 
 /// Replaces a file at once, so that no reader and no power cut finds half of it.
-fn replace(path: &Path, bytes: &[u8], mode: u32, owner: Option<Ids>) -> io::Result<()> {
+fn replace(path: &Path, bytes: &[u8], mode: u32, owner: Option<OwnerIds>) -> io::Result<()> {
     let name = path.file_name().unwrap_or_default().display();
     // The ending keeps it from those who read *.conf or *.yaml. A fixed name lets the next run clear a killed one's.
     let temporary = path.with_file_name(format!(".{name}.novanode-new"));

@@ -156,7 +156,7 @@ fn write_one(run: &Run, config: &Config, path: &Path, text: &str) -> Step {
             "left {} alone: {why}\nremove it to have it written, or set `cloud-config: {{paths: []}}`",
             path.display()
         ));
-        report.warnings.extend(cloud_config::other_region(run.host, path, config));
+        report.warnings.extend(cloud_config::region_mismatch_warning(run.host, path, config));
         Ok(report)
     });
 

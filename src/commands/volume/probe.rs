@@ -70,7 +70,7 @@ pub fn run(subject: &Subject, flags: Limits) -> Result<Probe> {
         id: facts.id.clone(),
         device: facts.node.clone(),
         size: facts.disk.length,
-        content: facts.disk.content.kind(),
+        content: facts.disk.content.json_name(),
         filesystem: if let Content::Filesystem { kind, .. } = &facts.disk.content { Some(kind.clone()) } else { None },
         description: format!("it {}", facts.disk.content),
         policy: volume.format,

@@ -63,7 +63,7 @@ fn check_mounted_disk(place: &Place, device: &Path, storage: &Storage) -> Option
 
     // A disk that will not give its serial just now may still be the right one.
     let may_be_right = disk.id.is_none() && !storage.has_disk_for(id);
-    if disk.is(id) || may_be_right {
+    if disk.is_volume(id) || may_be_right {
         return None;
     }
 

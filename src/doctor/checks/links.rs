@@ -46,7 +46,7 @@ fn why_misleading(link: &Link, storage: &Storage) -> Option<String> {
     };
 
     let may_be_right = storage.silent_disk_for(&link.claim).is_some_and(|silent| silent.device == disk.device);
-    if disk.is(&link.claim) || may_be_right {
+    if disk.is_volume(&link.claim) || may_be_right {
         return None;
     }
     Some(disk.describe())

@@ -36,7 +36,7 @@ pub struct LocalDisk {
 
 impl LocalDisk {
     /// Whether it is this volume.
-    pub fn is(&self, id: &VolumeId) -> bool {
+    pub fn is_volume(&self, id: &VolumeId) -> bool {
         // The serial and not the ID that it was completed to: the rest may be a typing error in the config.
         match (&self.serial.id, &self.serial.wwn) {
             (Some(own), _) => own.matches(id),

@@ -57,7 +57,7 @@ pub fn observe(host: &Host, request: &Request) -> (Setup, View<Storage>) {
     let installation = Installation::observe(host, &mut gaps);
 
     let statements = asking_sources.wait().unwrap_or_default();
-    let instance = survey::believed(host, &statements);
+    let instance = survey::credible_instance(host, &statements);
     let storage = match reading_storage.wait() {
         Some(Ok(storage)) => Ok(storage),
         Some(Err(error)) => Err(unavailable(format!("{error:#}"))),

@@ -72,7 +72,7 @@ impl Declared {
     }
 
     /// Whether it is this volume.
-    pub fn is(&self, id: &VolumeId) -> bool {
+    pub fn is_volume(&self, id: &VolumeId) -> bool {
         self.id.as_ref().is_some_and(|own| own.matches(id))
     }
 }
@@ -112,7 +112,7 @@ impl Storage {
 
     /// Whether some disk has this volume's serial.
     pub fn has_disk_for(&self, id: &VolumeId) -> bool {
-        self.disks.iter().any(|disk| disk.is(id))
+        self.disks.iter().any(|disk| disk.is_volume(id))
     }
 
     /// Whether this is a raw block volume that a pod has been given.

@@ -52,7 +52,7 @@ impl Document {
 
     /// The last value of a key in the section `name`, outside its subsections.
     pub fn get(&self, name: &str, key: &str) -> Option<&str> {
-        let section = self.sections.iter().find(|section| section.is(name, None))?;
+        let section = self.sections.iter().find(|section| section.is_named(name, None))?;
         let line = section.lines.iter().rfind(|line| line.key.eq_ignore_ascii_case(key))?;
 
         Some(&line.value)
@@ -82,12 +82,12 @@ impl Document {
     }
 
     fn section_mut(&mut self, name: &str, subsection: Option<&str>) -> Option<&mut Section> {
-        self.sections.iter_mut().find(|section| section.is(name, subsection))
+        self.sections.iter_mut().find(|section| section.is_named(name, subsection))
     }
 }
 
 impl Section {
-    fn is(&self, name: &str, subsection: Option<&str>) -> bool {
+    fn is_named(&self, name: &str, subsection: Option<&str>) -> bool {
         self.name.eq_ignore_ascii_case(name) && self.subsection.as_deref() == subsection
     }
 

@@ -37,7 +37,7 @@ impl Series {
         limits::check_text(&file, &text)?;
 
         // Text that spaces cannot mend is parsed as it is, so that the error is about what the person wrote.
-        let text = spacing::completed(&text).unwrap_or(text);
+        let text = spacing::repaired(&text).unwrap_or(text);
 
         tree::build(&file, &text, self.strictness, &mut self.budget)
     }

@@ -24,7 +24,7 @@ const COMPLAINTS: [&str; 3] = [
 ];
 
 /// The text with those spaces put in, if that makes it valid. Lines keep their numbers.
-pub fn completed(text: &str) -> Option<String> {
+pub fn repaired(text: &str) -> Option<String> {
     // The parser also ends a line at a lone CR.
     let mut text = text.replace("\r\n", "\n").replace('\r', "\n");
     let passes = MOST_PASSES.min(MOST_SCANNED / text.len().max(1));
@@ -56,17 +56,14 @@ fn byte_offset(text: &str, marker: &Marker) -> Option<usize> {
 mod tests {
     #[test]
     fn only_spaces_between_tokens_are_added() {
-        let completed = super::completed("é: [\r\n\"a#b\",\nc, {d:\ne}\n]#f\ng: 'é'#h\n").unwrap();
-        assert_eq!(
-            completed.split_whitespace().collect::<Vec<_>>().join(" "),
-            "é: [ \"a#b\", c, {d: e} ] #f g: 'é' #h"
-        );
+        let repaired = super::repaired("é: [\r\n\"a#b\",\nc, {d:\ne}\n]#f\ng: 'é'#h\n").unwrap();
+        assert_eq!(repaired.split_whitespace().collect::<Vec<_>>().join(" "), "é: [ \"a#b\", c, {d: e} ] #f g: 'é' #h");
     }
 
     #[test]
     fn what_is_wrong_in_other_ways_stays_wrong() {
         for text in ["a: [\nb: c\nd: e\n", "a:\n    b: 1\n  c: 2\n", "a: \"b\nc: d\n"] {
-            assert_eq!(super::completed(text), None, "{text}");
+            assert_eq!(super::repaired(text), None, "{text}");
         }
     }
 }

@@ -4,7 +4,7 @@ use super::{Target, option_words};
 use crate::config::{Mode, Volume};
 use crate::reason::blocked;
 use crate::sys::machine::{Machine, Tool};
-use crate::sys::owner::{Ids, Owner};
+use crate::sys::owner::{Owner, OwnerIds};
 use crate::sys::write::sync_parent;
 use crate::sys::{Host, unless_missing};
 use anyhow::Result;
@@ -70,7 +70,7 @@ fn set_access(
 
     let ids = match owner {
         Some(owner) => Some(owner.resolve(host)?),
-        None => covered.as_ref().map(Ids::of),
+        None => covered.as_ref().map(OwnerIds::of),
     };
     if let Some(ids) = ids {
         fs::os::unix::fs::chown(dir, Some(ids.user), Some(ids.group))?;

@@ -56,13 +56,13 @@ impl Target {
     }
 
     /// Whether this line of the mount table puts the right directory of `device` at the path.
-    pub fn is(&self, mount: &Mount, device: &str) -> bool {
+    pub fn is_shown_by(&self, mount: &Mount, device: &str) -> bool {
         mount.target == self.path && mount.device == device && mount.root == self.directory()
     }
 
     /// That mount, unless it is missing or another covers it.
     pub fn visible_mount<'a>(&self, mounts: &'a Mounts, device: &str) -> Option<&'a Mount> {
-        mounts.at(&self.path).filter(|mount| self.is(mount, device))
+        mounts.at(&self.path).filter(|mount| self.is_shown_by(mount, device))
     }
 
     pub fn is_mounted(&self, mounts: &Mounts, device: &str) -> bool {

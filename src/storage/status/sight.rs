@@ -72,7 +72,7 @@ impl Sight {
         if let Some(mount) = target.visible_mount(mounts, device) {
             self.has_mounts = true;
             self.failure = self.failure.or_else(|| health::failure(host, mount));
-        } else if mounts.iter().any(|mount| target.is(mount, device)) {
+        } else if mounts.iter().any(|mount| target.is_shown_by(mount, device)) {
             self.has_mounts = true;
             self.gap = Some(Gap::Covered(target.path.clone()));
         } else if self.gap.is_none() {

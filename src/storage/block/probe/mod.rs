@@ -49,7 +49,7 @@ impl Content {
     }
 
     /// The word for it in JSON output.
-    pub fn kind(&self) -> &'static str {
+    pub fn json_name(&self) -> &'static str {
         match self {
             Self::Blank => "blank",
             Self::Filesystem { .. } => "filesystem",
