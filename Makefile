@@ -48,7 +48,7 @@ lint:
 	cargo clippy --locked --all-targets --test cloud_conf --test doctor --test examples --test guest -- -D warnings
 	cargo clippy --locked --features fuzzing --example fuzz -- -D warnings
 	cargo fmt --check --manifest-path packaging/man/Cargo.toml
-	cargo clippy --locked --manifest-path packaging/man/Cargo.toml --target-dir target/man -- -D warnings
+	cargo clippy --locked --all-targets --manifest-path packaging/man/Cargo.toml --target-dir target/man -- -D warnings
 	shellcheck --external-sources $(SHELL_SCRIPTS)
 	actionlint=$$(scripts/find-actionlint.sh) && "$$actionlint" .github/workflows/*.yml
 

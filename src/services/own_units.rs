@@ -6,6 +6,7 @@ use anyhow::Result;
 
 /// Runs `boot` at start-up.
 pub const SERVICE: &str = "novanode.service";
+const SECONDS_BETWEEN_ROUNDS: u64 = 10;
 
 /// Has a unit compare the disks with the applied config. Each caller names an instance of its own, since a start is
 /// lost on a unit that is already running.
@@ -26,8 +27,15 @@ pub fn look_again_at(host: &Host, second: u64) -> Result<()> {
     systemd.start(&format!("novanode-retry@{second}.timer"))
 }
 
-pub fn look_again_in(host: &Host, seconds: u64) -> Result<()> {
-    look_again_at(host, host.uptime().as_secs() + seconds)
+/// The same in the next round, for work that has no time of its own.
+pub fn look_again_soon(host: &Host) -> Result<()> {
+    look_again_at(host, next_round(host))
+}
+
+/// The second of the next round. All who ask within one round share a timer, so runs that each ask for another look
+/// cannot multiply.
+pub fn next_round(host: &Host) -> u64 {
+    (host.uptime().as_secs() + 1).next_multiple_of(SECONDS_BETWEEN_ROUNDS)
 }
 
 /// Whether any `boot` is running, by hand or as the service.

@@ -15,7 +15,6 @@ use std::time::Duration;
 
 /// How long to wait for a unit's running gate or its stop to end.
 const SETTLE_LIMIT: Duration = Duration::from_secs(10);
-const SECONDS_UNTIL_NEXT_TRY: u64 = 10;
 
 /// Starts each held service whose gate is now open, and announces that the node is ready if it is. It is safe to call
 /// at any time. What fails is logged, and tried again later.
@@ -41,7 +40,7 @@ pub fn start_those_that_required_it(host: &Host) {
 
 fn try_again_if_failed(host: &Host, results: Vec<Result<()>>) {
     if results.iter().any(Result::is_err) {
-        log_if_failed(own_units::look_again_in(host, SECONDS_UNTIL_NEXT_TRY));
+        log_if_failed(own_units::look_again_soon(host));
     }
     results.into_iter().for_each(log_if_failed);
 }

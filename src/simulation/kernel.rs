@@ -268,6 +268,10 @@ impl Machine for Kernel {
         self.world().mount_under(target).health == Health::ShutDown
     }
 
+    fn refuses_writes(&self, target: &Path) -> bool {
+        self.world().mount_under(target).health != Health::Sound
+    }
+
     fn protect(&self, dir: &Path, wanted: Protection) -> Result<bool> {
         let mut world = self.attempt("protect")?;
         let real = world.locate(dir);

@@ -10,6 +10,7 @@ use crate::commands::status::ServiceState;
 use crate::config::{Filesystem, FormatPolicy};
 use crate::exit::Exit;
 use crate::services::holds::{self, Cause};
+use crate::state::lock::{Lock, LockName};
 use crate::storage::status::Limits;
 use crate::sys::machine::Unmount;
 use crate::sys::systemd::Phase;
@@ -350,6 +351,41 @@ fn an_acceptance_with_a_damaged_history_frees_only_that_volume() {
     node.boot();
     assert_eq!([node.state_of("etcd"), node.state_of("logs")], ["mounted", "refused history-unreadable"]);
     assert_eq!(node.boot_accepting(&["logs"]).exit(), None);
+}
+
+#[test]
+fn events_do_not_pile_up_behind_a_run_that_keeps_a_volume() {
+    let node = waiting_node();
+    let host = node.context.host.clone();
+    let worker = Lock::exclusive(&host, LockName::Volume("etcd")).unwrap();
+    node.attach(1);
+    assert_eq!(node.world().units.timers.len(), 1);
+
+    let waiter = Lock::if_free(&host, LockName::NextInLine("etcd")).unwrap();
+    let before = host.uptime();
+    node.trigger(1, Action::Add);
+    assert_eq!((host.uptime().as_secs(), node.world().units.timers.len()), (before.as_secs(), 1));
+
+    drop((worker, waiter));
+    node.pass(10);
+    assert_all_is_up(&node);
+}
+
+#[test]
+fn volumes_that_fail_together_share_their_timers() {
+    let node = Node::new();
+    node.declare(&[("a", 1, "mount: /srv/a"), ("b", 2, "mount: /srv/b"), ("c", 3, "mount: /srv/c")]);
+    node.boot();
+
+    for number in 1..=3 {
+        node.set_readable(number, false);
+        node.attach(number);
+        node.pass(7);
+    }
+    node.pass(300);
+
+    assert_eq!(node.state_of("c"), "retrying disk-unreadable");
+    assert_eq!(node.world().units.timers.len(), 1);
 }
 
 #[test]

@@ -21,6 +21,8 @@ pub enum LockName<'a> {
     Boot,
     /// Held while a config is applied or the gates change.
     Config,
+    /// Held by the one event that waits for a volume's lock. Nobody waits for it.
+    NextInLine(&'a str),
     /// Held for the whole of any change to one volume. Only that volume's own disk and paths can stall it.
     Volume(&'a str),
     /// Held while the metadata service is asked for tags, which has a time limit.
@@ -42,12 +44,13 @@ impl LockName<'_> {
             Self::TagFollower => (0, "tag-follower".into()),
             Self::Boot => (1, "boot".into()),
             Self::Config => (2, "config".into()),
-            Self::Volume(name) => (3, format!("volume-{name}")),
-            Self::Tags => (4, "tags".into()),
-            Self::Kubelet => (5, "kubelet".into()),
-            Self::CloudConf => (6, "cloud-conf".into()),
-            Self::Files => (7, "files".into()),
-            Self::MetadataRequests => (8, "metadata-requests".into()),
+            Self::NextInLine(name) => (3, format!("next-in-line-{name}")),
+            Self::Volume(name) => (4, format!("volume-{name}")),
+            Self::Tags => (5, "tags".into()),
+            Self::Kubelet => (6, "kubelet".into()),
+            Self::CloudConf => (7, "cloud-conf".into()),
+            Self::Files => (8, "files".into()),
+            Self::MetadataRequests => (9, "metadata-requests".into()),
         }
     }
 }

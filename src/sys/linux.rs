@@ -12,12 +12,15 @@ use nix::errno::Errno;
 use nix::libc::{self, c_int, c_long};
 use nix::mount::{MntFlags, MsFlags};
 use nix::time::{ClockId, clock_gettime};
+use std::ffi::CStr;
 use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::process::Output;
 use std::time::Duration;
 
 const FS_IMMUTABLE_FL: c_int = 0x10;
+/// An extended attribute that nothing sets. To ask for it shows whether a filesystem still works.
+const ABSENT_ATTRIBUTE: &CStr = c"user.novanode";
 /// Anything that looks at a new mount keeps it busy for a moment.
 const BUSY_LIMIT: Wait = Wait::seconds(5);
 
@@ -104,10 +107,20 @@ impl Machine for Linux {
     fn is_shut_down(&self, target: &Path) -> bool {
         let looked_up = target.with_nix_path(|path| {
             // SAFETY: both strings end in NUL and outlive the call, and with a size of 0 the kernel writes nothing.
-            Errno::result(unsafe { libc::getxattr(path.as_ptr(), c"user.novanode".as_ptr(), std::ptr::null_mut(), 0) })
+            Errno::result(unsafe { libc::getxattr(path.as_ptr(), ABSENT_ATTRIBUTE.as_ptr(), std::ptr::null_mut(), 0) })
         });
 
         looked_up == Ok(Err(Errno::EIO))
+    }
+
+    /// To remove an attribute, ext4 first asks its journal, and only then finds that there is none to remove.
+    fn refuses_writes(&self, target: &Path) -> bool {
+        let removed = target.with_nix_path(|path| {
+            // SAFETY: both strings end in NUL and outlive the call.
+            Errno::result(unsafe { libc::removexattr(path.as_ptr(), ABSENT_ATTRIBUTE.as_ptr()) })
+        });
+
+        removed == Ok(Err(Errno::EROFS))
     }
 
     fn protect(&self, path: &Path, wanted: Protection) -> Result<bool> {

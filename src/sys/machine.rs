@@ -94,6 +94,9 @@ pub trait Machine: Debug + Send + Sync {
     /// Whether the filesystem that is mounted here has shut down, and fails every request.
     fn is_shut_down(&self, target: &Path) -> bool;
 
+    /// Whether the filesystem that is mounted here would refuse any write. Asking changes no file.
+    fn refuses_writes(&self, target: &Path) -> bool;
+
     /// Sets a directory's protection, and returns whether that changed. One that is missing or is a mounted
     /// filesystem's root is left alone.
     fn protect(&self, dir: &Path, wanted: Protection) -> Result<bool>;

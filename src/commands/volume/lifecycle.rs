@@ -34,14 +34,12 @@ use crate::text::joined;
 use anyhow::{Context, Result};
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 /// How long an event waits for another run to finish with a volume. After that it leaves the volume to a timer, so
 /// that events do not pile up behind a disk that has stalled.
 const EVENTS_PATIENCE: Duration = Duration::from_secs(10);
-/// When to look again at a volume that another run has, or whose run may be killed.
-const SECONDS_UNTIL_NEXT_LOOK: u64 = 10;
 
 /// One caller's work on the declared volumes.
 pub struct Lifecycle<'a> {
@@ -80,13 +78,14 @@ impl<'a> Lifecycle<'a> {
         let mut outer_first = names.to_vec();
         outer_first.sort_by_cached_key(|name| names.iter().filter(|outer| is_inside(name, outer)).count());
 
+        let last_timer = AtomicU64::new(0);
         let results = threads::side_by_side(self.host, &outer_first, |&name| {
             let is_outer_busy =
                 || busy.iter().any(|(outer, busy)| busy.load(Ordering::SeqCst) && is_inside(name, outer));
             let result = self.wait_for(name, &config.volumes[name], is_outer_busy);
 
             busy[name].store(false, Ordering::SeqCst);
-            log_if_failed(self.set_timer(name, &config.volumes[name]));
+            log_if_failed(self.set_timer(name, &config.volumes[name], &last_timer));
             (name, result)
         });
         results.into_iter().collect()
@@ -112,16 +111,24 @@ impl<'a> Lifecycle<'a> {
         }
     }
 
-    /// Has a timer bring the next try, if the volume's status asks for one.
-    fn set_timer(&self, name: &str, volume: &Volume) -> Result<()> {
+    /// Has a timer bring the next try, if the volume's status asks for one. `last_timer` is the second of the last that
+    /// this run has set. If that comes sooner it is enough, since its run sets the next.
+    fn set_timer(&self, name: &str, volume: &Volume, last_timer: &AtomicU64) -> Result<()> {
         let now = self.assess(name, volume)?;
         let Some(backoff) = now.status.as_ref().and_then(|status| status.backoff) else { return Ok(()) };
 
-        if backoff.due > now.sight.now {
-            own_units::look_again_at(self.host, backoff.due)?;
+        let due = if backoff.due > now.sight.now {
+            backoff.due
         } else if now.next_step(Caller::Event) != NextStep::Leave {
             // It is due, and this run did not get to it.
-            own_units::look_again_in(self.host, SECONDS_UNTIL_NEXT_LOOK)?;
+            own_units::next_round(self.host)
+        } else {
+            return Ok(());
+        };
+
+        if !(now.sight.now + 1..=due).contains(&last_timer.load(Ordering::SeqCst)) {
+            own_units::look_again_at(self.host, due)?;
+            last_timer.store(due, Ordering::SeqCst);
         }
         Ok(())
     }
@@ -164,10 +171,16 @@ impl<'a> Lifecycle<'a> {
             return super::lock(self.host, name).map(Some);
         }
 
+        // One waiting event is enough, since it reads the volume's state only once it has the lock.
+        let Some(_next_in_line) = Lock::if_free(self.host, LockName::NextInLine(name))? else {
+            log::debug!("another event is waiting for volume {name}");
+            return Ok(None);
+        };
+
         let lock = Lock::by(self.host, LockName::Volume(name), self.host.uptime() + EVENTS_PATIENCE)?;
         if lock.is_none() {
             log::debug!("another run is still at work on volume {name}");
-            own_units::look_again_in(self.host, SECONDS_UNTIL_NEXT_LOOK)?;
+            own_units::look_again_soon(self.host)?;
         }
         Ok(lock)
     }
@@ -178,7 +191,7 @@ impl<'a> Lifecycle<'a> {
         let mut now = self.assess(name, volume)?;
         if now.was_pulled() && self.host.can_act() {
             pulled::clear(self.host, &config.volumes, name, &now)
-                .inspect_err(|_| log_if_failed(own_units::look_again_in(self.host, SECONDS_UNTIL_NEXT_LOOK)))?;
+                .inspect_err(|_| log_if_failed(own_units::look_again_soon(self.host)))?;
             now = self.assess(name, volume)?;
         }
 
@@ -256,7 +269,7 @@ impl<'a> Lifecycle<'a> {
 
         // systemd starts a unit of ours again if it is killed, but nothing does that for a command.
         if self.caller == Caller::Operator && !holds::all(host)?.is_empty() {
-            log_if_failed(own_units::look_again_in(host, SECONDS_UNTIL_NEXT_LOOK));
+            log_if_failed(own_units::look_again_soon(host));
         }
         record_progress(progress)?;
 

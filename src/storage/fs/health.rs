@@ -1,5 +1,6 @@
 //! Whether a mounted filesystem still works. A failed one stays in the mount table, and looks mounted.
 
+use crate::storage::block::Block;
 use crate::sys::Host;
 use crate::sys::mounts::Mount;
 use crate::sys::threads::with_time_limit;
@@ -28,12 +29,29 @@ pub fn failure(host: &Host, mount: &Mount) -> Option<Failure> {
         return None;
     }
 
+    // Some kernels stop ext4's writes and still list it as writable. Only one with errors is asked, since the question
+    // would wait for a filesystem that is frozen for a snapshot.
+    let may_be_read_only = !mount.read_only && has_ext4_errors(host, mount);
     let target = mount.target.clone();
-    let ask = move |host: &Host| host.machine().is_ok_and(|machine| machine.is_shut_down(&target));
-    match with_time_limit(host, &format!("the filesystem on {}", mount.device), ANSWER_LIMIT, ask) {
-        Some(true) => Some(Failure::ShutDown),
-        Some(false) | None => None,
-    }
+
+    let ask = move |host: &Host| {
+        let machine = host.machine().ok()?;
+        if machine.is_shut_down(&target) {
+            Some(Failure::ShutDown)
+        } else if may_be_read_only && machine.refuses_writes(&target) {
+            Some(Failure::ReadOnly)
+        } else {
+            None
+        }
+    };
+    with_time_limit(host, &format!("the filesystem on {}", mount.device), ANSWER_LIMIT, ask).flatten()
+}
+
+/// Whether it is an ext4 that has noted an error since its last check. Most errors leave it working.
+fn has_ext4_errors(host: &Host, mount: &Mount) -> bool {
+    let device = Block::with_number(host, &mount.device).name;
+
+    host.attribute(format!("/sys/fs/ext4/{device}/errors_count")).is_some_and(|count| count != "0")
 }
 
 /// What the filesystem at a path has run out of, if anything. Some room is always left that no write can use.
