@@ -7,11 +7,12 @@ pub mod install;
 pub mod status;
 pub mod volume;
 
-use crate::config::Config;
+use crate::config::applied::{self, Offer};
+use crate::config::{Config, Presence};
 use crate::exit::stop;
 use crate::state::applied_config;
 use crate::sys::Host;
-use anyhow::Result;
+use anyhow::{Result, bail};
 use std::path::PathBuf;
 
 /// What the global options say.
@@ -27,14 +28,33 @@ impl Context {
         Config::load(&self.host, self.config_file.as_deref())
     }
 
-    /// The same, or the applied config while the files are broken, when an operator needs these commands all the more.
+    /// The same, or the applied config while `boot` would not take the files, when an operator needs these commands
+    /// all the more.
     pub fn config_or_applied(&self) -> Result<Config> {
-        match self.config() {
-            Err(error) if self.config_file.is_none() => {
+        if self.config_file.is_some() {
+            return self.config();
+        }
+
+        match self.config().and_then(|config| self.unless_cut_short(config)) {
+            Ok(config) => Ok(config),
+            Err(error) => {
                 log::warn!("going on without the config: {error:#}");
                 Ok(self.applied_config().unwrap_or_default())
             }
-            result => result,
+        }
+    }
+
+    /// Fails if a file is blank or gone, and a volume in force would go with it.
+    fn unless_cut_short(&self, config: Config) -> Result<Config> {
+        let in_force = self.applied_config().unwrap_or_default();
+        if in_force.volumes.keys().all(|name| config.volumes.contains_key(name)) {
+            return Ok(config);
+        }
+
+        let offer = Offer::Files(config.clone(), Presence::observe(&self.host));
+        match applied::accept(&boot::apply_config::observe(&self.host)?, offer) {
+            Ok(_) => Ok(config),
+            Err(rejection) => bail!("{}", rejection.why),
         }
     }
 

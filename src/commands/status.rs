@@ -142,6 +142,9 @@ fn config_part(context: &Context, in_force: Result<Option<AppliedConfig>>) -> Re
                 Reason::NoConfig.because("none has been applied since this machine started\nrun `novanode boot`");
             return Ok((Part::blocked(&obstacle), wanted));
         }
+        (Ok(Some(active)), Some(wanted)) if differs(&active, wanted) && active.digest == wanted.digest => {
+            Part::well("edited", "a change to a volume that is in use waits for the next reboot")
+        }
         (Ok(Some(active)), Some(wanted)) if differs(&active, wanted) => {
             Part::well("edited", "the files differ from the config in force; `novanode boot` applies them")
         }

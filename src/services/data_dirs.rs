@@ -75,6 +75,11 @@ impl KnownService {
             dirs.extend(self.flags.iter().filter_map(|name| flags.get(name)).map(String::from));
             dirs.extend(self.variables.iter().filter_map(|name| environment.get(*name)).cloned());
 
+            // containerd and CRI-O can be given another file in the place of their usual one.
+            for file in ["config", "c"].iter().filter_map(|name| flags.get(name)) {
+                dirs.extend(setting(host, file, "root"));
+            }
+
             config_files.extend(flags.get("config-file").map(String::from));
             config_files.extend(environment.get("ETCD_CONFIG_FILE").cloned());
         }

@@ -93,7 +93,9 @@ impl<'a> Snapshot<'a> {
         let unknown = "this instance's identity is not known yet";
         Ok(Err(match IDENTITY_FAILURE.load_if_readable(self.host) {
             Some(Obstacle { reason, message }) => reason.because(format!("{unknown}: {message}")),
-            None => Reason::IdentityUnknown.because(format!("{unknown}\n`journalctl -u novanode` shows the search")),
+            None => Reason::IdentityUnknown.because(format!(
+                "{unknown}\n`novanode boot` looks for it, and logs to `journalctl -u novanode` at start-up"
+            )),
         }))
     }
 
@@ -198,7 +200,7 @@ fn displaced(path: &Path) -> Blocker {
     let path = path.display().to_string();
     let obstacle = Reason::PathDisplaced.because(format!(
         "no volume is mounted at {path}, since the one declared for it clashes with a mounted volume or a --config file\n\
-         run `novanode boot` without --config; if that says so, reboot"
+         run `novanode boot` without --config; if it says that the volume waits for the next reboot, reboot"
     ));
 
     Blocker { need: Need::Path(path), obstacle }

@@ -7,11 +7,15 @@ use crate::commands::boot::{Report, Run};
 use crate::commands::event::Action;
 use crate::commands::gate;
 use crate::commands::status::ServiceState;
+use crate::commands::volume::locate;
 use crate::config::{Filesystem, FormatPolicy};
 use crate::exit::Exit;
 use crate::services::holds::{self, Cause};
 use crate::state::lock::{Lock, LockName};
-use crate::storage::status::Limits;
+use crate::storage::observe::Observation;
+use crate::storage::plan::{DiskUser, Past, Request, Tenure};
+use crate::storage::select::VolumeResolver;
+use crate::storage::status::{Caller, Limits};
 use crate::sys::machine::Unmount;
 use crate::sys::systemd::Phase;
 use crate::sys::write::RunMode;
@@ -195,6 +199,77 @@ fn a_disk_that_showed_a_filesystem_is_not_formatted_when_a_retry_reads_zeros() {
     node.world().volume(1).zero();
     node.pass(600);
     assert_eq!((node.state_of("etcd"), node.formats(1)), ("refused emptied".into(), 1));
+
+    let dry_run = node.by_hand(|context| Run { mode: RunMode::DryRun, ..Run::plain(context) }.all().unwrap()).unwrap();
+    assert_eq!([dry_run.exit(), node.boot().exit(), node.mount("etcd").err()], [Some(Exit::Refused); 3]);
+    assert_eq!(node.formats(1), 1);
+
+    node.boot_accepting(&["etcd"]);
+    assert_all_is_up(&node);
+}
+
+#[test]
+fn a_refused_disk_that_turns_to_zeros_is_formatted_only_for_a_person() {
+    for (caller, formats) in [(Caller::Service, 0), (Caller::Operator, 1)] {
+        let node = waiting_node();
+        node.world().volume(1).scribble();
+        node.attach(1);
+        assert_eq!(node.state_of("etcd"), "refused unknown-data");
+
+        node.world().volume(1).zero();
+        node.by_hand(|context| Run { caller, ..Run::plain(context) }.all().unwrap());
+        assert_eq!(node.formats(1), formats, "{caller:?}");
+    }
+}
+
+#[test]
+fn noise_that_was_refused_is_formatted_once_the_config_allows_it() {
+    let node = waiting_node();
+    node.world().volume(1).scribble();
+    node.attach(1);
+
+    node.declare(&[("etcd", 1, "mount: /var/lib/etcd, format: if-no-signature")]);
+    node.by_hand(|context| Run { caller: Caller::Service, ..Run::plain(context) }.all().unwrap());
+    assert_all_is_up(&node);
+}
+
+#[test]
+fn an_edit_does_not_change_a_volume_under_a_run_that_is_at_work_on_it() {
+    let node = waiting_node();
+    let apply = || node.by_hand(|context| Run::plain(context).config_only().unwrap()).unwrap();
+    let other_run = fs::File::open(node.path("/run/novanode/locks/volume-etcd")).unwrap();
+    other_run.lock().unwrap();
+
+    node.declare(&[("etcd", 2, SETTINGS)]);
+    assert!(warnings(&apply()).contains("volume etcd is in use"));
+    assert!(node.status().config.message.contains("waits for the next reboot"));
+
+    // That run has ended without a mount, so no reboot is needed after all.
+    other_run.unlock().unwrap();
+    assert_eq!(warnings(&apply()), "");
+    assert_eq!(node.status().config.state, "applied");
+}
+
+#[test]
+fn a_mount_at_its_own_path_does_not_make_a_disk_someone_elses() {
+    let node = running_node();
+    let host = &node.context.host;
+    let config = node.context.config().unwrap();
+    let stack = locate::stack(host, &config, &VolumeResolver::gather(host, Some(&config)), "etcd").unwrap();
+
+    let request =
+        Request { name: "etcd", volume: &config.volumes["etcd"], tenure: Tenure::Declared, past: Past::Counts };
+    let facts = Observation::take(host, request, &stack, RunMode::DryRun).unwrap().facts;
+    assert!(matches!(facts.disk.user, Some(DiskUser::Claim)), "{:?}", facts.disk.user);
+}
+
+#[test]
+fn a_mounted_volume_whose_parent_is_missing_is_warned_of() {
+    let node = running_node();
+    node.write("/etc/fstab", "LABEL=gone /var/lib auto nofail 0 2");
+
+    assert!(warnings(&node.boot()).contains("volume etcd will wait after the next reboot: its path is below /var/lib"));
+    assert_all_is_up(&node);
 }
 
 #[test]

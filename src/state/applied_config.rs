@@ -19,8 +19,8 @@ struct Stored {
     /// The firmware's UUID, so that an image's config is not taken for that of a server made from it.
     machine: Option<Uuid>,
     one_off: bool,
-    #[serde(default)]
-    has_main_file: bool,
+    /// None where the first release wrote it, which did not say.
+    has_main_file: Option<bool>,
     #[serde(default, skip_serializing_if = "Gates::is_empty")]
     kept_gates: Gates,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -78,7 +78,7 @@ impl Stored {
         Ok(Self {
             machine: Firmware::read(host).uuid,
             one_off: applied.origin == Origin::OneOff,
-            has_main_file: applied.origin == Origin::MainFile,
+            has_main_file: Some(applied.origin == Origin::MainFile),
             kept_gates: applied.kept_gates.clone(),
             digest: applied.digest.clone(),
             config,
@@ -89,8 +89,8 @@ impl Stored {
         let config = Config::from_stored(&self.config).with_context(|| format!("{} is damaged", file.path()))?;
         let origin = match (self.one_off, self.has_main_file) {
             (true, _) => Origin::OneOff,
-            (false, true) => Origin::MainFile,
-            (false, false) => Origin::DropIns,
+            (false, Some(true) | None) => Origin::MainFile,
+            (false, Some(false)) => Origin::DropIns,
         };
 
         Ok(AppliedConfig { config, origin, kept_gates: self.kept_gates, digest: self.digest })

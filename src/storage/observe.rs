@@ -107,15 +107,19 @@ fn disk_facts(host: &Host, request: Request, stack: &Stack, device: &Device) -> 
         starts_with_zeros: device.file.read_exact_at(&mut head, 0).is_ok() && head == [0; 2048],
         length: device.length,
         read_only: device.block.attribute(host, "ro").as_deref() == Some("1"),
-        user: disk_user(host, request.name, device)?,
+        user: disk_user(host, request, device)?,
     })
 }
 
-fn disk_user(host: &Host, name: &str, device: &Device) -> Result<Option<DiskUser>> {
+fn disk_user(host: &Host, request: Request, device: &Device) -> Result<Option<DiskUser>> {
     let mounts = Mounts::read(host)?;
     // That is a killed run of ours. A run that acts has cleared it away by now, and a dry run should see the same.
-    if mounts.shows(&staging_dir(host, name), &device.number) {
+    if mounts.shows(&staging_dir(host, request.name), &device.number) {
         return Ok(None);
+    }
+    // systemd can mount a line of fstab after the paths were looked at. That is the mount that is wanted.
+    if Target::all(host, request.volume).iter().any(|target| target.is_mounted(&mounts, &device.number)) {
+        return Ok(Some(DiskUser::Claim));
     }
 
     for block in device.block.with_partitions(host) {

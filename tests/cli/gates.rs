@@ -11,7 +11,11 @@ fn has_gate(node: &Root, unit: &str) -> bool {
 
 #[test]
 fn a_service_whose_data_was_moved_onto_the_volume_is_gated() {
-    let cases: [(&str, Prepare); 6] = [
+    let cases: [(&str, Prepare); 7] = [
+        ("containerd.service", |node| {
+            node.write("/etc/other.toml", "root = \"/data/containerd\"\n");
+            node.install_unit("containerd.service", "/usr/bin/containerd --config /etc/other.toml")
+        }),
         ("docker.service", |node| node.write("/etc/docker/daemon.json", "{\n\t\"data-root\": \"/data/docker\"\n}")),
         ("docker.service", |node| node.install_unit("docker.service", "/usr/bin/dockerd --data-root /data/docker")),
         ("etcd.service", |node| node.install_unit("etcd.service", "/usr/bin/etcd --data-dir=/data/etcd")),

@@ -105,6 +105,14 @@ fn a_config_that_is_emptied_during_the_search_for_the_identity_is_not_applied() 
 }
 
 #[test]
+fn a_node_with_no_config_gets_over_a_damaged_record_of_it() {
+    let node = Root::instance();
+    node.boot("").exits(0);
+
+    node.write("/var/lib/novanode/plan.json", "").reboot().boot("").exits(0).says("plan.json");
+}
+
+#[test]
 fn an_images_plan_does_not_stand_in_for_a_new_servers_broken_config() {
     let node = Root::instance();
     node.nova_firmware(INSTANCE).boot("").exits(0);

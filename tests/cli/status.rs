@@ -117,6 +117,14 @@ fn a_volume_that_cannot_be_used_shuts_its_gates_and_is_an_error_in_doctor() {
 }
 
 #[test]
+fn a_volume_can_still_be_named_while_its_config_file_is_gone() {
+    let node = node_with_etcd_mounted();
+    node.remove("/etc/novanode/config.yaml");
+
+    node.nova("volume path etcd").exits(0).says("/dev/vdb").says("config.yaml is missing");
+}
+
+#[test]
 fn a_detach_under_the_mount_is_broken() {
     let node = node_with_etcd_mounted();
     node.remove("/sys/class/block/vdb").remove("/sys/devices/pci0000:00/virtio-vdb");

@@ -90,7 +90,7 @@ fn a_tag_that_has_moved_needs_a_person(guest: &mut Guest, late: &Disk, moved: &D
 
     guest.sh("systemctl stop user; novanode volume unmount data; truncate --size 25 /var/lib/novanode/volumes.json");
     guest.try_sh("novanode boot").exits(4).says("volumes.json is damaged");
-    guest.try_sh("novanode boot --accept-new-volume data").exits(0).says("forgotten every volume");
+    guest.try_sh("novanode boot --accept-new-volume data").exits(0).says("started afresh");
     assert_eq!(guest.source_of("/srv/data"), device);
 }
 

@@ -45,9 +45,13 @@ pub fn describe(run: &Run, in_force: &InForce, tags: &Tags) -> Vec<Step> {
     let mut steps = Vec::new();
     for name in names(run, in_force) {
         let is_accepted = run.accept_new_volumes.iter().any(|accepted| accepted == name);
-        let past = if is_accepted { Past::Accepted } else { Past::Counts };
+        let past = if is_accepted {
+            Ok(Past::Accepted)
+        } else {
+            locate::past(run.host, name, &config.volumes[name], run.caller)
+        };
 
-        steps.push(match locate::describe(run.host, config, &resolver, name, past) {
+        steps.push(match past.and_then(|past| locate::describe(run.host, config, &resolver, name, past)) {
             Err(error) if Exit::of(&error) == Exit::NotYet => {
                 let waits = step(name, Ok(StepReport::saying(format!("would wait: {error:#}")))).but_skipped();
                 with_warning_of_other_data(run, waits, &config.volumes[name])

@@ -19,7 +19,7 @@ use crate::storage::block::Disk;
 use crate::storage::block::events::Events;
 use crate::storage::fs::grow;
 use crate::storage::layer::{Layer, Stack};
-use crate::storage::mount::protect;
+use crate::storage::mount::{Target, protect};
 use crate::storage::plan::{DiskFacts, Past, Request, Tenure};
 use crate::storage::select::VolumeResolver;
 use crate::storage::select::tags::Tags;
@@ -216,7 +216,7 @@ impl<'a> Lifecycle<'a> {
         let mut progress = Progress {
             // If this try fails to find the disk, that is still the one that the limits are about.
             disk: earlier.and_then(VolumeStatus::disk).cloned(),
-            limits: if self.caller == Caller::Operator { self.flags } else { limits },
+            limits: if self.caller == Caller::Operator { Limits { seen: limits.seen, ..self.flags } } else { limits },
         };
 
         // While some of its paths are in use it stays on record as mounted, or a pull would not stop its services.
@@ -261,8 +261,9 @@ impl<'a> Lifecycle<'a> {
             Caller::Operator => volume.with_policy(self.flags.filesystem, self.flags.format),
             Caller::Service | Caller::Event => progress.limits.narrow(volume),
         };
-        let request =
-            Request { name, volume: &volume, tenure: Tenure::Declared, past: self.past(name, progress.limits) };
+        let past =
+            if self.is_accepted(name) { Past::Accepted } else { Past::after(progress.limits.seen, volume.format) };
+        let request = Request { name, volume: &volume, tenure: Tenure::Declared, past };
         if !host.can_act() {
             return Ok((stack.clone(), apply::describe(host, request, &stack, RunMode::Act)?));
         }
@@ -274,7 +275,7 @@ impl<'a> Lifecycle<'a> {
         record_progress(progress)?;
 
         let report = apply::mount(host, request, &stack, |disk: &DiskFacts| {
-            progress.limits.held_data |= disk.shows_data();
+            progress.limits.seen = progress.limits.seen.max(disk.seen_under(volume.format));
             record_progress(progress)
         })?;
         Ok((stack, report))
@@ -283,16 +284,6 @@ impl<'a> Lifecycle<'a> {
     /// Whether an operator has named the volume with `--accept-new-volume`.
     fn is_accepted(&self, name: &str) -> bool {
         self.accept_new.iter().any(|accepted| accepted == name)
-    }
-
-    fn past(&self, name: &str, limits: Limits) -> Past {
-        if self.is_accepted(name) {
-            Past::Accepted
-        } else if limits.held_data {
-            Past::HeldData
-        } else {
-            Past::Counts
-        }
     }
 
     fn after_mount(&self, locked: &Locked, stack: &Stack, mut report: StepReport) -> Result<StepReport> {
@@ -353,6 +344,10 @@ impl<'a> Lifecycle<'a> {
         let node = disk.block().node();
         let paths = joined(volume.paths().map(Path::display), ", ");
         let mut report = StepReport::saying(format!("{} at {paths} is mounted", node.display()));
+
+        if let Err(wait) = locate::require_parent(self.host, config, &Target::all(self.host, volume)) {
+            report.warnings.push(format!("volume {name} will wait after the next reboot: {wait:#}"));
+        }
 
         let resolver = VolumeResolver::gather(self.host, Some(config));
         let Some(attached) = resolver.identify(Disk::read(self.host, disk.block())) else {

@@ -8,7 +8,7 @@ use crate::storage::layer::{Layer, Stack};
 use crate::storage::mount::{Target, parent};
 use crate::storage::plan::{Past, Request, Tenure};
 use crate::storage::select::{Attached, VolumeResolver};
-use crate::storage::status::Assessment;
+use crate::storage::status::{Assessment, Caller};
 use crate::sys::Host;
 use crate::sys::mounts::Mounts;
 use crate::sys::write::RunMode;
@@ -88,6 +88,11 @@ pub fn describe(host: &Host, config: &Config, resolver: &VolumeResolver, name: &
     let stack = stack(host, config, resolver, name)?;
     require_parent(host, config, &Target::all(host, volume))?;
     apply::describe(host, Request { name, volume, tenure: Tenure::Declared, past }, &stack, RunMode::DryRun)
+}
+
+/// How this caller's next try of a declared volume would treat its past.
+pub fn past(host: &Host, name: &str, volume: &Volume, caller: Caller) -> Result<Past> {
+    Ok(Assessment::of(host, &Mounts::read(host)?, name, volume).past(caller, volume.format))
 }
 
 /// A broken volume is in the mount table, so a plan would take it for one that is in place.

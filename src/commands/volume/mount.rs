@@ -66,9 +66,10 @@ fn mount_point(typed: &Path) -> Result<PathBuf> {
 fn describe_declared(subject: &Subject, options: &Options) -> Result<StepReport> {
     let mut config = subject.config.clone();
     let volume = subject.volume.with_policy(options.flags.filesystem, options.flags.format);
+    let past = locate::past(subject.host(), &subject.name, &volume, Caller::Operator)?;
     config.volumes.insert(subject.name.clone(), volume);
 
-    locate::describe(subject.host(), &config, &subject.resolver(), &subject.name, Past::Counts)
+    locate::describe(subject.host(), &config, &subject.resolver(), &subject.name, past)
 }
 
 fn mount_declared(subject: &Subject, options: &Options) -> Result<StepReport> {

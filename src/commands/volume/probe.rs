@@ -10,7 +10,7 @@ use crate::storage::layer::{Layer, Stack};
 use crate::storage::observe::Observation;
 use crate::storage::plan::{Action, Case, Facts, Past, Plan, Request, Tenure};
 use crate::storage::select::VolumeResolver;
-use crate::storage::status::Limits;
+use crate::storage::status::{Caller, Limits};
 use crate::sys::write::RunMode;
 use anyhow::Result;
 use serde::Serialize;
@@ -52,7 +52,13 @@ pub fn run(subject: &Subject, flags: Limits) -> Result<Probe> {
 
     let tenure =
         if subject.is_declared() && volume.is_to_be_mounted() { Tenure::Declared } else { Tenure::UntilReboot };
-    let request = Request { name: &subject.name, volume: &volume, tenure, past: Past::Counts };
+    let past = match tenure {
+        Tenure::Declared => {
+            locate::past(host, &subject.name, &subject.config.volumes[&subject.name], Caller::Operator)?
+        }
+        Tenure::UntilReboot => Past::Counts,
+    };
+    let request = Request { name: &subject.name, volume: &volume, tenure, past };
     let Observation { facts, .. } = Observation::take(host, request, &stack, RunMode::DryRun)?;
 
     let in_the_way = check_surroundings(subject, &stack, &facts).map_err(|error| Obstacle::of(&error));

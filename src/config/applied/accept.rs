@@ -60,6 +60,8 @@ fn accept_one_off(before: &Before, config: Config) -> Result<AppliedConfig, Reje
 fn accidental_loss(before: &Before, config: &Config, presence: &Presence) -> Option<String> {
     let mut had_main_file = false;
     let loss = match before.lasting() {
+        // A node that has no config and no gate on a volume has nothing to lose.
+        Err(_) if before.installed_gates.is_empty() && presence.blank_file.is_none() => return None,
         Err(why) => format!("a volume may be dropped ({why})"),
         Ok(None) => return None,
         Ok(Some(lasting)) => {

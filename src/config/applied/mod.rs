@@ -195,7 +195,7 @@ fn keep_those_in_use(
 
         match wanted.get(name).or(underlying.get(name)) {
             Some(declared) if declared == volume => {}
-            Some(_) => warnings.push(format!("volume {name} is mounted, so its change waits for the next reboot")),
+            Some(_) => warnings.push(format!("volume {name} is in use, so its change waits for the next reboot")),
             None => {
                 warnings.push(format!("volume {name} is no longer declared; it stays mounted until the next reboot"))
             }

@@ -30,7 +30,7 @@ pub fn missing(host: &Host, mounts: &Mounts, targets: &[Target]) -> Result<Optio
 pub fn wait_for(parent: &Path) -> Obstacle {
     Reason::ParentNotMounted.because(format!(
         "its path is below {}, which is not mounted\n\
-         it is mounted once that is; if that never comes, take it out of /etc/fstab or disable its unit",
+         novanode waits for that mount; if it will never come, take it out of /etc/fstab or disable its unit",
         printable(&parent.to_string_lossy())
     ))
 }

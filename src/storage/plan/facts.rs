@@ -1,6 +1,6 @@
 //! The plain values that a plan is made from.
 
-use crate::config::Volume;
+use crate::config::{FormatPolicy, Volume};
 use crate::storage::block::VolumeId;
 use crate::storage::block::probe::{Content, Superblock};
 use crate::storage::fs::marker::Marker;
@@ -10,6 +10,7 @@ use crate::storage::mount::fstab::FstabSource;
 use crate::storage::mount::mount_point::Occupant;
 use crate::storage::select::csi::CsiUse;
 use crate::uuid::Uuid;
+use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
 /// What is asked for.
@@ -38,6 +39,29 @@ pub enum Past {
     HeldData,
     /// A person has said that the volume is right as it is now.
     Accepted,
+}
+
+/// What a try found on a disk that it would not have formatted. The variants are in the order of their weight.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Seen {
+    #[default]
+    Nothing,
+    /// Data with no signature, which only `if-no-signature` formats over.
+    Noise,
+    /// A filesystem or another signature, which no policy formats over.
+    Signature,
+}
+
+impl Past {
+    /// The past of a disk on which an earlier try has seen this.
+    pub fn after(seen: Seen, policy: FormatPolicy) -> Self {
+        match seen {
+            Seen::Nothing => Self::Counts,
+            Seen::Noise if policy == FormatPolicy::IfNoSignature => Self::Counts,
+            Seen::Noise | Seen::Signature => Self::HeldData,
+        }
+    }
 }
 
 /// Everything that the decision about one attached volume rests on.
@@ -79,7 +103,7 @@ pub struct DiskFacts {
 pub enum DiskUser {
     /// A mount or another device rests on it, as this says.
     Lasting(String),
-    /// It is open exclusively, by a program that may soon be done.
+    /// It is open exclusively: by a program that may soon be done, or by a mount at one of its own paths.
     Claim,
 }
 
@@ -120,10 +144,14 @@ impl DiskFacts {
         self.marker().is_some_and(|marker| self.filesystem_uuid() == Some(&marker.uuid.to_string()))
     }
 
-    /// Whether it shows something that no policy would format over.
-    pub fn shows_data(&self) -> bool {
-        let is_recognised = !matches!(self.content, Content::Blank | Content::Data { .. } | Content::Unreadable(_));
-
-        is_recognised && !super::disk::is_our_killed_mkfs(self)
+    /// What it shows that `policy` would not format over.
+    pub fn seen_under(&self, policy: FormatPolicy) -> Seen {
+        match self.content {
+            _ if super::disk::is_our_killed_mkfs(self) => Seen::Nothing,
+            Content::Blank | Content::Unreadable(_) => Seen::Nothing,
+            Content::Data { .. } if policy == FormatPolicy::IfNoSignature => Seen::Nothing,
+            Content::Data { .. } => Seen::Noise,
+            Content::Filesystem { .. } | Content::Signature(_) | Content::Remnant { .. } => Seen::Signature,
+        }
     }
 }

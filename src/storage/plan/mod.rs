@@ -10,7 +10,7 @@ mod paths;
 mod tests;
 
 pub use disk::Action;
-pub use facts::{DiskFacts, DiskUser, Facts, Past, PathFacts, Request, Tenure};
+pub use facts::{DiskFacts, DiskUser, Facts, Past, PathFacts, Request, Seen, Tenure};
 pub use past::refuse_changed_directory;
 
 use super::fs::format;

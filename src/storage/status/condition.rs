@@ -5,7 +5,6 @@ use super::{Sight, State, VolumeStatus};
 use crate::config::Volume;
 use crate::reason::{Class, Obstacle, Reason};
 use crate::storage::fs::health::Failure;
-use crate::storage::mount::parent;
 
 /// Whether a volume can be used.
 #[derive(Clone, Debug, PartialEq)]
@@ -69,21 +68,20 @@ fn trouble_with_mount(name: &str, sight: &Sight) -> Option<Obstacle> {
         );
     }
 
-    let obstacle = match (sight.failure, &sight.gap, &sight.missing_parent) {
-        (Some(Failure::ShutDown), ..) => {
+    let obstacle = match (sight.failure, &sight.gap) {
+        (Some(Failure::ShutDown), _) => {
             Reason::FilesystemShutDown.because(format!("the filesystem of volume {name} has shut down\n{recover}"))
         }
-        (Some(Failure::ReadOnly), ..) => {
+        (Some(Failure::ReadOnly), _) => {
             Reason::FilesystemReadOnly.because(format!("the filesystem of volume {name} has gone read-only\n{recover}"))
         }
-        (None, Some(Gap::Covered(path)), _) => Reason::MountCovered.because(format!(
+        (None, Some(Gap::Covered(path))) => Reason::MountCovered.because(format!(
             "another mount hides volume {name} at {}\n\
-             stop its services and unmount the other; put that in /etc/fstab, and novanode mounts after it",
+             stop its services, and undo the other mount; if that has a line in /etc/fstab, novanode waits for it next time",
             path.display()
         )),
-        (None, Some(Gap::NotMounted(_)), Some(missing)) => parent::wait_for(missing),
-        (None, Some(Gap::NotMounted(path)), None) => Reason::UnmountedByHand.because(unmounted_from(name, path)),
-        (None, None, _) => return None,
+        (None, Some(Gap::NotMounted(path))) => Reason::UnmountedByHand.because(unmounted_from(name, path)),
+        (None, None) => return None,
     };
     Some(obstacle)
 }

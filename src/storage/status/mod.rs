@@ -14,6 +14,7 @@ pub use sight::Sight;
 
 use super::block::{Block, VolumeId};
 use super::layer::Stack;
+use super::plan::{Past, Seen};
 use crate::config::{Filesystem, FormatPolicy, Selector, Volume};
 use crate::reason::{Class, Obstacle};
 use crate::state::catalog;
@@ -76,8 +77,8 @@ pub struct Limits {
     pub filesystem: Option<Filesystem>,
     /// From `--format`.
     pub format: Option<FormatPolicy>,
-    /// The disk showed someone's data, so it is not blank however it reads later.
-    pub held_data: bool,
+    /// A disk that showed someone's data is not blank, however it reads later.
+    pub seen: Seen,
 }
 
 /// The pause before the next try.
@@ -228,6 +229,14 @@ impl Assessment {
 
     pub fn next_step(&self, caller: Caller) -> NextStep {
         next_step(self.status.as_ref(), &self.sight, caller)
+    }
+
+    /// How this caller's next try would treat the volume's past, for those that only describe it.
+    pub fn past(&self, caller: Caller, policy: FormatPolicy) -> Past {
+        match self.next_step(caller) {
+            NextStep::Try(limits) => Past::after(limits.seen, policy),
+            _ => Past::Counts,
+        }
     }
 
     /// Why the volume cannot be used, if it cannot.

@@ -4,6 +4,7 @@ use super::sight::Gap;
 use super::{Backoff, Limits, SeenDisk, Sight, State, VolumeStatus};
 use crate::config::Volume;
 use crate::reason::{Class, Obstacle, Reason};
+use crate::storage::plan::Seen;
 
 /// Who is asking, and so what may be tried again.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,7 +42,8 @@ pub fn next_step(status: Option<&VolumeStatus>, sight: &Sight, caller: Caller) -
     let again = NextStep::Try(status.limits);
     match (&status.state, caller) {
         (State::Mounted { grown_to, .. }, _) => while_mounted(*grown_to, status, sight, caller),
-        (_, Caller::Operator) => afresh,
+        (_, Caller::Operator) if sight.has_tag_moved => afresh,
+        (_, Caller::Operator) => NextStep::Try(Limits { seen: seen_for_an_operator(status), ..Limits::default() }),
         (State::Released { .. }, _) => NextStep::Leave,
         _ if sight.has_tag_moved => afresh,
         // Whoever asks has the volume's lock, so the run that wrote this was killed.
@@ -58,6 +60,19 @@ pub fn next_step(status: Option<&VolumeStatus>, sight: &Sight, caller: Caller) -
     }
 }
 
+/// What an operator's try is held to. One who has been told what is on the disk may have wiped it on purpose. But one
+/// who only follows an error, or a disk that has turned to zeros, has decided nothing.
+fn seen_for_an_operator(status: &VolumeStatus) -> Seen {
+    match &status.state {
+        State::Blocked { obstacle, .. }
+            if obstacle.reason.class() == Class::Refused && obstacle.reason != Reason::Emptied =>
+        {
+            Seen::Nothing
+        }
+        _ => status.limits.seen,
+    }
+}
+
 fn while_mounted(grown_to: u64, status: &VolumeStatus, sight: &Sight, caller: Caller) -> NextStep {
     let Some(disk) = sight.disk else { return NextStep::Leave };
     // novanode repairs nothing.
@@ -71,8 +86,6 @@ fn while_mounted(grown_to: u64, status: &VolumeStatus, sight: &Sight, caller: Ca
     };
     match &sight.gap {
         None if caller != Caller::Event || is_grow_due => NextStep::Grow,
-        // It went with the mount above it, which is nobody's decision about this volume.
-        Some(Gap::NotMounted(_)) if sight.missing_parent.is_some() => NextStep::Try(Limits::default()),
         Some(Gap::NotMounted(_)) if caller == Caller::Operator => NextStep::Try(Limits::default()),
         _ => NextStep::Leave,
     }
@@ -91,9 +104,6 @@ pub fn after_failure(
     if disk.is_none() {
         // The try of a disk that comes later is a first one.
         limits = Limits::default();
-    } else if matches!(obstacle.reason, Reason::ForeignSignature | Reason::OtherFilesystem) {
-        // Whoever settles this may well wipe the disk on purpose.
-        limits.held_data = false;
     }
 
     let backoff = Backoff::after(&obstacle, earlier, now);

@@ -3,7 +3,7 @@
 use super::{SeenDisk, VolumeStatus};
 use crate::config::{Selector, Volume};
 use crate::storage::fs::health::{self, Failure};
-use crate::storage::mount::{Target, parent};
+use crate::storage::mount::Target;
 use crate::storage::select::tags::Tags;
 use crate::sys::Host;
 use crate::sys::mounts::Mounts;
@@ -24,8 +24,6 @@ pub struct Sight {
     pub gap: Option<Gap>,
     /// How the mounted filesystem has failed, if it has.
     pub failure: Option<Failure>,
-    /// A mount that the volume's paths lie below, and that is not there. It is looked for only where there is a gap.
-    pub missing_parent: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -61,9 +59,6 @@ impl Sight {
         // The kernel reuses a number only once its mounts are gone, so those are another attachment's.
         if sight.disk.is_none() && disk.is_number_in_use(host) {
             sight.has_mounts = false;
-        }
-        if sight.gap.is_some() {
-            sight.missing_parent = parent::missing(host, mounts, &targets).unwrap_or_default();
         }
         sight
     }
