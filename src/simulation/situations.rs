@@ -466,10 +466,14 @@ fn volumes_that_fail_together_share_their_timers() {
 #[test]
 fn a_damaged_history_is_replaced_without_an_unmount() {
     let node = running_node();
+    node.declare(&[("etcd", 1, SETTINGS), ("logs", 2, "mount: /srv/logs, format: if-blank")]);
+    node.attach(2);
+    node.boot();
     node.write("/var/lib/novanode/volumes.json", "{");
 
     assert!(warnings(&node.boot_accepting(&["etcd"])).contains("started afresh"));
-    assert!(node.read("/var/lib/novanode/volumes.json").unwrap().contains(&volume_id(1)));
+    let history = node.read("/var/lib/novanode/volumes.json").unwrap();
+    assert!(history.contains(&volume_id(1)) && history.contains(&volume_id(2)), "{history}");
     assert!(node.is_running(ETCD));
 }
 

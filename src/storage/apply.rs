@@ -12,7 +12,7 @@ use super::mount::{self, Target, copy, prepare, protect, staging_dir};
 use super::observe::Observation;
 use super::plan::{Action, Case, DiskFacts, Plan, Request, Step, Tenure};
 use super::select::links;
-use crate::config::{ExistingData, Selector};
+use crate::config::ExistingData;
 use crate::reason::blocked;
 use crate::step_report::{StepReport, log_if_failed};
 use crate::sys::Host;
@@ -338,18 +338,17 @@ impl<'a> Work<'a> {
     /// This mount, as the history takes it.
     fn mounted(&self) -> Mounted {
         let Case { request, facts } = self.case;
-        let partition = request.volume.partition;
-        let mut mounted =
-            Mounted { volume: facts.id.clone(), partition, filesystem_uuid: None, tag: None, targets: Vec::new() };
+        let id = facts.id.clone();
 
-        if request.tenure == Tenure::Declared {
-            mounted.filesystem_uuid = self.filesystem_uuid.clone();
-            mounted.targets = facts.targets();
-            if let (Selector::Tag(tag), Some(instance)) = (&request.volume.selector, &facts.instance) {
-                mounted.tag = Some((tag.clone(), *instance));
+        match request.tenure {
+            Tenure::Declared => Mounted {
+                filesystem_uuid: self.filesystem_uuid.clone(),
+                ..Mounted::declared(request.volume, id, facts.instance, facts.targets())
+            },
+            Tenure::UntilReboot => {
+                Mounted { volume: id, partition: None, filesystem_uuid: None, tag: None, targets: Vec::new() }
             }
         }
-        mounted
     }
 
     /// A root disk that is full must not keep a volume from being mounted, so a failure here is only a warning.

@@ -2,7 +2,7 @@
 
 use super::block::VolumeId;
 use super::mount::Target;
-use crate::config::Tag;
+use crate::config::{Selector, Tag, Volume};
 use crate::state::catalog;
 use crate::state::file::StateFile;
 use crate::state::lock::with_files;
@@ -61,6 +61,18 @@ pub struct Mounted {
     /// The tag that led to it, on this instance.
     pub tag: Option<(Tag, Uuid)>,
     pub targets: Vec<Target>,
+}
+
+impl Mounted {
+    /// The mount of a declared volume, whose filesystem has not been read.
+    pub fn declared(volume: &Volume, id: VolumeId, instance: Option<Uuid>, targets: Vec<Target>) -> Self {
+        let tag = match (&volume.selector, instance) {
+            (Selector::Tag(tag), Some(instance)) => Some((tag.clone(), instance)),
+            _ => None,
+        };
+
+        Self { volume: id, partition: volume.partition, filesystem_uuid: None, tag, targets }
+    }
 }
 
 impl MountHistory {
@@ -149,7 +161,7 @@ impl MountHistory {
                 Err(error) => {
                     let warning = format!(
                         "{error:#}; it was started afresh\n\
-                         any other volume may have held data, so each needs --accept-new-volume once, \
+                         a volume that is not mounted now may have held data, so it needs --accept-new-volume once, \
                          before it is formatted or mounted by its tag"
                     );
                     (Self { is_incomplete: true, ..Self::default() }, Some(warning))

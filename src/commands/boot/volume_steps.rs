@@ -7,13 +7,15 @@ use crate::commands::volume::lifecycle::Lifecycle;
 use crate::commands::volume::locate;
 use crate::config::{Config, Selector, Volume};
 use crate::exit::Exit;
-use crate::identity::Search;
-use crate::step_report::StepReport;
-use crate::storage::history::MountHistory;
+use crate::identity::{CURRENT, Search};
+use crate::step_report::{StepReport, log_if_failed};
+use crate::storage::history::{MountHistory, Mounted};
 use crate::storage::mount::Target;
 use crate::storage::plan::Past;
 use crate::storage::select::tags::Tags;
 use crate::storage::select::{VolumeResolver, links};
+use crate::storage::status::VolumeStatus;
+use crate::sys::Host;
 use crate::text::joined;
 use anyhow::Result;
 
@@ -34,7 +36,24 @@ pub fn mount(run: &Run, in_force: &InForce, search: &Search) -> Vec<Step> {
         });
     }
 
+    if run.acts() && !run.accept_new_volumes.is_empty() {
+        log_if_failed(remember_those_mounted(run.host, config));
+    }
     add_deferred(steps, in_force)
+}
+
+/// An acceptance may have started a damaged history afresh. The volumes that are mounted now go back into it, or the
+/// next reboot would refuse those that are named by a tag.
+fn remember_those_mounted(host: &Host, config: &Config) -> Result<()> {
+    let instance = CURRENT.load(host)?.map(|identity| identity.instance.uuid);
+
+    for (name, volume) in &config.volumes {
+        let status = VolumeStatus::load(host, name, volume).filter(VolumeStatus::is_mounted);
+        if let Some(id) = status.and_then(|status| status.disk()?.id.clone()) {
+            MountHistory::remember(host, &Mounted::declared(volume, id, instance, Target::all(host, volume)))?;
+        }
+    }
+    Ok(())
 }
 
 /// Says what would be done with each volume now, without waiting.
