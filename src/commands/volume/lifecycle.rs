@@ -1,39 +1,29 @@
 //! Takes declared volumes one step on: it reads each one's status, asks what comes next, does that, and stores the result.
 
-use super::{locate, pulled};
-use crate::config::applied::Services;
+use super::{locate, pulled, upkeep};
 use crate::config::{Config, Selector, Volume};
 use crate::duration::{Reminder, Wait};
 use crate::exit::Exit;
 use crate::identity::Search;
 use crate::reason::Obstacle;
-use crate::services::dependents::Dependents;
-use crate::services::holds::{self, Cause};
+use crate::services::holds::{self};
 use crate::services::own_units;
 use crate::services::start_held::start_what_may_run;
 use crate::state::applied_config;
 use crate::state::lock::{Lock, LockName};
 use crate::step_report::{StepReport, log_if_failed};
 use crate::storage::apply;
-use crate::storage::block::Disk;
 use crate::storage::block::events::Events;
-use crate::storage::fs::grow;
-use crate::storage::layer::{Layer, Stack};
-use crate::storage::mount::{Target, protect};
+use crate::storage::layer::Stack;
 use crate::storage::plan::{DiskFacts, Past, Request, Tenure};
 use crate::storage::select::VolumeResolver;
 use crate::storage::select::tags::Tags;
-use crate::storage::status::{
-    Assessment, Backoff, Caller, Limits, NextStep, SeenDisk, State, VolumeStatus, after_failure,
-};
+use crate::storage::status::{Assessment, Caller, Limits, NextStep, SeenDisk, State, VolumeStatus, after_failure};
 use crate::sys::mounts::Mounts;
-use crate::sys::systemd::Phase;
 use crate::sys::write::RunMode;
 use crate::sys::{Host, threads};
-use crate::text::joined;
 use anyhow::{Context, Result};
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
@@ -54,10 +44,10 @@ pub struct Lifecycle<'a> {
 }
 
 /// A declared volume whose lock is held.
-struct Locked<'a> {
-    config: &'a Config,
-    name: &'a str,
-    volume: &'a Volume,
+pub struct Locked<'a> {
+    pub config: &'a Config,
+    pub name: &'a str,
+    pub volume: &'a Volume,
 }
 
 /// How far a try has got.
@@ -202,7 +192,7 @@ impl<'a> Lifecycle<'a> {
             (NextStep::ClearPulled, _) => self.try_to_mount(locked, &now, Limits::default()),
             // An acceptance writes the history anew, which is also how a damaged one is replaced.
             (NextStep::Grow, _) if self.is_accepted(name) => self.try_to_mount(locked, &now, Limits::default()),
-            (NextStep::Grow, _) => self.grow_if_mounted(locked, &now),
+            (NextStep::Grow, _) => upkeep::grow_if_mounted(self.host, locked, &now),
             // Whoever tried it has reported it, so an event says nothing.
             (NextStep::Leave, Some(obstacle)) if self.caller != Caller::Event => Err(obstacle.clone().into()),
             (NextStep::Leave, _) => Ok(StepReport::default()),
@@ -231,7 +221,7 @@ impl<'a> Lifecycle<'a> {
         };
 
         match self.find_and_mount(locked, &mut progress, record_progress) {
-            Ok((stack, report)) if self.host.can_act() => self.after_mount(locked, &stack, report),
+            Ok((stack, report)) if self.host.can_act() => upkeep::after_mount(self.host, locked, &stack, report),
             Ok((_, report)) => Ok(report),
             Err(error) if may_record => {
                 let now = self.host.uptime().as_secs();
@@ -284,109 +274,5 @@ impl<'a> Lifecycle<'a> {
     /// Whether an operator has named the volume with `--accept-new-volume`.
     fn is_accepted(&self, name: &str) -> bool {
         self.accept_new.iter().any(|accepted| accepted == name)
-    }
-
-    fn after_mount(&self, locked: &Locked, stack: &Stack, mut report: StepReport) -> Result<StepReport> {
-        // This opens the gates. The size is noted only after the grow, so that a run that is killed is made up for.
-        let mounted = State::Mounted { disk: SeenDisk::of(self.host, stack), grown_to: 0 };
-        VolumeStatus::new(locked.volume, mounted).save(self.host, locked.name)?;
-        self.grow(locked, stack, None, &mut report)?;
-
-        report.warn_if_failed(self.hold_early_failures(locked.volume));
-        report.warn_if_failed(self.renew_watches(locked.volume));
-        let protected = self.protect_inner_paths(locked, &mut StepReport::default());
-        report.warn_if_failed(protected);
-        Ok(report)
-    }
-
-    /// A service can fail on its protected directory before its gate has had a say, and is then owed a start too.
-    fn hold_early_failures(&self, volume: &Volume) -> Result<()> {
-        let Some(systemd) = self.host.systemd() else { return Ok(()) };
-        let dependents = Dependents::new(self.host);
-        let mut units = Vec::from_iter(dependents.needing(volume));
-        units.retain(|unit| dependents.is_installed(unit) && holds::of(self.host, unit).is_none());
-
-        for state in systemd.states(&units)? {
-            if state.phase == Phase::Failed && !state.has_run && !state.was_signalled {
-                holds::mark(self.host, &state.name, Cause::Gate)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// The watches for CSI's records are on the directories that this mount has just covered.
-    fn renew_watches(&self, volume: &Volume) -> Result<()> {
-        if let Some(systemd) = self.host.systemd()
-            && volume.paths().any(|path| Path::new("/var/lib/kubelet/plugins").starts_with(path))
-        {
-            systemd.restart_if_running("novanode-links.path")?;
-            systemd.start("novanode-links.service")?;
-        }
-        Ok(())
-    }
-
-    /// The mount points of the volumes inside this one have only now come into being.
-    fn protect_inner_paths(&self, Locked { config, volume, .. }: &Locked, report: &mut StepReport) -> Result<()> {
-        for (name, _) in config.volumes.iter().filter(|(_, inner)| inner.is_inside(volume)) {
-            if let Some(_idle) = Lock::if_free(self.host, LockName::Volume(name))? {
-                protect::protect_if_bare(self.host, &config.volumes, name, report)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// For a volume that is in place.
-    fn grow_if_mounted(&self, locked: &Locked, now: &Assessment) -> Result<StepReport> {
-        let Locked { config, name, volume } = *locked;
-        let status = now.status.as_ref().context("a mounted volume has a status")?;
-        let disk = status.disk().context("a mounted volume has a disk")?;
-
-        let node = disk.block().node();
-        let paths = joined(volume.paths().map(Path::display), ", ");
-        let mut report = StepReport::saying(format!("{} at {paths} is mounted", node.display()));
-
-        if let Err(wait) = locate::require_parent(self.host, config, &Target::all(self.host, volume)) {
-            report.warnings.push(format!("volume {name} will wait after the next reboot: {wait:#}"));
-        }
-
-        let resolver = VolumeResolver::gather(self.host, Some(config));
-        let Some(attached) = resolver.identify(Disk::read(self.host, disk.block())) else {
-            log::debug!("volume {name} gives no serial just now, so it is not grown");
-            return Ok(report);
-        };
-        if let Ok(tagged) = resolver.resolve(&volume.selector)
-            && !tagged.matches(&attached.id)
-        {
-            report.warnings.push(format!(
-                "{} is now on volume {tagged}; {} stays mounted until the next reboot, which will refuse {tagged}\n\
-                 to change over, unmount volume {name} and run `novanode boot --accept-new-volume {name}`",
-                volume.selector, attached.id
-            ));
-        }
-
-        let stack = Stack::open(self.host, &attached, &Layer::all_of(volume))?;
-        self.grow(locked, &stack, status.backoff, &mut report)?;
-        Ok(report)
-    }
-
-    /// Grows the filesystem if the config wants that. A volume that cannot grow is still mounted.
-    fn grow(&self, locked: &Locked, stack: &Stack, earlier: Option<Backoff>, report: &mut StepReport) -> Result<()> {
-        let host = self.host;
-        let size = stack.disk().size(host);
-        let mut status =
-            VolumeStatus::new(locked.volume, State::Mounted { disk: SeenDisk::of(host, stack), grown_to: size });
-
-        if locked.volume.grow {
-            match grow::grow(host, locked.name, stack, RunMode::Act) {
-                Ok(grown) if grown.changed => report.add(&grown.message),
-                Ok(_) => {}
-                Err(error) => {
-                    report.warnings.push(format!("{error:#}"));
-                    status.backoff = Backoff::after(&Obstacle::of(&error), earlier, host.uptime().as_secs());
-                }
-            }
-        }
-
-        if host.can_act() { status.save(host, locked.name) } else { Ok(()) }
     }
 }

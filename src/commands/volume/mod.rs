@@ -8,6 +8,7 @@ pub mod probe;
 pub mod pulled;
 mod subject;
 pub mod unmount;
+mod upkeep;
 
 pub use subject::Subject;
 
