@@ -89,7 +89,10 @@ fn the_report_is_printed_though_no_view_knows_the_named_volume() {
 #[test]
 fn every_documented_finding_has_a_test() {
     let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/doctor")).unwrap();
-    let tests: String = files.filter_map(|file| std::fs::read_to_string(file.unwrap().path()).ok()).collect();
+    let mut tests: String = files.filter_map(|file| std::fs::read_to_string(file.unwrap().path()).ok()).collect();
+    // Those of a failed or full filesystem need a real kernel.
+    tests += include_str!("../guest/health.rs");
+
     let rows =
         include_str!("../../docs/doctor.md").split_once("\n## Findings").unwrap().1.split("\n## ").next().unwrap();
     let ids: Vec<&str> = rows.lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next()).collect();

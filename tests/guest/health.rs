@@ -97,6 +97,9 @@ fn an_unmount_by_hand_under_a_service_is_shown(guest: &mut Guest) {
     let status = Status::of(guest);
     status.shows_volume("lazy", "unmounted").gives_reason("lazy", &["unmounted-by-hand"]);
     status.shows_service("lazy", "running");
+
+    let doctor = guest.try_sh(DOCTOR).exits(1);
+    assert!(has_finding(&doctor, "service-without-volume"), "{}", doctor.stdout);
 }
 
 fn another_filesystem_is_refused_and_a_snapshot_is_not(guest: &mut Guest) {
