@@ -59,8 +59,15 @@ pub fn assert_linked(guest: &mut Guest, disks: &[Disk], learned: bool) {
 }
 
 pub fn stage_by_csi(guest: &mut Guest, staged: &Disk) {
+    await_watches(guest);
+
     let record = format!(r#"{{"driverName": "cinder.csi.openstack.org", "volumeHandle": "{}"}}"#, staged.id);
     guest.write("/var/lib/kubelet/plugins/kubernetes.io/csi/cinder.csi.openstack.org/0a1b/vol_data.json", &record);
+}
+
+/// systemd watches no file while novanode-links.service runs, so a change just as that ends would go unseen.
+pub fn await_watches(guest: &mut Guest) {
+    guest.until("! systemctl is-active novanode-links.service");
 }
 
 fn all_links(guest: &mut Guest) -> String {
@@ -103,6 +110,7 @@ fn each_witness_completes_an_id_after_the_disk_came(guest: &mut Guest) {
         guest.plug(disk);
     }
     guest.sh(&format!("novanode volume path {}; test -b {BY_VOLUME}/{}", typed.id.to_uppercase(), typed.id));
+    await_watches(guest);
     guest.configure(&format!("volumes: {{data: {{id: {}}}}}", declared.id));
     guest.until(&format!("test -b {BY_VOLUME}/{}-part1", declared.id));
     stage_by_csi(guest, &staged);

@@ -2,7 +2,7 @@
 
 use crate::fixtures::{self, Status, await_units, blank_disk, disk_with_data, fstab_entry, service, volume};
 use crate::harness::{Bus, Disk, Fault, Guest, scenarios};
-use crate::links::stage_by_csi;
+use crate::links::{await_watches, stage_by_csi};
 
 /// The gated services. Only containerd is real, and only it and the kubelet restart by themselves.
 const GATED: &str = "containerd kubelet etcd db";
@@ -156,14 +156,12 @@ fn a_kubelet_directory_in_fstab_is_neither_pulled_in_nor_awaited(guest: &mut Gue
     assert!(!ties.contains("var-lib-kubelet.mount"), "{ties}");
 
     // The mount covers the watches. The disk's own arrival must not be what renews them, so that comes first.
-    let links_are_idle = "! systemctl is-active novanode-links.service";
     guest.sh("systemctl stop /var/lib/kubelet");
     guest.plug(&disk);
-    guest.until(links_are_idle);
+    await_watches(guest);
     guest.sh("systemctl start /var/lib/kubelet");
 
     guest.plug(&staged);
-    guest.until(links_are_idle);
     stage_by_csi(guest, &staged);
     guest.until(&format!("test -b /dev/disk/openstack/by-volume/{}", staged.id));
 }

@@ -69,7 +69,6 @@ fn containerd_moves_onto_a_volume_once_it_is_stopped(guest: &mut Guest, data: &D
 fn csi_records_on_the_volume_still_complete_links(guest: &mut Guest) {
     let staged = Disk::volume(guest, 7, Bus::Virtio);
     guest.plug(&staged);
-    guest.until("! systemctl is-active novanode-links.service");
     crate::links::stage_by_csi(guest, &staged);
     guest.until(&format!("test -b /dev/disk/openstack/by-volume/{}", staged.id));
     guest.detach(&staged);
