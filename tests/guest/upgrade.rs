@@ -1,4 +1,4 @@
-//! An upgrade from a released deb under running services. `make upgrade-test` runs it, and `make test` does not.
+//! An upgrade from a released deb under running services. It runs only where `NOVANODE_RELEASED_DEB` names one.
 
 use crate::fixtures::{STAND_IN, Status, await_units};
 use crate::harness::{Bus, Disk, Guest, scenarios, setting};
