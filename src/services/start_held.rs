@@ -109,6 +109,10 @@ fn start_followers(host: &Host) -> Result<()> {
             log::info!("leaving {unit} down, since it was disabled while {required} was held");
             holds::settle(host, &unit, &hold)?;
         } else {
+            // systemd counts this as a start of the required unit too, while that waits to be restarted.
+            if required_state.phase == Phase::AwaitingRestart {
+                forget_recent_starts(systemd, required);
+            }
             start(host, systemd, &state, &hold, &format!("which requires {required}"))?;
         }
     }
@@ -127,8 +131,18 @@ fn start(host: &Host, systemd: &dyn Systemd, state: &UnitState, hold: &Hold, why
             hold = changed;
         }
         systemd.reset_failed(unit)?;
+    } else {
+        forget_recent_starts(systemd, unit);
     }
 
     systemd.start(unit)?;
     holds::settle(host, unit, &hold)
+}
+
+/// Keeps a unit's start limit from refusing the next start. Held starts and novanode's own requests have used it up.
+fn forget_recent_starts(systemd: &dyn Systemd, unit: &str) {
+    // This fails for a unit that systemd has unloaded, and such a unit has no count.
+    if let Err(error) = systemd.reset_failed(unit) {
+        log::debug!("{error:#}");
+    }
 }

@@ -38,12 +38,32 @@ pub struct Service {
     pub phase: Phase,
     pub starts: u32,
     pub failed_starts: u32,
+    /// Its `StartLimitBurst=`, with an interval that never ends.
+    pub start_limit: Option<u32>,
+    pub counted_starts: u32,
+}
+
+impl Service {
+    /// Counts a start against the limit, and fails the unit if that refuses it.
+    fn is_refused_a_start(&mut self) -> bool {
+        self.counted_starts += 1;
+
+        let is_refused = self.start_limit.is_some_and(|limit| self.counted_starts > limit);
+        if is_refused {
+            self.phase = Phase::Failed;
+        }
+        is_refused
+    }
 }
 
 impl Units {
     fn queue(&mut self, unit: &str) {
-        if let Some(service) = self.services.get(unit) {
-            // A start waits for the restart delay to run out, and does nothing to a unit that is up.
+        if let Some(service) = self.services.get_mut(unit) {
+            // A start waits for the restart delay to run out, though it is counted, and does nothing to a unit that is up.
+            if service.phase == Phase::AwaitingRestart && service.is_refused_a_start() {
+                self.timers.retain(|(_, timed)| timed != unit);
+                return;
+            }
             if !matches!(service.phase, Phase::Stopped | Phase::Failed) {
                 return;
             }
@@ -161,6 +181,10 @@ impl Kernel {
             return;
         }
 
+        if self.world().service(unit).is_refused_a_start() {
+            return;
+        }
+
         self.world().service(unit).phase = Phase::AtGate;
         let has_gate = host.exists(format!("/etc/systemd/system/{unit}.d/zz-novanode.conf"));
         let has_passed = !has_gate || gate::check(&host, unit).is_ok();
@@ -222,6 +246,7 @@ impl Systemd for Kernel {
         self.step();
         let mut world = self.world();
 
+        world.service(unit).counted_starts = 0;
         if world.service(unit).phase == Phase::Failed {
             world.service(unit).phase = Phase::Stopped;
         }
@@ -341,7 +366,8 @@ impl Node {
 
         let mut services = std::mem::take(&mut world.units).services;
         for service in services.values_mut() {
-            (service.phase, service.starts, service.failed_starts) = (Phase::Stopped, 0, 0);
+            service.phase = Phase::Stopped;
+            (service.starts, service.failed_starts, service.counted_starts) = (0, 0, 0);
         }
         let names: Vec<String> = services.keys().cloned().collect();
         world.units.services = services;

@@ -66,7 +66,7 @@ pub trait Systemd {
     /// Queues a start. That does nothing to a unit that is running.
     fn start(&self, unit: &str) -> Result<()>;
 
-    /// Forgets a unit's failures, so that its start limit does not refuse the next start.
+    /// Forgets a unit's failures and its recent starts, so that its start limit does not refuse the next start.
     fn reset_failed(&self, unit: &str) -> Result<()>;
 
     fn restart_if_running(&self, unit: &str) -> Result<()>;

@@ -32,7 +32,8 @@ fn shut_down_a_control_plane(guest: &mut Guest, number: u32, bus: Bus) -> Disk {
     volume(guest, &disk.name, &settings);
 
     service(guest, "etcd", "");
-    service(guest, "db", "");
+    // Each start that novanode owes it is one more than systemd would allow.
+    service(guest, "db", "[Unit]\nStartLimitBurst=1\nStartLimitIntervalSec=1h");
     service(guest, "needs-containerd", "[Unit]\nRequires=containerd.service\nAfter=containerd.service");
     service(guest, "needs-etcd", "[Unit]\nRequires=etcd.service\nAfter=etcd.service");
     service(guest, "bound-to-etcd", "[Unit]\nBindsTo=etcd.service\nAfter=etcd.service");

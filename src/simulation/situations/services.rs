@@ -45,3 +45,33 @@ fn a_stop_that_ends_a_waiting_gate_is_not_undone() {
     node.attach(1);
     assert!(node.shows(PATH, 1) && !node.is_running(ETCD) && !node.is_running(BACKUP));
 }
+
+#[test]
+fn a_start_limit_does_not_keep_a_service_down_after_a_pull() {
+    let node = running_node();
+    for unit in [ETCD, BACKUP] {
+        node.world().units.services.get_mut(unit).unwrap().start_limit = Some(1);
+    }
+
+    node.detach(1);
+    node.attach(1);
+    assert_all_is_up(&node);
+}
+
+#[test]
+fn starting_many_followers_does_not_use_up_the_start_limit_of_what_they_require() {
+    let node = waiting_node();
+    let etcd = Service { uses: vec![(PATH, 1)], restarts: true, start_limit: Some(5), ..Service::default() };
+    node.add_service(ETCD, etcd);
+    let followers: Vec<String> = (1..=6).map(|number| format!("follower{number}.service")).collect();
+    for unit in &followers {
+        node.add_service(unit, Service { requires: Some(ETCD), ..Service::default() });
+    }
+    node.reboot();
+    assert_eq!(node.service(ETCD).phase, Phase::AwaitingRestart);
+
+    node.attach(1);
+    node.pass(10);
+    assert_all_is_up(&node);
+    assert!(followers.iter().all(|unit| node.is_running(unit)));
+}
