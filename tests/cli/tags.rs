@@ -1,8 +1,8 @@
 //! Nova's device tags.
 
-use crate::support::node::service;
+use crate::support::node::{ClosedPort, service};
 use crate::support::root::Root;
-use crate::support::{INSTANCE, OTHER_INSTANCE, document, volume_id};
+use crate::support::{INSTANCE, OTHER_INSTANCE, document, drives, volume_id};
 
 /// Volumes 1 and 2 are attached, as vdb and vdc. The drive tags these.
 fn booted_with(tagged: &[(&str, &str)]) -> Root {
@@ -28,6 +28,44 @@ fn a_tag_is_looked_up_without_a_boot_and_nothing_is_kept() {
     let (node, service) = (Root::new(), service(document(INSTANCE, &[(&volume_id(1), "data")])));
     node.virtio("vdb", &volume_id(1));
     node.keeps("/", || node.nova(&format!("volume path tag:data --metadata-url {}", service.url())).prints("/dev/vdb"));
+}
+
+/// A node that has never booted, whose config drive tags volume 1 as `data` and volume 3 as `old`.
+fn beside_a_drive(service_url: &str) -> Root {
+    let node = Root::new();
+    node.virtio("vdb", &volume_id(1));
+    node.virtio("vdc", &volume_id(2));
+    node.virtio("vdd", &volume_id(3));
+    node.drive_says(&document(INSTANCE, &[(&volume_id(1), "data"), (&volume_id(3), "old")]));
+
+    node.virtio("vde", "");
+    drives::iso(&node.path("/dev/vde"), node.drive().as_ref(), "config-2", &drives::NOVA_ISO_OPTIONS);
+    node.config(&format!(
+        "identity: {{metadata-urls: [{service_url}]}}\nvolumes: {{data: {{tag: data, mount: /data, format: if-blank}}}}"
+    ));
+    node
+}
+
+#[test]
+fn before_any_boot_the_services_tags_come_before_the_drives() {
+    let service = service(document(INSTANCE, &[(&volume_id(2), "data")]));
+    let node = beside_a_drive(&service.url());
+
+    node.keeps("/", || {
+        node.nova("volume path tag:data").prints("/dev/vdc");
+        node.nova("volume path tag:old").prints("/dev/vdd");
+        node.nova("boot --dry-run").exits(0).says("from the config drive").says("/dev/vdc at /data");
+    });
+}
+
+#[test]
+fn the_drives_tags_stand_if_the_service_is_down_or_speaks_of_another_instance() {
+    let (down, misrouted) = (ClosedPort::new(), service(document(OTHER_INSTANCE, &[(&volume_id(2), "data")])));
+
+    for url in [down.url(), misrouted.url()] {
+        beside_a_drive(&url).nova("volume path tag:data").prints("/dev/vdb");
+    }
+    assert_eq!(misrouted.requests().len(), 1);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use super::Run;
 use super::apply_config::InForce;
 use super::report::Step;
 use crate::cloud_config::{self, CloudConf, Outcome};
-use crate::config::{Config, Source};
+use crate::config::{Config, Selector, Source};
 use crate::exit::Exit;
 use crate::identity::{CURRENT, Identity, Search};
 use crate::reason::Reason;
@@ -52,6 +52,11 @@ pub fn identify(run: &Run, in_force: &InForce, search: &Search) -> Identified {
         CloudConfigIs::Unknown => vec![Step::skipped(CLOUD_CONFIG, "left as it is until the config is mended")],
     };
     steps.insert(0, publish(run, &config, &identity, &published, &mut tags));
+
+    // A real run asks the service before each mount by a tag, and a dry one has to come to the same disks.
+    if run.mode.is_dry_run() && config.volumes.values().any(|volume| matches!(volume.selector, Selector::Tag(_))) {
+        tags = Tags::look_up(run.host, search, &identity);
+    }
 
     // With volumes to wait for, a service that needs none of them should not wait too.
     if run.mode == RunMode::Act && !config.volumes.is_empty() && !run.accept_new_identity {

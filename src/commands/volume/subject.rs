@@ -12,7 +12,6 @@ use crate::storage::select::tags::{SECONDS_BETWEEN_ROUNDS, Tags};
 use crate::storage::select::{Attached, VolumeResolver};
 use crate::storage::status::VolumeStatus;
 use crate::sys::Host;
-use crate::sys::write::{RunMode, Writer};
 use crate::text::{joined, quoted};
 use anyhow::{Result, bail};
 use std::time::Duration;
@@ -182,5 +181,5 @@ fn ask_for_tags(context: &Context, config: &Config, overrides: &Overrides) -> Re
     {
         bail!("ignoring the tags of instance {}, since this is {}", identity.instance.uuid, current.instance.uuid);
     }
-    Tags::learn(&mut Writer::new(host, RunMode::DryRun), &identity)
+    Ok(Tags::look_up(host, &search, &identity))
 }

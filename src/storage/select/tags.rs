@@ -2,7 +2,7 @@
 
 use crate::config::{Source, Tag};
 use crate::duration::uptime;
-use crate::identity::{CURRENT, Identity, Search, TaggedDisk};
+use crate::identity::{CURRENT, Identity, Instance, Search, TaggedDisk};
 use crate::reason::blocked;
 use crate::state::catalog;
 use crate::state::file::StateFile;
@@ -58,23 +58,44 @@ impl Tags {
 
     /// Takes in the tags that came with an identity. Callers hold the lock on our files.
     pub fn learn(writer: &mut Writer, identity: &Identity) -> Result<Self> {
-        let mut tags = Self::saved_by(writer.host, &identity.instance.uuid);
-        let saved = tags.disks.clone();
-        let given = identity.instance.disks.iter().filter(|disk| !disk.tags.is_empty()).cloned().collect();
+        let saved = Self::saved_by(writer.host, &identity.instance.uuid);
+        let tags = saved.with(&identity.instance, identity.source);
 
         if identity.source == Source::MetadataService {
-            tags.disks = layered(given, saved.clone());
             // With a writer of its own, since a new time is no change to report.
             let now = uptime();
             ASKED.save(&mut Writer::new(writer.host, writer.mode), &Asked { at: now, answered_at: Some(now) })?;
-        } else {
-            tags.disks = layered(saved.clone(), given);
         }
 
-        if tags.disks != saved {
+        if tags != saved {
             SAVED.save(writer, &tags)?;
         }
         Ok(tags)
+    }
+
+    /// The tags that a mount would go by now, for a run that stores nothing.
+    ///
+    /// A config drive is never updated, so the service is asked too if the identity came from elsewhere.
+    pub fn look_up(host: &Host, search: &Search, identity: &Identity) -> Self {
+        let uuid = identity.instance.uuid;
+        let tags = Self::saved_by(host, &uuid).with(&identity.instance, identity.source);
+        if identity.source == Source::MetadataService {
+            return tags;
+        }
+
+        match search.ask_service_once(host) {
+            Some(answer) if answer.uuid == uuid => tags.with(&answer, Source::MetadataService),
+            _ => tags,
+        }
+    }
+
+    /// These tags and those that a source gives. The service's win over these, and any other's lose.
+    fn with(&self, instance: &Instance, source: Source) -> Self {
+        let given = instance.disks.iter().filter(|disk| !disk.tags.is_empty()).cloned().collect();
+        let known = self.disks.clone();
+
+        let disks = if source == Source::MetadataService { layered(given, known) } else { layered(known, given) };
+        Self { instance: self.instance, disks }
     }
 
     /// Asks the service again, unless some process has just done so.
