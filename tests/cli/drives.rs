@@ -1,5 +1,6 @@
 //! Finding and reading the config drive.
 
+use crate::support::disks::Disk;
 use crate::support::drives::{self, NOVA_ISO_OPTIONS};
 use crate::support::node::{provider_id, service};
 use crate::support::root::Root;
@@ -16,6 +17,11 @@ impl Root {
     fn burn_another_instances(&self, image: &Path) {
         self.drive_says(&document(OTHER_INSTANCE, &[])).burn(image, "config-2");
         self.drive_says(&document(INSTANCE, &[]));
+    }
+
+    /// An md array or a device-mapper map that is made of these devices.
+    fn stacked(&self, name: &str, members: &[&str]) -> Disk<'_> {
+        members.iter().fold(self.disk(name, "virtual"), |disk, member| disk.with(&format!("slaves/{member}"), ""))
     }
 
     #[track_caller]
@@ -84,6 +90,45 @@ fn ironics_drive_is_a_partition_of_the_root_disk() {
     let disk = node.nvme("nvme0n1", "S4EWNX0R123456");
     disk.partition(1);
     node.burn(&disk.partition(2).image(), "config-2");
+    node.finds_its_drive();
+}
+
+#[test]
+fn ironics_drive_is_found_on_software_raid() {
+    let node = Root::instance();
+    node.nvme("nvme0n1", "S4EWNX0R123456").partition(1);
+    node.ata("sda", "WD-0042").partition(1);
+    let array = node.stacked("md127", &["nvme0n1p1", "sda1"]);
+    array.partition(1);
+
+    node.burn(&array.partition(2).image(), "config-2");
+    node.finds_its_drive();
+}
+
+#[test]
+fn ironics_drive_is_found_on_a_multipath_disk() {
+    let node = Root::instance();
+    node.ata("sda", "SAN-0042");
+    node.ata("sdb", "SAN-0042");
+    node.stacked("dm-0", &["sda", "sdb"]).with("dm/uuid", "mpath-3600a0980\n");
+
+    let partition = node.stacked("dm-1", &["dm-0"]).with("dm/uuid", "part4-mpath-3600a0980\n");
+    node.burn(&partition.image(), "config-2");
+    node.finds_its_drive();
+}
+
+#[test]
+fn a_drive_on_an_array_with_a_volume_in_it_or_on_a_logical_volume_is_somebody_elses() {
+    let node = Root::instance();
+    node.virtio("vda", "");
+    node.virtio("vdb", &volume_id(1)).partition(1);
+    node.disk("loop0", "virtual");
+    node.stacked("md0", &["vdb1"]);
+
+    node.burn_another_instances(&node.stacked("md1", &["vda", "md0"]).partition(2).image());
+    node.burn_another_instances(&node.stacked("md2", &["loop0"]).partition(2).image());
+    node.burn_another_instances(&node.stacked("dm-0", &["vda"]).with("dm/uuid", "LVM-nested\n").image());
+    node.burn(&node.ata("sr0", "QM00003").image(), "config-2");
     node.finds_its_drive();
 }
 

@@ -101,7 +101,7 @@ impl<'a> Disk<'a> {
     }
 
     pub fn partition(&self, number: u32) -> Self {
-        let separator = if self.name.starts_with("nvme") { "p" } else { "" };
+        let separator = if self.name.ends_with(|c: char| c.is_ascii_digit()) { "p" } else { "" };
         let name = format!("{}{separator}{number}", self.name);
         Self::new(self.root, &name, format!("{}/{name}", self.devpath)).with("partition", format!("{number}\n"))
     }

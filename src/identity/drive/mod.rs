@@ -8,6 +8,7 @@ pub mod fuzz;
 mod image;
 mod iso9660;
 mod scan;
+mod stacked;
 
 pub use scan::scan;
 

@@ -3,6 +3,7 @@
 //! Cinder volumes are left out: one may carry the label and hold another server's document.
 
 use super::image::DriveError;
+use super::stacked::StackedPartitions;
 use super::{LABEL, open};
 use crate::config::{Config, Volume};
 use crate::identity::miss::Miss;
@@ -25,10 +26,11 @@ pub fn scan(host: &Host) -> Result<Identity, Miss> {
     let known = known_volume_ids(host, &disks);
     let (volumes, local_disks): (Vec<Disk>, Vec<Disk>) =
         disks.into_iter().partition(|disk| known.identify(&disk.serial).is_some());
+    let stacked = StackedPartitions::find(host, &local_disks);
 
     let mut found = Vec::new();
     let mut misses = Vec::new();
-    for device in devices_of(host, &local_disks) {
+    for device in [devices_of(host, &local_disks), stacked.on_local_disks].concat() {
         match read_if_labelled(host, &device) {
             Ok(Some(identity)) => found.push(FoundDrive { device, identity }),
             Ok(None) => {}
@@ -45,7 +47,8 @@ pub fn scan(host: &Host) -> Result<Identity, Miss> {
         return Err(disagreement(&found));
     }
 
-    if identity.drive == DriveUse::First && label_leads_to_a_volume(host, &volumes) {
+    let others_devices = [devices_of(host, &volumes), stacked.elsewhere].concat();
+    if identity.drive == DriveUse::First && others_devices.contains(&device_that_csi_reads(host)) {
         log::debug!("a Cinder volume is labelled {LABEL} too, so Cinder CSI should try the config drive last");
         identity.drive = DriveUse::Last;
     }
@@ -125,9 +128,7 @@ fn disagreement(found: &[FoundDrive]) -> Miss {
     Miss::permanent(format!("the drives disagree: {}", joined(claims, ", ")))
 }
 
-/// Whether the link that Cinder CSI follows to the config drive leads to a volume that has the same label.
-fn label_leads_to_a_volume(host: &Host, volumes: &[Disk]) -> bool {
-    let target = host.resolve(Path::new("/dev/disk/by-label").join(LABEL));
-
-    devices_of(host, volumes).contains(&target)
+/// Where the link leads that Cinder CSI follows to the config drive. A volume with the same label may have taken it.
+fn device_that_csi_reads(host: &Host) -> PathBuf {
+    host.resolve(Path::new("/dev/disk/by-label").join(LABEL))
 }
