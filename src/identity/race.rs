@@ -87,6 +87,10 @@ impl Race {
     /// Starts to ask each address of the service that is not being asked yet, and returns their origins.
     pub fn ask_service(&mut self, host: &Host, search: &Search, requests: Requests) -> Vec<String> {
         let mut origins = Vec::new();
+        let silence_limit = match requests {
+            Requests::One => service::REQUEST_LIMIT,
+            Requests::UntilSettled => search.silence_limit(),
+        };
 
         for url in service::urls(host, &search.urls) {
             if self.asked.contains(&url) {
@@ -103,7 +107,7 @@ impl Race {
                 host: host.clone(),
                 url,
                 origin,
-                request_limit: search.request_limit(),
+                silence_limit,
                 requests,
                 shares_pace: search.shares_pace,
                 failures: 0,
@@ -152,7 +156,8 @@ struct ServicePoller {
     host: Host,
     url: MetadataUrl,
     origin: String,
-    request_limit: Duration,
+    /// How long a request may go unanswered before it counts as failed.
+    silence_limit: Duration,
     requests: Requests,
     shares_pace: bool,
     /// How many requests have gone out and failed.
@@ -165,23 +170,39 @@ impl ServicePoller {
     /// Asks until the address has nothing more to say, or the race is over.
     fn run(mut self) {
         while !self.shared.is_over() {
-            // The endpoint is kept until after the report, since closing its client takes time.
-            let endpoint = Endpoint::new(&self.host, &self.url, self.request_limit);
-            let result = match &endpoint {
-                Ok(endpoint) => endpoint.get(),
-                Err(miss) => Err(Failure::NotConnected(miss.clone())),
-            };
+            let result = self.try_once();
 
             let Some(pause) = self.handle(result) else { return };
             thread::sleep(pause);
         }
     }
 
+    /// Sends one request, and waits for it until the silence limit.
+    ///
+    /// A lost request looks just like a slow service. So a silent one counts as failed, which brings another, and yet
+    /// stays open: if it is answered after all, its own thread reports that.
+    fn try_once(&self) -> Result<Instance, Failure> {
+        let endpoint = Endpoint::new(&self.host, &self.url).map_err(Failure::NotConnected)?;
+        let shared = self.shared.clone();
+        let origin = self.origin.clone();
+
+        // The channel has no buffer, so a result that nobody waits for any more comes back to its sender.
+        let (sender, receiver) = mpsc::sync_channel(0);
+        thread::spawn(move || {
+            if let Err(mpsc::SendError(Ok(instance))) = sender.send(endpoint.get()) {
+                shared.report(Source::MetadataService, &origin, Ok(from_service(instance)));
+            }
+        });
+
+        let silent = || Failure::RequestFailed(Miss::temporary("the request timed out"));
+        receiver.recv_timeout(self.silence_limit).map_err(|_| silent())?
+    }
+
     /// Reports the result of one try. Returns the pause before the next, or None if there is to be none.
     fn handle(&mut self, result: Result<Instance, Failure>) -> Option<Duration> {
         match result {
             Ok(instance) => {
-                self.report(Ok(Identity { instance, source: Source::MetadataService, drive: DriveUse::Never }));
+                self.report(Ok(from_service(instance)));
                 None
             }
             Err(Failure::NotConnected(miss)) => {
@@ -221,5 +242,42 @@ impl ServicePoller {
 
     fn report(&self, result: Result<Identity, Miss>) {
         self.shared.report(Source::MetadataService, &self.origin, result);
+    }
+}
+
+fn from_service(instance: Instance) -> Identity {
+    Identity { instance, source: Source::MetadataService, drive: DriveUse::Never }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::IdentityConfig;
+    use crate::duration::Wait;
+    use crate::identity::Overrides;
+    use crate::testing::host_with;
+    use std::io::{BufRead, BufReader, Write};
+    use std::net::TcpListener;
+
+    const UUID: &str = "8a6f1c3e-52b7-4d09-b1e4-7c9d0f2a6b35";
+
+    #[test]
+    fn a_request_that_is_answered_only_after_the_next_was_sent_still_counts() {
+        let (_dir, host) = host_with(&[]);
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap()).parse().unwrap();
+        // The race itself has no deadline. The timeout only makes the second request come soon.
+        let overrides = Overrides { urls: vec![url], drive: None, timeout: Some(Wait::NONE) };
+        let mut race = Race::new();
+        race.ask_service(&host, &Search::new(&IdentityConfig::default(), &overrides), Requests::UntilSettled);
+
+        let (mut first, _) = listener.accept().unwrap();
+        BufReader::new(&first).lines().find(|line| line.as_ref().unwrap().is_empty());
+        let _second = listener.accept().unwrap();
+        let body = format!(r#"{{"uuid": "{UUID}"}}"#);
+        write!(first, "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{body}", body.len()).unwrap();
+
+        let found = race.reports.iter().take(10).find_map(|report| report.result.ok());
+        assert_eq!(found.unwrap().instance.uuid.to_string(), UUID);
     }
 }

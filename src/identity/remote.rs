@@ -20,6 +20,9 @@ const HEAD_START: Duration = Duration::from_secs(2);
 /// The wait of a node that can prove who it is. The service is asked only for names and tags then.
 const WAIT_WITH_PROOF: Wait = Wait::seconds(5);
 
+/// The wait for a single round of requests. The proxy in front of the service gives up after 32 s.
+const LONGEST_ROUND: Wait = Wait::seconds(35);
+
 /// Time for each source to answer once, even with a timeout of 0.
 const SHORTEST_WAIT: Wait = Wait(Duration::from_millis(250));
 
@@ -52,7 +55,7 @@ impl Patience {
         let limit = match self {
             Self::Full => search.timeout,
             Self::Brief => search.timeout.min(WAIT_WITH_PROOF),
-            Self::Once => Wait(search.request_limit()),
+            Self::Once => search.timeout.clamp(Wait(search.silence_limit()), LONGEST_ROUND),
         };
         limit.max(SHORTEST_WAIT)
     }
@@ -214,5 +217,23 @@ impl Inquiry<'_> {
             self.answers.record(Source::MetadataService, "metadata service".into(), Miss::permanent(reason));
         }
         self.answers
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::IdentityConfig;
+    use crate::identity::Overrides;
+
+    #[test]
+    fn a_round_for_tags_outwaits_a_slow_service_unless_a_mount_waits_for_it() {
+        for (timeout, round, hurried) in [(0, 1, 1), (5, 5, 2), (20, 20, 10), (300, 35, 10)] {
+            let overrides = Overrides { timeout: Some(Wait::seconds(timeout)), ..Overrides::default() };
+            let search = Search::new(&IdentityConfig::default(), &overrides);
+
+            let limits = [&search, &search.in_a_hurry()].map(|search| Patience::Once.time_limit(search).0.as_secs());
+            assert_eq!(limits, [round, hurried], "with a timeout of {timeout} s");
+        }
     }
 }

@@ -15,9 +15,9 @@ use anyhow::Result;
 use std::path::PathBuf;
 use std::time::Duration;
 
-/// The bounds on the time that one request to the service may take.
-const SHORTEST_REQUEST_LIMIT: Duration = Duration::from_secs(1);
-const LONGEST_REQUEST_LIMIT: Duration = Duration::from_secs(10);
+/// The bounds on how long the service may be silent before it is sent another request.
+const SHORTEST_SILENCE: Duration = Duration::from_secs(1);
+const LONGEST_SILENCE: Duration = Duration::from_secs(10);
 
 /// Where to look for the identity, and for how long.
 #[derive(Clone, Debug)]
@@ -114,9 +114,14 @@ impl Search {
         Some(identity.instance)
     }
 
-    /// How long one request to the service may take. Half the timeout leaves room for a second try.
-    pub(super) fn request_limit(&self) -> Duration {
-        (self.timeout.0 / 2).clamp(SHORTEST_REQUEST_LIMIT, LONGEST_REQUEST_LIMIT)
+    /// The same search for a caller that keeps a mount waiting, and can do without a slow service's answer.
+    pub fn in_a_hurry(&self) -> Self {
+        Self { timeout: Wait(self.silence_limit()), ..self.clone() }
+    }
+
+    /// How long the service may be silent before it is asked again. Half the timeout leaves room for a second try.
+    pub(super) fn silence_limit(&self) -> Duration {
+        (self.timeout.0 / 2).clamp(SHORTEST_SILENCE, LONGEST_SILENCE)
     }
 
     /// Goes through the sources up to the first local one that has an identity.

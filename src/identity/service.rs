@@ -21,6 +21,9 @@ const STANDARD_IPV6_ADDRESS: &str = "fe80::a9fe:a9fe";
 /// How long connecting may take. It leaves room for one lost SYN.
 const CONNECT_LIMIT: Duration = Duration::from_secs(2);
 
+/// How long a request stays open. Neutron itself waits no longer than a minute for Nova.
+pub const REQUEST_LIMIT: Duration = Duration::from_secs(70);
+
 /// A name that stands in for a link-local address, since a URL cannot carry its interface to the socket.
 const LINK_LOCAL_ALIAS: &str = "link-local.invalid";
 
@@ -86,12 +89,11 @@ pub struct Endpoint {
     url: Url,
     /// The host and port as they were given, since `url` may hold `LINK_LOCAL_ALIAS`.
     host_header: String,
-    request_limit: Duration,
 }
 
 impl Endpoint {
     /// Prepares a client, and resolves the URL's host name if it has one. The service is not contacted yet.
-    pub fn new(host: &Host, base: &MetadataUrl, request_limit: Duration) -> Result<Self, Miss> {
+    pub fn new(host: &Host, base: &MetadataUrl) -> Result<Self, Miss> {
         let mut url = base.base.clone();
         url.set_path(&format!("{}/{}", url.path().trim_end_matches('/'), document::PATH));
         let host_header = url.authority().to_owned();
@@ -110,13 +112,12 @@ impl Endpoint {
         }
 
         let client = builder.build().map_err(|error| Miss::temporary(root_cause(&error)))?;
-        Ok(Self { client, url, host_header, request_limit })
+        Ok(Self { client, url, host_header })
     }
 
     /// Fetches the document and reads the instance from it.
     pub fn get(&self) -> Result<Instance, Failure> {
-        let request =
-            self.client.get(self.url.clone()).header(header::HOST, &self.host_header).timeout(self.request_limit);
+        let request = self.client.get(self.url.clone()).header(header::HOST, &self.host_header).timeout(REQUEST_LIMIT);
 
         let response = request.send().map_err(classify)?;
         read_response(response).map_err(Failure::RequestFailed)

@@ -135,7 +135,7 @@ impl<'a> Lifecycle<'a> {
             return Ok(StepReport::default());
         }
         if matches!(foreseen, NextStep::Try(_) | NextStep::ClearPulled) && matches!(volume.selector, Selector::Tag(_)) {
-            log_if_failed(Tags::refresh(host, self.search));
+            log_if_failed(Tags::refresh(host, &self.search.in_a_hurry()));
         }
 
         let Some(lock) = self.lock(name)? else { return Ok(StepReport::default()) };
