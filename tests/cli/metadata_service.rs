@@ -4,7 +4,7 @@ use crate::support::http::{Reply, Server};
 use crate::support::node::{ClosedPort, NODE_ENV, provider_id, service, side_by_side};
 use crate::support::process::{Finished, finish};
 use crate::support::root::Root;
-use crate::support::{INSTANCE, OTHER_INSTANCE, document};
+use crate::support::{INSTANCE, OTHER_INSTANCE, as_on_a_drive, document};
 use serde_json::json;
 use std::time::Duration;
 
@@ -108,7 +108,7 @@ fn two_failing_addresses_together_get_fewer_than_five_requests_in_ten_seconds() 
 }
 
 #[test]
-fn a_request_that_hangs_is_given_up_and_sent_again() {
+fn a_request_that_hangs_is_sent_again() {
     ask(&recovering([Reply::Hang]).url(), "8s").exits(0).says(&provider_id(INSTANCE));
 }
 
@@ -174,7 +174,7 @@ fn a_document_over_a_mebibyte_is_refused_with_or_without_a_length() {
 
 #[test]
 fn the_admin_password_is_neither_shown_nor_kept() {
-    let whole = document(INSTANCE, &[]);
+    let whole = as_on_a_drive(&document(INSTANCE, &[]));
     let (password, text) = (whole["admin_pass"].as_str().unwrap(), whole.to_string());
     let bodies = [text.clone(), text[..text.len() - 1].into(), text.replace(INSTANCE, "i-2a"), format!("<{text}")];
     side_by_side(bodies, |body| {

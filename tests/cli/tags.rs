@@ -2,7 +2,7 @@
 
 use crate::support::node::{ClosedPort, service};
 use crate::support::root::Root;
-use crate::support::{INSTANCE, OTHER_INSTANCE, document, drives, volume_id};
+use crate::support::{INSTANCE, OTHER_INSTANCE, document, drives, scsi_device, virtio_device, volume_id};
 
 /// Volumes 1 and 2 are attached, as vdb and vdc. The drive tags these.
 fn booted_with(tagged: &[(&str, &str)]) -> Root {
@@ -108,12 +108,30 @@ fn one_tag_on_two_disks_is_refused_and_links_neither() {
 }
 
 #[test]
-fn a_tagged_local_disk_is_refused_with_the_reason() {
-    let (node, mut local) = (Root::new(), document(INSTANCE, &[("", "scratch")]));
-    local["devices"][0]["serial"] = serde_json::Value::Null;
-    node.drive_says(&local).virtio("vdb", "");
-    node.boot("").exits(0);
-    node.nova("volume path tag:scratch").exits(4).says("local disk").says("no serial");
+fn of_novas_devices_only_the_tagged_volumes_can_be_named_by_a_tag() {
+    let (tagged, untagged) = (volume_id(1), volume_id(2));
+    let (on_virtio, on_scsi) = (Root::new(), Root::new());
+    for (name, serial) in [("vda", ""), ("vdb", &tagged), ("vdc", &untagged)] {
+        on_virtio.virtio(name, serial);
+    }
+    for (name, serial) in [("sda", ""), ("sdb", &tagged), ("sdc", &untagged)] {
+        on_scsi.scsi(name, serial, if serial.is_empty() { "drive-scsi0-0-0-1" } else { serial });
+    }
+
+    for (node, prefix, disks) in [
+        (on_virtio, "/dev/vd", [virtio_device(None, "scratch", 4), virtio_device(Some(&tagged), "data", 6)]),
+        (on_scsi, "/dev/sd", [scsi_device(None, "scratch"), scsi_device(Some(&tagged), "data")]),
+    ] {
+        let mut served = document(INSTANCE, &[]);
+        served["devices"].as_array_mut().unwrap().splice(..0, disks);
+        let service = service(served);
+        node.config(&format!("identity: {{metadata-urls: [{}]}}", service.url())).nova("boot").exits(0);
+
+        node.nova("volume path tag:data").prints(&format!("{prefix}b"));
+        node.nova(&format!("volume path {untagged}")).prints(&format!("{prefix}c"));
+        node.nova("volume path tag:scratch").exits(4).says("local disk").says("no serial");
+        node.nova("volume path tag:uplink").exits(3).says("known tags: data, scratch\n");
+    }
 }
 
 #[test]

@@ -27,19 +27,51 @@ pub fn volume_id(number: u32) -> String {
     format!("c1de{number:04x}-4b6d-4f38-a5c0-91d2e3f4{number:04x}")
 }
 
-/// A meta_data.json as Nova writes it, with these volumes and their tags.
+/// A meta_data.json as Nova 31's service gives it, for a server with a tagged network card.
+///
+/// `tagged` has the tagged volumes and their tags. Nova never lists a volume that has no tag.
 pub fn document(uuid: &str, tagged: &[(&str, &str)]) -> Value {
-    let disk = |(serial, tag): &(&str, &str)| json!({"type": "disk", "bus": "pci", "address": "0000:00:07.0", "serial": serial, "tags": [tag]});
+    let mut devices = Vec::new();
+    for (index, (volume, tag)) in tagged.iter().enumerate() {
+        devices.push(virtio_device(Some(volume), tag, 5 + index));
+    }
+    devices.push(json!({
+        "vf_trusted": false, "type": "nic", "mac": "fa:16:3e:5d:40:a7",
+        "bus": "pci", "address": "0000:00:02.0", "tags": ["uplink"],
+    }));
+
     json!({
         "uuid": uuid,
-        "name": "Node 1",
+        "meta": {"role": "node"},
         "hostname": "node-1",
-        "availability_zone": "zone-a",
-        "project_id": "0f5c2d7e1a9b4c38a6e0d4b7f2c9e1a3",
+        "name": "Node 1",
         "launch_index": 0,
-        "admin_pass": "must-not-leak",
-        "devices": tagged.iter().map(disk).collect::<Vec<_>>(),
+        "availability_zone": "zone-a",
+        // 512 bytes in base64.
+        "random_seed": format!("{}c2U=", "c2Vl".repeat(170)),
+        "project_id": "0f5c2d7e1a9b4c38a6e0d4b7f2c9e1a3",
+        "devices": devices,
+        "dedicated_cpus": [],
     })
+}
+
+/// The entry in `devices` for a tagged disk on virtio-blk. A local disk has no volume ID, and so a null serial.
+pub fn virtio_device(volume: Option<&str>, tag: &str, slot: usize) -> Value {
+    json!({"type": "disk", "serial": volume, "bus": "pci", "address": format!("0000:00:{slot:02x}.0"), "tags": [tag]})
+}
+
+/// The same on virtio-scsi, where Nova gives no address.
+pub fn scsi_device(volume: Option<&str>, tag: &str) -> Value {
+    json!({"type": "disk", "serial": volume, "bus": "scsi", "address": "none", "tags": [tag]})
+}
+
+/// The document as a config drive has it. Only there does Nova put the admin password.
+pub fn as_on_a_drive(document: &Value) -> Value {
+    let mut document = document.clone();
+    if let Some(fields) = document.as_object_mut() {
+        fields.insert("admin_pass".into(), "must-not-leak".into());
+    }
+    document
 }
 
 /// The limit is for a test that has hung. It measures nothing.

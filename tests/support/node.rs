@@ -3,7 +3,7 @@
 use super::http::{Reply, Server};
 use super::process::{Daemon, Finished, run};
 use super::root::Root;
-use super::{INSTANCE, document, drives, eventually};
+use super::{INSTANCE, as_on_a_drive, document, drives, eventually};
 use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, SockaddrIn, sockopt};
 use serde_json::Value;
 use std::collections::BTreeMap;
@@ -39,7 +39,7 @@ impl Root {
     }
 
     pub fn drive_says(&self, document: &Value) -> &Self {
-        drives::tree(&self.path(DRIVE), &document.to_string(), None);
+        drives::tree(&self.path(DRIVE), &as_on_a_drive(document).to_string(), None);
         self
     }
 

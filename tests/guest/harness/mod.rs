@@ -158,7 +158,8 @@ impl Guest {
     pub fn config_drive(&self, uuid: &str, tagged: &[(&str, &str)], user_data: Option<&str>) -> Disk {
         let disk = Disk::local(self, &format!("drive-{}", &uuid[..8]), Bus::Cdrom);
         let tree = self.dir.join(format!("{}-tree", disk.name));
-        drives::tree(&tree, &crate::support::document(uuid, tagged).to_string(), user_data);
+        let document = crate::support::as_on_a_drive(&crate::support::document(uuid, tagged));
+        drives::tree(&tree, &document.to_string(), user_data);
         drives::iso(&disk.file, &tree, "config-2", &drives::NOVA_ISO_OPTIONS);
         disk
     }
