@@ -126,6 +126,13 @@ impl Reason {
         }
     }
 
+    /// Whether it comes from what the node remembers, so that only `--accept-new-volume` gets past it.
+    pub fn needs_acceptance(self) -> bool {
+        use Reason::*;
+
+        matches!(self, TagMoved | Emptied | FilesystemReplaced | DirectoryChanged | HistoryUnreadable)
+    }
+
     /// Whether it can go away without any disk event, so that only a timer would notice.
     pub fn passes_unannounced(self) -> bool {
         self.class() == Class::Retrying || matches!(self, Self::ParentNotMounted | Self::DiskNotReady)

@@ -129,6 +129,13 @@ impl Api {
         read_json(url, response)
     }
 
+    /// Gets the JSON at `url` in one microversion of an OpenStack API, such as `compute 2.70`.
+    pub fn get_in_version(&self, url: &str, version: &str) -> Result<Value, Failure> {
+        let request = self.client.get(url).header("openstack-api-version", version);
+        let response = self.send(url, request.timeout(self.time_left()))?;
+        read_json(url, response)
+    }
+
     /// Gets the JSON at `url`, or None if the answer has one of these statuses.
     pub fn get_unless(&self, url: &str, statuses: &[u16]) -> Result<Option<Value>, Failure> {
         match self.get(url) {

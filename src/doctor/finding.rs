@@ -79,12 +79,17 @@ impl Finding {
         self
     }
 
-    /// VolumeResolver the volume that it is about.
+    /// Adds several steps of the fix.
+    pub(super) fn with_fix_steps(self, steps: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        steps.into_iter().fold(self, Self::with_fix)
+    }
+
+    /// Names the volume that it is about.
     pub(super) fn about(self, volume: &VolumeId) -> Self {
         Self { volume: Some(volume.clone()), ..self }
     }
 
-    /// VolumeResolver another side than the usual one.
+    /// Names another side than the usual one.
     pub(super) fn blaming(self, side: Side) -> Self {
         Self { side, ..self }
     }

@@ -137,7 +137,7 @@ fn narrow_to(
     volumes: &mut Vec<VolumeViews>,
     findings: &mut Vec<Finding>,
 ) -> Result<()> {
-    let selected = volumes.drain(..).find(|volume| volume.is_called(subject));
+    let selected = volumes.drain(..).find(|volume| volume.is_called(subject) && volume.is_known());
     findings.retain(|finding| match (&finding.volume, &selected) {
         (None, _) => true,
         (Some(id), Some(selected)) => selected.id.matches(id),
@@ -155,7 +155,7 @@ fn narrow_to(
         None => stop!(
             NotYet,
             "no view that was checked knows a volume or PersistentVolume called {}\n\
-             give its volume ID, or run `novanode doctor` alone to see them all",
+             run `novanode doctor` alone to see them all; with --cloud, Cinder is asked for a whole volume ID",
             quoted(subject)
         ),
     }

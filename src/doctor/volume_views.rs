@@ -1,6 +1,6 @@
 //! Brings together what each view says of one volume.
 
-use super::cloud::{CinderVolume, CloudVolume};
+use super::cloud::{CinderVolume, CloudVolume, NovaAttachment};
 use super::cluster::Cluster;
 use super::cluster::volumes::{Attachment, ClusterVolume};
 use super::node::directories::Directory;
@@ -110,6 +110,14 @@ impl<'a> VolumeViews<'a> {
         typed.parse().is_ok_and(|id| self.id.matches(&id))
     }
 
+    /// Whether any view knows it, which is not so for every ID that is typed.
+    pub fn is_known(&self) -> bool {
+        let is_on_node = !self.disks.is_empty() || self.record.is_some() || !self.directories().is_empty();
+        let was_watched = matches!(&self.views.watched, Some(Ok(watched)) if watched.changes.contains_key(&self.id));
+
+        is_on_node || was_watched || self.is_wanted_here() || self.is_attached_in_nova() || self.cinder().is_some()
+    }
+
     /// Whether it was attached with this tag, or is declared by it.
     fn has_tag(&self, tag: &str) -> bool {
         if let Ok(storage) = &self.views.storage
@@ -191,24 +199,30 @@ impl<'a> VolumeViews<'a> {
 
     /// Whether Cinder was asked, and has no such volume.
     pub fn is_unknown_to_cinder(&self) -> bool {
-        self.cloud.is_some_and(|in_cloud| in_cloud.cinder.is_none())
+        let has_cinder = self.views.cloud.as_ref().is_ok_and(|cloud| cloud.has_cinder);
+        has_cinder && self.cloud.is_some_and(|in_cloud| in_cloud.cinder.is_none())
+    }
+
+    /// How Nova has attached it to this server.
+    pub fn nova(&self) -> Option<&NovaAttachment> {
+        self.cloud?.nova.as_ref()
     }
 
     /// Whether Nova lists it among this server's volumes.
     pub fn is_attached_in_nova(&self) -> bool {
-        self.cloud.is_some_and(|in_cloud| in_cloud.is_on_server)
+        self.nova().is_some()
     }
 
     /// The device name that Nova reports for it.
     pub fn nova_device(&self) -> Option<&str> {
-        self.cloud?.device.as_deref()
+        self.nova()?.device.as_deref()
     }
 
     /// Whether Nova or Cinder has it on this server.
     pub fn in_cloud(&self) -> Presence {
         if self.views.cloud.is_err() {
             Presence::Unknown
-        } else if self.is_attached_in_nova() || self.cinder().is_some_and(|cinder| cinder.is_here) {
+        } else if self.is_attached_in_nova() || self.cinder().is_some_and(|cinder| cinder.here.is_some()) {
             Presence::Present
         } else {
             Presence::Absent

@@ -50,7 +50,7 @@ fn a_pod_wants_a_volume_that_no_view_shows_attached() {
     scene
         .cinder_says("reserved", &[], json!({}))
         .doctor("--cloud")
-        .reports(&["volume-not-attached"])
+        .reports(&["volume-stuck", "volume-not-attached"])
         .blames("openstack");
     scene.world.cloud.answer(format!("volumes/{}", scene.volume), 404, json!({}));
     scene.doctor("--cloud").reports(&["volume-not-found"]);
@@ -182,7 +182,7 @@ fn the_volume_is_still_attached_to_another_server() {
 #[test]
 fn the_volume_is_also_attached_to_another_server() {
     let scene = Scene::healthy();
-    scene.cinder_says("in-use", &[&scene.instance, OTHER_INSTANCE], json!({"multiattach": true}));
+    scene.cinder_says("in-use", &[&scene.instance, &scene.other_server(json!({}))], json!({"multiattach": true}));
     let found = scene.doctor("--cloud").reports(&["volume-attached-elsewhere"]).says("is also attached");
     found.advises_in_order(&[UNMOUNT, "server remove volume"]);
     scene.root.write("/proc/self/mountinfo", scene.root.read("/proc/self/mountinfo").replace("ext4 none", "gfs2 none"));

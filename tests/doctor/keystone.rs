@@ -17,7 +17,7 @@ pub const SECRET: &str = "hunter2";
 pub const PASSWORD: &str = "hunter2#; \"é\\";
 pub const APPLICATION_SECRET: &str = "hunter2-application";
 /// Type, region, interface and URL. Nothing listens on port 9.
-const ENDPOINTS: [(&str, &str, &str, &str); 7] = [
+const ENDPOINTS: [(&str, &str, &str, &str); 16] = [
     ("compute", "RegionOne", "public", "http://127.0.0.1:8774/v2.1"),
     ("compute", "RegionOne", "internal", "http://127.0.0.1:8774/internal/v2.1"),
     ("compute", "RegionTwo", "public", "http://127.0.0.1:9/v2.1"),
@@ -25,6 +25,15 @@ const ENDPOINTS: [(&str, &str, &str, &str); 7] = [
     ("volumev3", "RegionTwo", "public", "http://127.0.0.1:9/v3/$(project_id)s"),
     ("block-storage", "RegionOne", "internal", "http://127.0.0.1:8774/internal"),
     ("compute", "RegionOne", "admin", "http://127.0.0.1:8774/v2.1"),
+    ("compute", "Unversioned", "public", "http://127.0.0.1:8774/"),
+    ("block-store", "Unversioned", "public", "http://127.0.0.1:8774"),
+    ("compute", "Old", "public", "http://127.0.0.1:8774/old/v2.1"),
+    ("volumev3", "Old", "public", "http://127.0.0.1:8774/v3/$(project_id)s"),
+    ("compute", "NoCinder", "public", "http://127.0.0.1:8774/v2.1"),
+    ("volume", "NoCinder", "public", "http://127.0.0.1:8774/v1/$(project_id)s"),
+    ("compute", "Slow", "public", "http://127.0.0.1:8774/v2.1"),
+    ("volumev3", "Slow", "public", "http://127.0.0.1:8776/v3"),
+    ("volumev2", "Slow", "public", "http://127.0.0.1:9/v2"),
 ];
 
 pub struct Keystone {
@@ -101,7 +110,9 @@ impl Keystone {
             let created = call(token, "POST", &format!("{parent}{kind}s"), json!({kind: object}));
             created[kind]["id"].as_str().unwrap().to_owned()
         };
-        create(&admin, "", "region", json!({"id": "RegionTwo"}));
+        for region in ["RegionTwo", "Unversioned", "Old", "NoCinder", "Slow"] {
+            create(&admin, "", "region", json!({"id": region}));
+        }
         for (kind, region, interface, url) in ENDPOINTS {
             let service = create(&admin, "", "service", json!({"type": kind}));
             let endpoint = json!({"service_id": service, "region_id": region, "interface": interface, "url": url});

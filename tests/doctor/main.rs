@@ -12,6 +12,7 @@ mod scene;
 mod world;
 
 mod attachments;
+mod catalog;
 mod cloud_conf;
 mod cloud_view;
 mod cluster_view;
@@ -19,3 +20,5 @@ mod disks;
 mod node_object;
 mod node_view;
 mod output;
+mod pasted_fixes;
+mod tags;

@@ -20,9 +20,10 @@ fn without_a_provider_id_the_name_has_to_be_the_servers() {
     let scene = with_id(|_| String::new());
     scene.doctor("").reports(&["provider-id-missing"]);
     scene.name_server("Worker_1").doctor("--cloud").reports(&["node-name-mismatch"]);
-    let found = scene.doctor("").reports(&["node-name-mismatch"]).says("Worker_1").json();
+    let found = scene.doctor("").reports(&["node-name-mismatch"]).says("Worker_1");
 
-    let (command, patch) = found["findings"][0]["fix"].as_str().unwrap().split_once(" -p ").unwrap();
+    let commands = found.commands("node-name-mismatch", "kubectl");
+    let (command, patch) = commands[0].split_once(" -p ").unwrap();
     let arguments: Vec<&str> = command.split(' ').skip(1).chain(["-p", patch.trim_matches('\'')]).collect();
     scene.world.kubernetes.cluster.kubectl(&arguments).exits(0);
     scene.doctor("").is_healthy();

@@ -72,7 +72,9 @@ fn one_volume_can_be_named_in_any_of_its_ways() {
         let volumes = scene.doctor(name).reports(&["volume-not-staged"]).json()["volumes"].clone();
         assert_eq!((volumes.as_array().unwrap().len(), volumes[0]["id"].as_str()), (1, Some(&*scene.volume)));
     }
-    scene.doctor("pvc-none").exits(3).says("no view that was checked knows");
+    for unknown in ["pvc-none", &volume_id(0x9005), &format!("--cloud {}", volume_id(0x9005))] {
+        scene.doctor(unknown).exits(3).says("no view that was checked knows");
+    }
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use crate::keystone::{AUTH_URL, PASSWORD, SECRET};
 use crate::kubernetes::{self, url_of};
+use crate::nova_cinder;
 use crate::support::disks::Disk;
 use crate::support::node::{CLOUD_CONF, provider_id};
 use crate::support::process::{Finished, finish, run, tool};
@@ -113,6 +114,20 @@ impl Scene {
         scene
     }
 
+    /// A node whose volume no pod wants. Instead it was attached with the tag `etcd`, by which the config declares it.
+    pub fn with_tagged_volume() -> Self {
+        let scene = Self::with(|objects| {
+            objects.node["status"]["volumesAttached"] = Value::Null;
+            [objects.volume, objects.claim, objects.pod, objects.attachment] = Default::default();
+        });
+        let root = &scene.unstage().nova_attachment_has("tag", "etcd".into()).root;
+
+        root.write("/etc/novanode/config.yaml.d/etcd.yaml", "volumes: {etcd: {tag: etcd, mount: /var/lib/etcd}}");
+        root.drive_says(&document(&scene.instance, &[(&scene.volume, "etcd")])).reboot().boot("").exits(0);
+        scene.mount(&[(VDB, "/", "/var/lib/etcd")]).doctor("--cloud").is_healthy();
+        scene
+    }
+
     fn set_up_node(&self) {
         let root = &self.root;
         root.nova_firmware(&self.instance).install_kubeadm().install_unit("novanode.service", "/usr/bin/novanode boot");
@@ -191,7 +206,9 @@ impl Scene {
     }
 
     pub fn unstage(&self) -> &Self {
-        self.root.remove("/var/lib/kubelet/plugins").remove("/var/lib/kubelet/pods");
+        if self.root.has("/var/lib/kubelet/plugins") {
+            self.root.remove("/var/lib/kubelet/plugins").remove("/var/lib/kubelet/pods");
+        }
         self.mount(&[])
     }
 
@@ -209,34 +226,41 @@ impl Scene {
 
     pub fn name_server(&self, name: &str) -> &Self {
         self.root.drive_says(&merged(document(&self.instance, &[]), json!({"name": name})));
-        let server =
-            json!({"id": self.instance, "name": name, "status": "ACTIVE", "OS-EXT-AZ:availability_zone": "zone-a"});
-        self.world.cloud.answer(format!("servers/{}", self.instance), 200, json!({"server": server}));
+        let server = nova_cinder::server(&self.instance, name, &[&self.volume]);
+        self.world.cloud.answer(format!("servers/{}", self.instance), 200, server);
         self
     }
 
     pub fn nova_attaches(&self, device: Option<&str>) -> &Self {
-        let (id, server) = (&self.volume, &self.instance);
-        let list = Vec::from_iter(
-            device.map(|device| json!({"id": id, "volumeId": id, "serverId": server, "device": device})),
-        );
-        self.world.cloud.answer(
-            format!("servers/{server}/os-volume_attachments"),
-            200,
-            json!({"volumeAttachments": list}),
-        );
+        let server = &self.instance;
+        let list = Vec::from_iter(device.map(|device| nova_cinder::server_volume(server, &self.volume, device)));
+        let listed: Value = list.iter().map(|attachment| json!({"id": attachment["id"]})).collect();
+
+        let cloud = &self.world.cloud;
+        cloud.answer(format!("servers/{server}/os-volume_attachments"), 200, json!({"volumeAttachments": list}));
+        cloud
+            .edit(&format!("servers/{server}"), |body| body["server"]["os-extended-volumes:volumes_attached"] = listed);
         self
     }
 
-    /// Its zone is not Nova's, as on many a healthy cloud.
+    /// Sets one field of the attachment that Nova has.
+    pub fn nova_attachment_has(&self, field: &str, value: Value) -> &Self {
+        let resource = format!("servers/{}/os-volume_attachments", self.instance);
+        self.world.cloud.edit(&resource, |body| body["volumeAttachments"][0][field] = value);
+        self
+    }
+
+    /// Makes another server in Nova, which has the volume, and returns its ID.
+    pub fn other_server(&self, changes: Value) -> String {
+        let id = format!("0d4e7b19{}", &self.instance[8..]).replace("52b7", "93c6");
+        let server = merged(nova_cinder::server(&id, "other", &[&self.volume])["server"].take(), changes);
+        self.world.cloud.answer(format!("servers/{id}"), 200, json!({"server": server}));
+        id
+    }
+
     pub fn cinder_says(&self, status: &str, servers: &[&str], changes: Value) -> &Self {
-        let id = &self.volume;
-        let attachment = |server: &&str| json!({"id": id, "volume_id": id, "server_id": server, "device": "/dev/vdb"});
-        let volume = json!({
-            "id": id, "status": status, "size": 1, "availability_zone": "nova", "multiattach": false,
-            "attachments": servers.iter().map(attachment).collect::<Value>(),
-        });
-        self.world.cloud.answer(format!("volumes/{id}"), 200, json!({"volume": merged(volume, changes)}));
+        let volume = merged(nova_cinder::volume(&self.volume, status, servers), changes);
+        self.world.cloud.answer(format!("volumes/{}", self.volume), 200, json!({"volume": volume}));
         self
     }
 
@@ -303,6 +327,15 @@ impl Finished {
     pub fn notes(self, ids: &[&str]) -> Self {
         assert_eq!(self.ids(&["info"]), ids, "{:#}", self.json()["findings"]);
         self
+    }
+
+    /// The lines in the fix of this finding that are commands of `program`.
+    #[track_caller]
+    pub fn commands(&self, id: &str, program: &str) -> Vec<String> {
+        let findings = self.json()["findings"].take();
+        let finding = findings.as_array().unwrap().iter().find(|finding| finding["id"] == id).expect(id);
+        let lines = finding["fix"].as_str().unwrap().lines();
+        lines.filter(|line| line.starts_with(&format!("{program} "))).map(String::from).collect()
     }
 
     /// In its worst finding.

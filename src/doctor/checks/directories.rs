@@ -4,6 +4,7 @@ use crate::doctor::finding::{Finding, Kind};
 use crate::doctor::node::directories::{Content, Directory, Place};
 use crate::doctor::node::{Declared, Storage};
 use crate::reason::{Class, Obstacle};
+use crate::storage::block::VolumeId;
 use crate::text::quoted;
 use std::path::Path;
 
@@ -68,10 +69,26 @@ fn check_mounted_disk(place: &Place, device: &Path, storage: &Storage) -> Option
     }
 
     let message = format!("{} should show volume {id}, and shows another disk", place.path.display());
-    let finding = Finding::new(Kind::WrongDiskMounted, message)
-        .with_evidence(disk.describe())
-        .with_fix("stop whatever uses it, unmount it, and check both disks: each may hold the other's data");
-    Some(finding)
+    let finding = Finding::new(Kind::WrongDiskMounted, message).with_evidence(disk.describe());
+
+    let declared = storage.declared.iter().find(|declared| place.declared_as.as_ref() == Some(&declared.name));
+    if let Some(declared @ Declared { name, moved_from: Some(earlier), .. }) = declared
+        && disk.is_volume(earlier)
+    {
+        let finding = finding.with_fix(format!("stop its services, and run `novanode volume unmount {name}`"));
+        return Some(with_moved_tag(finding, declared, earlier));
+    }
+    Some(finding.with_fix("stop whatever uses it, unmount it, and check both disks: each may hold the other's data"))
+}
+
+/// Adds the two ways out for a volume whose tag was on `earlier` when it was last mounted.
+fn with_moved_tag(finding: Finding, declared: &Declared, earlier: &VolumeId) -> Finding {
+    let Declared { name, selector, .. } = declared;
+
+    finding
+        .with_evidence(format!("{selector} has moved: it was on volume {earlier} at the last mount"))
+        .with_fix(format!("if the new volume is the one you mean, run `novanode boot --accept-new-volume {name}`"))
+        .with_fix(format!("if not, declare it with `id: {earlier}`, and run `novanode boot`"))
 }
 
 /// Finds a volume in novanode's config that is broken, full or not mounted.
@@ -83,7 +100,7 @@ fn check_declared(declared: &Declared, storage: &Storage) -> Option<Finding> {
     {
         let (what, steps) = message.split_once('\n').unwrap_or((message, ""));
         let finding = Finding::new(Kind::VolumeBroken, what).with_evidence(format!("its state is broken ({reason})"));
-        return Some(steps.lines().fold(finding, Finding::with_fix));
+        return Some(finding.with_fix_steps(steps.lines()));
     }
     if let Some(shortage) = &declared.shortage {
         let finding = Finding::new(Kind::VolumeFull, format!("volume {name} is full"))
@@ -93,10 +110,19 @@ fn check_declared(declared: &Declared, storage: &Storage) -> Option<Finding> {
     }
 
     let bare = storage.directories.iter().find(|dir| dir.place.declared_as.as_ref() == Some(name) && dir.is_bare())?;
-    let why = declared.obstacle.as_ref().map_or("", |obstacle| &obstacle.message);
     let message = format!("volume {name} is not mounted at {}", bare.place.path.display());
-    let finding = Finding::new(Kind::VolumeNotMounted, message)
-        .with_evidence_lines(why.lines())
-        .with_fix(format!("see that it is attached, and run `novanode volume mount {name}`"));
-    Some(finding)
+    let finding = Finding::new(Kind::VolumeNotMounted, message);
+    if let Some(earlier) = &declared.moved_from {
+        return Some(with_moved_tag(finding, declared, earlier));
+    }
+
+    // A refusal says in its later lines what to do, and to mount it as it is would be refused again.
+    let why = declared.obstacle.as_ref().map_or("", |obstacle| &obstacle.message);
+    let is_refused = declared.obstacle.as_ref().is_some_and(|obstacle| obstacle.reason.class() == Class::Refused);
+    if is_refused && let Some((what, steps)) = why.split_once('\n') {
+        return Some(finding.with_evidence(what).with_fix_steps(steps.lines()));
+    }
+
+    let fix = format!("see that it is attached, and run `novanode volume mount {name}`");
+    Some(finding.with_evidence_lines(why.lines()).with_fix(fix))
 }

@@ -83,16 +83,22 @@ fn cinder_says(volume: &VolumeViews) -> String {
     if volume.is_unknown_to_cinder() {
         return "has no such volume in this project".into();
     }
+    if volume.views.cloud.as_ref().is_ok_and(|cloud| !cloud.has_cinder) {
+        return "is not in the catalog".into();
+    }
     let Some(cinder) = volume.cinder() else {
         return "cannot be asked without the whole ID".into();
     };
 
     let mut places = Vec::new();
-    if cinder.is_here {
+    if cinder.here.is_some() {
         places.push(" on this server".to_owned());
     }
-    for server in &cinder.other_servers {
-        places.push(format!(" on server {server}"));
+    for attachment in &cinder.elsewhere {
+        places.push(format!(" on server {}", attachment.server));
+    }
+    for reservation in cinder.reservations.iter().filter(|reservation| !reservation.server.is_empty()) {
+        places.push(format!(" for server {}", reservation.server));
     }
     format!("says {}{}", cinder.status, places.join(" and"))
 }

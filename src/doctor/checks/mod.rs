@@ -13,6 +13,8 @@ mod installation;
 mod kubelet;
 mod links;
 mod node_object;
+mod openstack;
+mod tags;
 mod unchecked;
 mod zone;
 
@@ -22,6 +24,8 @@ use super::{Request, Views};
 
 /// A step of the fix wherever the fault is a controller's.
 const NOT_OURS: &str = "the fault is in the cluster's controllers, and novanode cannot mend it";
+/// Said of every `kubectl` command, since the kubelet's own kubeconfig may run none of them.
+const AS_CLUSTER_ADMIN: &str = "with a cluster administrator's kubeconfig";
 /// The step before every detach, which under a mount loses what is not yet written.
 const UNMOUNT_FIRST: &str = "stop the pod and see that it is unmounted; the same goes for a service that uses it";
 
@@ -58,6 +62,7 @@ pub fn all(request: &Request, views: &Views, volumes: &[VolumeViews]) -> Vec<Fin
 fn check_volume(volume: &VolumeViews) -> Vec<Finding> {
     let mut findings = attachments::check(volume);
     findings.extend(zone::check(volume));
+    findings.extend(tags::check(volume));
 
     let Ok(storage) = &volume.views.storage else {
         return findings;

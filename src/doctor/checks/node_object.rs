@@ -1,11 +1,11 @@
 //! The Node in Kubernetes: whether the cloud controller and Cinder CSI can tell which server it is.
 
-use super::{NOT_OURS, found};
+use super::{AS_CLUSTER_ADMIN, NOT_OURS, found};
 use crate::config::Config;
 use crate::doctor::Views;
 use crate::doctor::cluster::Cluster;
 use crate::doctor::finding::{Finding, Kind, Side};
-use crate::text::quoted;
+use crate::text::{quoted, shell_word};
 
 /// A label that the cloud controller sets when it initializes a Node.
 const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
@@ -152,8 +152,14 @@ fn without_provider_id(cluster: &Cluster, views: &Views) -> Finding {
             .with_evidence(format!("Node {node} has no spec.providerID")),
     };
 
-    let id = views.setup.instance.as_ref().map_or("UUID".into(), |instance| instance.uuid.to_string());
-    finding.with_fix(format!(r#"kubectl patch node {node} -p '{{"spec":{{"providerID":"openstack:///{id}"}}}}'"#))
+    // A provider ID cannot be changed, so no command with a placeholder is offered for pasting.
+    let Some(instance) = &views.setup.instance else {
+        return finding.with_fix("first find out which instance this is: see identity-unknown");
+    };
+    let patch = format!(r#"{{"spec":{{"providerID":"openstack:///{}"}}}}"#, instance.uuid);
+    finding
+        .with_fix(format!("give it one, {AS_CLUSTER_ADMIN}:"))
+        .with_fix(format!("kubectl patch node {} -p '{patch}'", shell_word(node)))
 }
 
 /// The server's name: as Nova has it now, or else as the instance's metadata has it.
@@ -184,8 +190,8 @@ fn check_initialized(cluster: &Cluster, config: &Config) -> Option<Finding> {
     let taint = "node.cloudprovider.kubernetes.io/uninitialized=true:NoSchedule";
     let finding = Finding::new(Kind::NodeNeverInitialized, message)
         .with_evidence(format!("it has neither the uninitialized taint nor the label {INSTANCE_TYPE}"))
-        .with_fix("with the cloud controller running, have it initialize the Node now:")
-        .with_fix(format!("kubectl taint node {} {taint}", cluster.node));
+        .with_fix(format!("once the cloud controller runs, have it initialize the Node, {AS_CLUSTER_ADMIN}:"))
+        .with_fix(format!("kubectl taint node {} {taint}", shell_word(&cluster.node)));
     Some(finding)
 }
 

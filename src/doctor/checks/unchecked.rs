@@ -2,6 +2,7 @@
 
 use crate::doctor::Views;
 use crate::doctor::finding::{Finding, Kind};
+use crate::text::quoted;
 
 /// A finding for each view that is missing, and one for all the gaps in the others.
 pub fn check(views: &Views) -> Vec<Finding> {
@@ -21,6 +22,8 @@ pub fn check(views: &Views) -> Vec<Finding> {
         findings.push(finding);
     }
 
+    findings.extend(check_cinder(views));
+
     let gaps = all_gaps(views);
     if !gaps.is_empty() {
         let finding = Finding::new(Kind::PartlyChecked, "some things were not checked")
@@ -31,6 +34,21 @@ pub fn check(views: &Views) -> Vec<Finding> {
     findings
 }
 
+/// Finds a region without Cinder, on a node where Cinder CSI is meant to work.
+fn check_cinder(views: &Views) -> Option<Finding> {
+    let (Ok(cloud), Ok(cluster)) = (&views.cloud, &views.cluster) else { return None };
+    let needs_cinder = cluster.csi_node_id.is_some() || !cluster.volumes.is_empty();
+    if cloud.has_cinder || !needs_cinder {
+        return None;
+    }
+
+    let message = format!("the catalog has no Cinder in region {}", quoted(&cloud.region));
+    let finding = Finding::new(Kind::CloudEndpointMissing, message)
+        .with_evidence("Cinder CSI is registered on this node, or a pod here wants a Cinder volume")
+        .with_fix(format!("check the region in {}", cloud.credentials_from));
+    Some(finding)
+}
+
 fn all_gaps(views: &Views) -> Vec<String> {
     let mut gaps = views.setup.gaps.clone();
     if let Ok(storage) = &views.storage {
@@ -39,6 +57,9 @@ fn all_gaps(views: &Views) -> Vec<String> {
     }
     if let Ok(cluster) = &views.cluster {
         gaps.extend_from_slice(&cluster.gaps);
+    }
+    if views.cloud.as_ref().is_ok_and(|cloud| !cloud.has_cinder && !cloud.volumes.is_empty()) {
+        gaps.push("what Cinder says of the volumes: the catalog has none in this region".into());
     }
     gaps
 }

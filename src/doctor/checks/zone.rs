@@ -1,9 +1,10 @@
 //! Whether a PersistentVolume may be used in this Node's zone.
 
+use super::AS_CLUSTER_ADMIN;
 use crate::doctor::cluster::volumes::ZoneDemand;
 use crate::doctor::finding::{Finding, Kind};
 use crate::doctor::volume_views::VolumeViews;
-use crate::text::{joined, quoted};
+use crate::text::{joined, quoted, shell_word};
 use std::collections::BTreeMap;
 
 type Labels = BTreeMap<String, String>;
@@ -23,12 +24,15 @@ pub fn check(volume: &VolumeViews) -> Option<Finding> {
         }
     }
 
-    let name = name_for_shell(volume);
+    let name = shell_word(volume.persistent_volume()?);
     let finding = Finding::new(Kind::VolumeZoneMismatch, format!("the zone of {} is not the Node's", volume.title()))
         .with_evidence_lines(evidence)
         .with_fix("run the pod in the volume's zone")
         .with_fix("if only the names differ between Cinder and Nova, the PersistentVolume has to be replaced")
-        .with_fix("first run this, or the volume and its data are deleted with the PersistentVolume or its claim:")
+        .with_fix(format!(
+            "first run this {AS_CLUSTER_ADMIN}, \
+             or the volume and its data are deleted with the PersistentVolume or its claim:"
+        ))
         .with_fix(format!(r#"kubectl patch pv {name} -p '{{"spec":{{"persistentVolumeReclaimPolicy":"Retain"}}}}'"#))
         .with_fix(
             "then set ignore-volume-az in [BlockStorage], and make the PersistentVolume again without its zone; \
@@ -52,12 +56,4 @@ fn describe_unmet(demand: &ZoneDemand, labels: &Labels) -> String {
         None => "no such label".into(),
     };
     format!("it needs {} to be {needed}, and the Node has {actual}", demand.label)
-}
-
-/// The PersistentVolume's name for a command that people will paste, so nothing that a shell would act on.
-fn name_for_shell<'a>(volume: &'a VolumeViews) -> &'a str {
-    match volume.persistent_volume() {
-        Some(name) if name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c)) => name,
-        _ => "NAME",
-    }
 }

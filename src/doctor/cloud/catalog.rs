@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 /// Nova's service type.
 const COMPUTE: &str = "compute";
 /// The service types that Cinder goes by, best first.
-const BLOCK_STORAGE: [&str; 3] = ["volumev3", "block-storage", "volume"];
+const BLOCK_STORAGE: [&str; 4] = ["volumev3", "block-storage", "block-store", "volume"];
 
 /// The cloud's services, as Keystone sends them.
 #[derive(Default, Deserialize)]
@@ -69,21 +69,20 @@ impl Catalog {
         self.url(login, region, "Nova", &[COMPUTE])
     }
 
-    /// Cinder's address in a region, with the API's version.
-    pub fn cinder_url(&self, login: &Login, region: &str) -> View<String> {
-        let url = self.url(login, region, "Cinder", &BLOCK_STORAGE)?;
+    /// Cinder's address in a region, with the API's version. None if the region has no Cinder at all.
+    pub fn cinder_url(&self, login: &Login, region: &str) -> View<Option<String>> {
+        if self.endpoints_in(region, &BLOCK_STORAGE).is_empty() {
+            return Ok(None);
+        }
 
-        // The catalog may leave the version to discovery. The path starts after the third slash.
-        let has_version = url.split('/').skip(3).any(|segment| matches!(segment, "v2" | "v3"));
-        Ok(if has_version { url } else { format!("{url}/v3") })
+        // The catalog may leave the version to discovery.
+        let url = self.url(login, region, "Cinder", &BLOCK_STORAGE)?;
+        Ok(Some(if version_in(&url).is_some() { url } else { format!("{url}/v3") }))
     }
 
     /// The address of the first of `service_types` that has the login's interface in the region.
     fn url(&self, login: &Login, region: &str, name: &str, service_types: &[&str]) -> View<String> {
-        let mut in_region = Vec::new();
-        for service_type in service_types {
-            in_region.extend(self.endpoints_of(service_type).filter(|endpoint| endpoint.region() == region));
-        }
+        let in_region = self.endpoints_in(region, service_types);
 
         let interface = login.get("os-endpoint-type").unwrap_or("public");
         let chosen = in_region.iter().find(|endpoint| endpoint.interface.as_deref() == Some(interface));
@@ -101,11 +100,30 @@ impl Catalog {
         Err(Box::new(finding))
     }
 
+    /// A region's endpoints, in the order of `service_types`. Old catalogs still list Cinder's removed version 1.
+    fn endpoints_in(&self, region: &str, service_types: &[&str]) -> Vec<&Endpoint> {
+        let mut endpoints = Vec::new();
+        for service_type in service_types {
+            endpoints.extend(self.endpoints_of(service_type).filter(|endpoint| endpoint.region() == region));
+        }
+
+        endpoints.retain(|endpoint| endpoint.url.as_deref().and_then(version_in) != Some("v1"));
+        endpoints
+    }
+
     /// The endpoints of one type of service, in all regions.
     fn endpoints_of(&self, service_type: &str) -> impl Iterator<Item = &Endpoint> {
         let services = self.0.iter().filter(move |service| service.service_type == service_type);
         services.flat_map(|service| &service.endpoints)
     }
+}
+
+/// The segment of a URL's path that gives an API's version, such as `v3` or `v2.1`.
+pub fn version_in(url: &str) -> Option<&str> {
+    let is_number = |text: &str| !text.is_empty() && text.chars().all(|c| c.is_ascii_digit() || c == '.');
+
+    // The path starts after the third slash.
+    url.split('/').skip(3).filter(|segment| segment.strip_prefix('v').is_some_and(is_number)).last()
 }
 
 /// The finding for a region that cannot be chosen from among `regions`.

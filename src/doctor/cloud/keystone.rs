@@ -1,6 +1,6 @@
 //! Signs in to Keystone.
 
-use super::catalog::Catalog;
+use super::catalog::{Catalog, version_in};
 use super::login::Login;
 use super::{request_failed, unavailable};
 use crate::doctor::api::{self, Api, Cause, Failure};
@@ -17,7 +17,8 @@ pub struct Session {
     pub api: Api,
     pub region: String,
     pub nova_url: String,
-    pub cinder_url: String,
+    /// None if the region has no Cinder.
+    pub cinder_url: Option<String>,
 }
 
 /// The body of Keystone's answer. The token itself comes in a header.
@@ -39,7 +40,7 @@ pub fn sign_in(host: &Host, login: &Login) -> View<Session> {
     let client = tls::client(host, &trust).map_err(unavailable)?;
     let mut api = Api::new(client, login.secrets());
 
-    let url = tokens_url(login);
+    let url = tokens_url(login)?;
     let request = login.token_request().map_err(unavailable)?;
     let response = api.post(&url, &request).map_err(|failure| sign_in_failed(login, &failure))?;
     let Some(token) = token_in(&response) else {
@@ -60,10 +61,22 @@ pub fn sign_in(host: &Host, login: &Login) -> View<Session> {
 }
 
 /// Where to ask for a token. The auth-url may or may not end in the API's version.
-fn tokens_url(login: &Login) -> String {
+///
+/// The controllers use version 3 for a trust, whatever the URL says. Otherwise they go by the URL, so to sign in by
+/// another version would prove nothing.
+fn tokens_url(login: &Login) -> View<String> {
     let auth_url = login.get("auth-url").unwrap_or_default().trim_end_matches('/');
-    let base = auth_url.strip_suffix("/v3").unwrap_or(auth_url);
-    format!("{base}/v3/auth/tokens")
+    let version = version_in(auth_url).filter(|version| auth_url.ends_with(&format!("/{version}")));
+
+    if version == Some("v2.0") && login.get("trust-id").is_none() {
+        return Err(unavailable(format!(
+            "the auth-url of {} ends in /v2.0, an API that Keystone removed in release 13; end it in /v3",
+            login.origin
+        )));
+    }
+
+    let base = version.and_then(|version| auth_url.strip_suffix(version)).unwrap_or(auth_url);
+    Ok(format!("{}/v3/auth/tokens", base.trim_end_matches('/')))
 }
 
 fn token_in(response: &Response) -> Option<&str> {

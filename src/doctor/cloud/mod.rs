@@ -6,7 +6,8 @@ mod keystone;
 mod login;
 mod nova;
 
-pub use cinder::CinderVolume;
+pub use cinder::{CinderAttachment, CinderVolume, InNova};
+pub use nova::NovaAttachment;
 
 use super::View;
 use super::api::{Cause, Failure};
@@ -15,6 +16,7 @@ use super::forgiving::{self, non_empty};
 use super::node::Setup;
 use crate::storage::block::VolumeId;
 use crate::sys::Host;
+use crate::sys::threads::side_by_side;
 use crate::uuid::Uuid;
 use keystone::Session;
 use login::Login;
@@ -23,27 +25,30 @@ use serde_json::Value;
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
+/// How many volumes Cinder is asked about at once. A node can have hundreds, and each answer can take a second.
+const AT_ONCE: usize = 16;
+
 /// What OpenStack says of this server.
 pub struct Cloud {
     /// Where the credentials came from.
     pub credentials_from: String,
     pub region: String,
-    /// The instance that was asked about.
-    pub server: Uuid,
     pub server_name: Option<String>,
     pub server_status: Option<String>,
     /// The volumes that Nova has on the server, and those that another view knows by their whole ID.
     pub volumes: Vec<CloudVolume>,
+    /// Whether Nova gives the volumes' tags.
+    pub has_tags: bool,
+    /// Whether the region has a Cinder. A cloud with only local disks needs none.
+    pub has_cinder: bool,
 }
 
 /// What Nova and Cinder say of one volume.
 pub struct CloudVolume {
     pub id: VolumeId,
-    /// Whether Nova lists it among this server's.
-    pub is_on_server: bool,
-    /// Nova's guess at its device name.
-    pub device: Option<String>,
-    /// Cinder's record. None if Cinder has no such volume in this project.
+    /// None if Nova does not list it among this server's.
+    pub nova: Option<NovaAttachment>,
+    /// Cinder's record. None if Cinder has no such volume in this project, or there is no Cinder.
     pub cinder: Option<CinderVolume>,
 }
 
@@ -53,43 +58,70 @@ pub fn observe(host: &Host, os_cloud: Option<&str>, setup: &Setup, known_ids: &B
         return Err(skipped(&why_no_login(setup), setup, known_ids));
     };
     log::debug!("signing in with the credentials from {}", login.origin);
-    let session = keystone::sign_in(host, &login)?;
+    let mut session = keystone::sign_in(host, &login)?;
 
     let Some(instance) = &setup.instance else {
         return Err(unavailable("Keystone accepts the credentials, but nothing says which server this is"));
     };
-    let Some(server) = nova::server(&session, &instance.uuid)? else {
+    let Some(server) = find_server(&mut session, &instance.uuid)? else {
         return Err(server_not_found(&instance.uuid, &session, &login));
     };
-    let volumes = observe_volumes(&session, &instance.uuid, known_ids)?;
+    let attached = nova::attachments(&session, &instance.uuid, &server)?;
+    let volumes = observe_volumes(host, &session, &instance.uuid, &attached, known_ids)?;
 
     Ok(Cloud {
         credentials_from: login.origin,
         region: session.region,
-        server: instance.uuid,
         server_name: non_empty(&server.name),
         server_status: non_empty(&server.status),
         volumes,
+        has_tags: attached.has_tags,
+        has_cinder: session.cinder_url.is_some(),
     })
 }
 
-/// Asks Nova what is attached, and then Cinder about those volumes and the known ones.
-fn observe_volumes(session: &Session, server: &Uuid, known_ids: &BTreeSet<VolumeId>) -> View<Vec<CloudVolume>> {
-    let attached = nova::attached_volumes(session, server)?;
-    let ids: BTreeSet<&VolumeId> = attached.keys().chain(known_ids).collect();
+/// Asks Nova for this server. If the catalog gives Nova's address without a version, this settles which one to use.
+fn find_server(session: &mut Session, id: &Uuid) -> View<Option<nova::Server>> {
+    if catalog::version_in(&session.nova_url).is_some() {
+        return nova::server(session, id);
+    }
+
+    let as_listed = session.nova_url.clone();
+    session.nova_url = format!("{as_listed}/v2.1");
+    if let Some(server) = nova::server(session, id)? {
+        return Ok(Some(server));
+    }
+
+    // A proxy may add the version itself. Nova's own root answers with an error, which changes nothing.
+    session.nova_url = as_listed;
+    Ok(nova::server(session, id).unwrap_or(None))
+}
+
+/// Asks Cinder about the volumes that Nova has on this server, and about the known ones.
+fn observe_volumes(
+    host: &Host,
+    session: &Session,
+    server: &Uuid,
+    attached: &nova::Attachments,
+    known_ids: &BTreeSet<VolumeId>,
+) -> View<Vec<CloudVolume>> {
+    let mut ids: BTreeSet<&VolumeId> = attached.by_volume.keys().chain(known_ids).collect();
+    // Cinder cannot be asked by the first 20 characters.
+    ids.retain(|id| id.full().is_some());
+
+    let observe_one = |&id: &&VolumeId| -> View<CloudVolume> {
+        let cinder = match &session.cinder_url {
+            Some(url) => cinder::volume(session, url, id, server)?,
+            None => None,
+        };
+        Ok(CloudVolume { id: id.clone(), nova: attached.by_volume.get(id).cloned(), cinder })
+    };
 
     let mut volumes = Vec::new();
-    for id in ids {
-        if id.full().is_none() {
-            log::debug!("not asking about volume {id}: Cinder cannot be asked by the first 20 characters");
-            continue;
+    for batch in Vec::from_iter(ids).chunks(AT_ONCE) {
+        for volume in side_by_side(host, batch, observe_one) {
+            volumes.push(volume?);
         }
-        volumes.push(CloudVolume {
-            id: id.clone(),
-            is_on_server: attached.contains_key(id),
-            device: attached.get(id).cloned().flatten(),
-            cinder: cinder::volume(session, id, server)?,
-        });
     }
     Ok(volumes)
 }
@@ -116,12 +148,15 @@ fn why_no_login(setup: &Setup) -> String {
 /// The finding for a cloud that was not asked. Its fix gives the commands that would answer the same questions.
 pub fn skipped(why: &str, setup: &Setup, known_ids: &BTreeSet<VolumeId>) -> Box<Finding> {
     log::debug!("not asking OpenStack: {why}");
-    let server = setup.instance.as_ref().map_or("SERVER".into(), |instance| instance.uuid.to_string());
+    let mut finding = Finding::new(Kind::CloudNotChecked, format!("OpenStack was not checked: {why}"));
+    let Some(instance) = &setup.instance else {
+        return Box::new(finding.with_fix("once this instance's identity is known, use --cloud with credentials"));
+    };
 
-    let mut finding = Finding::new(Kind::CloudNotChecked, format!("OpenStack was not checked: {why}"))
+    finding = finding
         .with_fix("use --cloud with credentials, or run these where you have some:")
-        .with_fix(format!("openstack server show {server} -c name -c status"))
-        .with_fix(format!("openstack server volume list {server}"));
+        .with_fix(format!("openstack server show {} -c name -c status", instance.uuid))
+        .with_fix(format!("openstack server volume list {}", instance.uuid));
     for id in known_ids.iter().filter_map(VolumeId::full) {
         finding = finding.with_fix(format!("openstack volume show {id} -c status -c size -c attachments"));
     }

@@ -4,9 +4,11 @@ use super::directories::{self, Content, Directory};
 use super::disks::{self, LocalDisk};
 use super::links::{self, Link};
 use crate::config::{Config, Selector};
+use crate::identity::CURRENT;
 use crate::reason::Obstacle;
 use crate::storage::block::VolumeId;
 use crate::storage::fs::health;
+use crate::storage::history::MountHistory;
 use crate::storage::select::tags::Tags;
 use crate::storage::select::{VolumeResolver, csi};
 use crate::storage::status::Assessment;
@@ -40,6 +42,8 @@ pub struct Declared {
     pub selector: Selector,
     /// The volume that the selector picks. None while its tag leads nowhere.
     pub id: Option<VolumeId>,
+    /// The volume that its tag led to when it was last mounted, if the tag has moved to another since.
+    pub moved_from: Option<VolumeId>,
     /// Whether its filesystem is meant to grow with it.
     pub grows: bool,
     /// Why it cannot be used, if it cannot.
@@ -59,10 +63,14 @@ impl Declared {
                 _ => None,
             };
 
+            let id = resolver.resolve(&volume.selector).ok();
+            let earlier = last_mounted_by_tag(host, &volume.selector);
+
             all.push(Self {
                 name: name.clone(),
                 selector: volume.selector.clone(),
-                id: resolver.resolve(&volume.selector).ok(),
+                moved_from: earlier.filter(|earlier| id.as_ref().is_some_and(|id| !id.matches(earlier))),
+                id,
                 grows: volume.grow,
                 obstacle,
                 shortage,
@@ -75,6 +83,14 @@ impl Declared {
     pub fn is_volume(&self, id: &VolumeId) -> bool {
         self.id.as_ref().is_some_and(|own| own.matches(id))
     }
+}
+
+/// The volume that this instance last mounted by the tag in `selector`. A damaged history is reported elsewhere.
+fn last_mounted_by_tag(host: &Host, selector: &Selector) -> Option<VolumeId> {
+    let Selector::Tag(tag) = selector else { return None };
+    let instance = CURRENT.load(host).ok()??.instance.uuid;
+
+    MountHistory::load(host).ok()?.volume_of(tag, &instance).cloned()
 }
 
 impl Storage {

@@ -174,11 +174,12 @@ fn volume_in_cloud(volume: &VolumeViews) -> Value {
     }
 
     let cinder = volume.cinder();
+    let elsewhere = cinder.map(|cinder| cinder.elsewhere.as_slice()).unwrap_or_default();
     json!({
         "attached": presence == Presence::Present,
         "status": cinder.map(|cinder| &cinder.status),
         "device": volume.nova_device(),
         "availability_zone": cinder.and_then(|cinder| cinder.zone.as_ref()),
-        "other_servers": cinder.map(|cinder| cinder.other_servers.as_slice()).unwrap_or_default(),
+        "other_servers": elsewhere.iter().map(|attachment| attachment.server.as_str()).collect::<Value>(),
     })
 }

@@ -94,11 +94,11 @@ fn cloud_cell(volume: &VolumeViews) -> String {
         return "not found".into();
     }
     let Some(cinder) = volume.cinder() else {
-        return "not attached".into();
+        return if volume.is_attached_in_nova() { "attached" } else { "not attached" }.into();
     };
 
-    let is_elsewhere = !cinder.other_servers.is_empty();
-    match (cinder.is_here, is_elsewhere) {
+    let is_elsewhere = !cinder.elsewhere.is_empty();
+    match (cinder.here.is_some(), is_elsewhere) {
         (true, false) => format!("{} here", cinder.status),
         (true, true) => format!("{} here and elsewhere", cinder.status),
         (false, true) => format!("{} elsewhere", cinder.status),

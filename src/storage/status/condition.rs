@@ -51,6 +51,8 @@ fn explain(name: &str, obstacle: &Obstacle, not_yet: &str) -> Obstacle {
     match reason.class() {
         Class::Waiting => reason.because(format!("{not_yet}: {message}")),
         Class::Retrying => reason.because(format!("{message}\nnovanode tries again by itself")),
+        // Its message names the command, and `volume mount` would only refuse again.
+        _ if reason.needs_acceptance() => obstacle.clone(),
         _ => reason.because(format!("{message}\nonce that is mended, run `novanode volume mount {name}`")),
     }
 }

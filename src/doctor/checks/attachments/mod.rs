@@ -1,13 +1,13 @@
 //! Whether the three views agree on where a volume is attached, and whether it has reached its pod.
 
+mod stuck;
 mod with_disk;
 mod without_disk;
 
-use super::{NOT_OURS, evidence, found};
+use super::{NOT_OURS, evidence, found, openstack};
 use crate::doctor::cluster::watch::FLAPPING;
 use crate::doctor::finding::{Finding, Kind, Side};
 use crate::doctor::volume_views::{Presence, VolumeViews};
-use crate::uuid::Uuid;
 
 /// The first step wherever a healthy attach passes through the same state.
 const MAY_BE_UNDER_WAY: &str = "if the pod is less than a minute old, this may still be under way: look again first";
@@ -18,7 +18,8 @@ const FOR_ONE_WRITER: [&str; 5] = ["ext2", "ext3", "ext4", "xfs", "btrfs"];
 
 /// Checks one volume's attachment. Each finding gets what every view says as evidence.
 pub fn check(volume: &VolumeViews) -> Vec<Finding> {
-    let mut findings = found([check_other_servers(volume), check_flapping(volume), check_records_agree(volume)]);
+    let mut findings =
+        found([stuck::check(volume), check_other_servers(volume), check_flapping(volume), check_records_agree(volume)]);
 
     if let Some(finding) = check_this_node(volume) {
         if is_explained_by(&finding, &findings) {
@@ -53,7 +54,9 @@ fn is_explained_by(finding: &Finding, others: &[Finding]) -> bool {
 /// Finds a volume that another server has.
 fn check_other_servers(volume: &VolumeViews) -> Option<Finding> {
     let cinder = volume.cinder()?;
-    let other_server = cinder.other_servers.first()?;
+    if cinder.elsewhere.is_empty() {
+        return None;
+    }
     let title = volume.title();
 
     let mut mounts = volume.disks.iter().flat_map(|disk| &disk.mounts);
@@ -64,7 +67,7 @@ fn check_other_servers(volume: &VolumeViews) -> Option<Finding> {
         return Some(finding);
     }
 
-    let is_also_here = cinder.is_here || !volume.disks.is_empty();
+    let is_also_here = cinder.here.is_some() || !volume.disks.is_empty();
     let finding = if is_also_here {
         Finding::new(Kind::VolumeAttachedElsewhere, format!("{title} is also attached to another server"))
     } else if volume.is_wanted_here() {
@@ -75,14 +78,11 @@ fn check_other_servers(volume: &VolumeViews) -> Option<Finding> {
         return None;
     };
 
-    // People will paste this, so it holds no outside text but an ID.
-    let server = Uuid::parse(other_server).map_or("SERVER".into(), |id| id.to_string());
-    let finding = finding
-        .with_fix(
-            "on that server, stop the pod and see that it is unmounted, since two writers destroy a filesystem; then:",
-        )
-        .with_fix(format!("openstack server remove volume {server} {}", volume.id));
-    Some(finding)
+    // No detach can start while another is under way, which `volume-stuck` says.
+    if cinder.status != "in-use" {
+        return Some(finding.with_fix("look again once Cinder has it as `in-use` or `available`"));
+    }
+    Some(finding.with_fix_steps(cinder.elsewhere.iter().flat_map(|attachment| openstack::release(volume, attachment))))
 }
 
 /// Finds a volume that the Node's status kept gaining and losing during `--watch`, though its disk stayed.
@@ -111,7 +111,8 @@ fn check_flapping(volume: &VolumeViews) -> Option<Finding> {
 /// Finds a volume of which the kernel, Nova and Cinder do not all say the same.
 fn check_records_agree(volume: &VolumeViews) -> Option<Finding> {
     let only_kernel_knows = volume.on_node() == Presence::Present && volume.in_cloud() == Presence::Absent;
-    let nova_and_cinder_differ = volume.cinder().is_some_and(|cinder| cinder.is_here != volume.is_attached_in_nova());
+    let nova_and_cinder_differ =
+        volume.cinder().is_some_and(|cinder| cinder.here.is_some() != volume.is_attached_in_nova());
     // With no disk, `disk-missing` says more.
     let only_nova_knows =
         volume.is_attached_in_nova() && volume.is_unknown_to_cinder() && volume.on_node() != Presence::Absent;
@@ -124,9 +125,5 @@ fn check_records_agree(volume: &VolumeViews) -> Option<Finding> {
     if only_nova_knows {
         finding = finding.with_fix("see whether the volume is in another project than these credentials");
     }
-    Some(
-        finding.with_fix(
-            "if this lasts, the cloud's operator has to mend the attachment; until then, attach it nowhere else",
-        ),
-    )
+    Some(finding.with_fix(openstack::ASK_THE_OPERATOR))
 }

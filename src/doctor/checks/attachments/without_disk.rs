@@ -1,11 +1,10 @@
 //! A volume whose disk is not here: which view expects one, and why it has not come.
 
 use super::{ATTACHER_LOG, MAY_BE_UNDER_WAY, NOT_OURS};
-use crate::doctor::checks::UNMOUNT_FIRST;
+use crate::doctor::checks::{AS_CLUSTER_ADMIN, UNMOUNT_FIRST, openstack};
 use crate::doctor::finding::{Finding, Kind, Side};
 use crate::doctor::volume_views::{Presence, VolumeViews};
 use crate::text::quoted;
-use crate::uuid::Uuid;
 
 /// The step for when only OpenStack's view can settle it.
 const ASK_THE_CLOUD: &str = "run again with --cloud to learn which side is wrong";
@@ -14,11 +13,8 @@ const ASK_THE_CLOUD: &str = "run again with --cloud to learn which side is wrong
 pub fn check(volume: &VolumeViews) -> Option<Finding> {
     // While Cinder is attaching or detaching it, the disk may rightly be missing.
     let is_settled = volume.cinder().is_none_or(|cinder| cinder.status == "in-use");
-    if let Ok(cloud) = &volume.views.cloud
-        && volume.in_cloud() == Presence::Present
-        && is_settled
-    {
-        return Some(disk_missing(volume, &cloud.server));
+    if volume.in_cloud() == Presence::Present && is_settled {
+        return Some(disk_missing(volume));
     }
 
     if volume.is_wanted_here() && volume.is_unknown_to_cinder() {
@@ -33,15 +29,12 @@ pub fn check(volume: &VolumeViews) -> Option<Finding> {
     }
 }
 
-fn disk_missing(volume: &VolumeViews, server: &Uuid) -> Finding {
-    let id = &volume.id;
+fn disk_missing(volume: &VolumeViews) -> Finding {
     Finding::new(Kind::DiskMissing, format!("OpenStack says that {} is attached, and there is no disk", volume.title()))
         .with_fix(
             "look in `dmesg` for a failed hot-plug, and at any disk without a serial; if that does not explain it:",
         )
-        .with_fix(UNMOUNT_FIRST)
-        .with_fix("then detach it and attach it again:")
-        .with_fix(format!("openstack server remove volume {server} {id} && openstack server add volume {server} {id}"))
+        .with_fix_steps(openstack::attach_again(volume))
 }
 
 /// The side at fault is the one that names the volume.
@@ -63,7 +56,8 @@ fn stale_attachment(volume: &VolumeViews) -> Finding {
         Some(attachment) => finding
             .with_fix(NOT_OURS)
             .with_fix(UNMOUNT_FIRST)
-            .with_fix(format!("then have it attached anew: kubectl delete volumeattachment {}", attachment.name)),
+            .with_fix(format!("then have it attached anew, {AS_CLUSTER_ADMIN}:"))
+            .with_fix(format!("kubectl delete volumeattachment {}", attachment.name)),
         None => finding.with_fix(NOT_OURS).with_fix("restart kube-controller-manager, which writes the Node's status"),
     }
 }
