@@ -5,5 +5,6 @@
 pub mod env_file;
 pub mod gcfg;
 pub mod openrc;
+mod shell;
 pub mod unit_file;
 pub mod yaml;

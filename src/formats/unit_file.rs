@@ -5,12 +5,13 @@
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
 mod locate;
+mod script;
 mod syntax;
 
 use crate::formats::env_file;
 use crate::sys::file_set::FileSet;
 use crate::sys::{FILE_LIMIT, Host};
-use crate::text::size;
+use crate::text::{joined, size};
 use anyhow::{Result, bail};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -18,6 +19,9 @@ use syntax::{Escapes, logical_lines, split_words};
 
 /// The name of our drop-in for other people's units. It sorts after `override.conf`.
 pub const DROP_IN: &str = "zz-novanode.conf";
+
+/// What stands in a command line for text that is not known until the service starts.
+pub const UNKNOWN: &str = "$(unknown)";
 
 /// The variables of a service, by name.
 pub type Environment = BTreeMap<String, String>;
@@ -29,12 +33,18 @@ pub struct Service {
     pub drop_ins: Vec<PathBuf>,
     /// The words of the last `ExecStart=`, with the variables still in them.
     pub exec_start: Vec<String>,
+    /// The unit file or drop-in with that `ExecStart=`.
+    pub exec_start_file: PathBuf,
     /// The path or pattern of each `EnvironmentFile=`.
     pub environment_files: Vec<String>,
     /// The variables from `Environment=`.
     environment: Environment,
     /// The values from `Environment=` that hold a `%` specifier, which only systemd can expand.
     opaque_values: Vec<String>,
+    /// The environment files without which systemd does not start the service.
+    required_files: Vec<String>,
+    /// Whether one of those is not there yet. Flatcar's metadata file, for one, is written just before the start.
+    awaits_variables: bool,
 }
 
 impl Service {
@@ -52,12 +62,12 @@ impl Service {
         let is_masked = host.resolve(&main_file) == Path::new("/dev/null");
         if !is_masked {
             let mut file_set = FileSet::new(host);
-            service.apply(unit, &file_set.read_text(&main_file)?);
-            for path in &drop_ins {
-                service.apply(unit, &file_set.read_text(path)?);
+            for path in [&main_file].into_iter().chain(&drop_ins) {
+                service.apply(unit, path, &file_set.read_text(path)?);
             }
         }
 
+        service.awaits_variables = service.required_files.iter().any(|path| !path.contains('*') && !host.exists(path));
         service.drop_ins = drop_ins;
         Ok(Some(service))
     }
@@ -87,46 +97,55 @@ impl Service {
             }
         }
 
-        self.check_expanded_size(&environment)?;
+        self.checked_command(&environment)?;
         Ok(environment)
     }
 
-    /// The command line, with the variables filled in.
+    /// The command line, with the variables filled in. For `sh -c SCRIPT` it is the command line in the script.
+    pub fn command(&self, environment: &Environment) -> Vec<String> {
+        // Only a command that is too large fails, and then there was no environment to be had either.
+        self.checked_command(environment).unwrap_or_default()
+    }
+
+    /// Whether the command is a script for a shell.
+    pub fn runs_a_script(&self) -> bool {
+        script::split(&self.exec_start).is_some()
+    }
+
+    /// Fails if the command would be huge. A long variable that is named many times would fill the memory.
+    fn checked_command(&self, environment: &Environment) -> Result<Vec<String>> {
+        self.check_expanded_size(environment)?;
+        let command = self.command_from_systemd(environment);
+
+        match script::split(&command) {
+            Some((script, arguments)) => Ok([&script::words(script, environment)?, arguments].concat()),
+            None => Ok(command),
+        }
+    }
+
+    /// The words that systemd would run.
     ///
     /// `$NAME` as a word of its own becomes any number of words. `${NAME}` is replaced within one word.
-    pub fn command(&self, environment: &Environment) -> Vec<String> {
+    fn command_from_systemd(&self, environment: &Environment) -> Vec<String> {
+        let if_unset = if self.awaits_variables { UNKNOWN } else { "" };
         let mut command = Vec::new();
 
         for word in &self.exec_start {
             match word.strip_prefix('$') {
                 Some(name) if !name.starts_with(['{', '$']) => {
-                    command.extend(split_words(value_of(environment, name), Escapes::Literal));
+                    let value = environment.get(name).map_or(if_unset, String::as_str);
+                    command.extend(split_words(value, Escapes::Literal));
                 }
-                _ => command.push(fill_braced_variables(word, environment)),
+                // `$$` stands for one `$`, and starts no variable.
+                _ => command.push(joined(word.split("$$").map(|text| fill_braced(text, environment, if_unset)), "$")),
             }
         }
 
         command
     }
 
-    /// Replaces an `ExecStart=` of the form `sh -c SCRIPT` with the words of the script. Any other stays as it is.
-    ///
-    /// Unlike `without_shell`, this also fills in the service's variables where the shell would. It is a reading good
-    /// enough to find a flag: a variable in single quotes is filled in too, and one that the script sets is empty.
-    pub fn see_through_shell(&mut self, environment: &Environment) -> Result<()> {
-        let Some(script) = shell_script(&self.exec_start) else { return Ok(()) };
-
-        // systemd hands `$$` to the shell as `$`.
-        let script = fill_braced_variables(&script.replace("$$", "$"), environment);
-        let script = fill_bare_variables(&script, environment)?;
-
-        let words = split_words(&script, Escapes::Literal);
-        self.exec_start = words.iter().map(|word| word.trim_end_matches(';').to_owned()).collect();
-        Ok(())
-    }
-
     /// Applies the `[Service]` section of one file.
-    fn apply(&mut self, unit: &str, text: &str) {
+    fn apply(&mut self, unit: &str, file: &Path, text: &str) {
         let mut is_in_service_section = false;
 
         for line in logical_lines(text) {
@@ -134,20 +153,29 @@ impl Service {
                 is_in_service_section = line.trim_end() == "[Service]";
             }
             if is_in_service_section && let Some((key, value)) = line.split_once('=') {
-                self.apply_setting(unit, key.trim(), value.trim());
+                self.apply_setting(unit, file, key.trim(), value.trim());
             }
         }
     }
 
     /// Applies one line. An empty value resets a list.
-    fn apply_setting(&mut self, unit: &str, key: &str, value: &str) {
+    fn apply_setting(&mut self, unit: &str, file: &Path, key: &str, value: &str) {
         match (key, value) {
-            ("ExecStart", _) => self.exec_start = split_words(value, Escapes::C),
-            ("EnvironmentFile", "") => self.environment_files.clear(),
+            ("ExecStart", _) => {
+                self.exec_start = split_words(value, Escapes::C);
+                self.exec_start_file = file.to_owned();
+            }
+            ("EnvironmentFile", "") => {
+                self.environment_files.clear();
+                self.required_files.clear();
+            }
             ("EnvironmentFile", _) => {
-                // A leading `-` says that the file may be missing. For us, any may be.
-                let path = value.trim_start_matches('-');
-                self.environment_files.push(syntax::fill_name_specifiers(path, unit));
+                let path = syntax::fill_name_specifiers(value.trim_start_matches('-'), unit);
+                // A leading `-` says that the file may be missing.
+                if !value.starts_with('-') {
+                    self.required_files.push(path.clone());
+                }
+                self.environment_files.push(path);
             }
             ("Environment", "") => self.environment.clear(),
             ("Environment", _) => {
@@ -171,7 +199,7 @@ impl Service {
         self.environment.insert(name.into(), value);
     }
 
-    /// Fails if `command` would be huge. A long variable that is named many times would fill the memory.
+    /// Fails if the variables that systemd fills in come to too much.
     fn check_expanded_size(&self, environment: &Environment) -> Result<()> {
         let mut total = 0;
 
@@ -198,37 +226,21 @@ fn check_total_size(total: u64) -> Result<()> {
     Ok(())
 }
 
-/// The words of the script in `sh -c SCRIPT`. Any other command is returned as it is.
-pub fn without_shell(command: Vec<String>) -> Vec<String> {
-    match shell_script(&command) {
-        Some(script) => split_words(script, Escapes::Literal),
-        None => command,
-    }
-}
-
-/// The script of a command such as `sh -c SCRIPT` or `bash -ec SCRIPT`. None for any other command.
-fn shell_script(command: &[String]) -> Option<&str> {
-    let [program, .., option, script] = command else { return None };
-
-    let is_shell = ["sh", "bash", "dash"].iter().any(|shell| Path::new(program).ends_with(shell));
-    let takes_script = option.starts_with('-') && option.ends_with('c');
-
-    if is_shell && takes_script { Some(script) } else { None }
-}
-
 /// The value of a variable, which is empty if it is not set.
 fn value_of<'a>(environment: &'a Environment, name: &str) -> &'a str {
     environment.get(name).map_or("", String::as_str)
 }
 
-/// Replaces each `${NAME}` in a word. A `${` that is never closed stays as it is.
-fn fill_braced_variables(word: &str, environment: &Environment) -> String {
+/// Replaces each `${NAME}` in a word. systemd leaves `${NAME:-fallback}` as it is, and a `${` that is never closed.
+fn fill_braced(word: &str, environment: &Environment, if_unset: &str) -> String {
     let mut parts = word.split("${");
     let mut filled = parts.next().unwrap_or_default().to_owned();
 
     for part in parts {
-        if let Some((name, rest)) = part.split_once('}') {
-            filled += value_of(environment, name);
+        if let Some((name, rest)) = part.split_once('}')
+            && !name.contains(':')
+        {
+            filled += environment.get(name).map_or(if_unset, String::as_str);
             filled += rest;
         } else {
             filled += "${";
@@ -237,27 +249,6 @@ fn fill_braced_variables(word: &str, environment: &Environment) -> String {
     }
 
     filled
-}
-
-/// Replaces each `$NAME` in a script, as a shell would. A `$` with no name after it stays as it is.
-fn fill_bare_variables(script: &str, environment: &Environment) -> Result<String> {
-    let mut parts = script.split('$');
-    let mut filled = parts.next().unwrap_or_default().to_owned();
-    let mut total = 0;
-
-    for part in parts {
-        let name_length = part.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(part.len());
-        let (name, rest) = part.split_at(name_length);
-        let value = if name.is_empty() { "$" } else { value_of(environment, name) };
-
-        total += value.len() as u64;
-        check_total_size(total)?;
-
-        filled += value;
-        filled += rest;
-    }
-
-    Ok(filled)
 }
 
 #[cfg(test)]

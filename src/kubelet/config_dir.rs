@@ -69,6 +69,7 @@ pub fn propose(host: &Host, wanted: &Wanted, service: Option<Service>) -> Result
         content: Some(content),
         obstacle,
         warnings,
+        warning_at_start: None,
     })
 }
 

@@ -10,11 +10,15 @@ use crate::identity::{Identity, SAVED};
 use crate::state::catalog;
 use crate::state::file::StateFile;
 use crate::sys::Host;
-use crate::sys::write::Writer;
+use crate::sys::write::{Writer, create_dirs, sync_parent};
 use crate::uuid::Uuid;
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+
+const KUBEADM_KUBECONFIG: &str = "/etc/kubernetes/kubelet.conf";
 
 /// The content of the file that says whose the credentials are.
 #[derive(Serialize, Deserialize)]
@@ -54,6 +58,8 @@ pub struct Credentials {
     pub membership: Membership,
     /// Where their owner is recorded.
     pub record: catalog::Entry,
+    /// The mode that the installer gives the record's directory, where that is stricter than ours would be.
+    dir_mode: Option<u32>,
     /// What a person must do to get rid of them.
     how_to_drop: String,
 }
@@ -61,26 +67,28 @@ pub struct Credentials {
 impl Credentials {
     /// The credentials of a kubelet that runs as a program of its own, with these flags.
     pub fn of_kubelet(host: &Host, flags: &Flags) -> Self {
-        let kubeconfig = Path::new(flags.get("kubeconfig").unwrap_or("/etc/kubernetes/kubelet.conf"));
+        let kubeconfig = Path::new(flags.get("kubeconfig").unwrap_or(KUBEADM_KUBECONFIG));
         let cert_dir = Path::new(flags.get("cert-dir").unwrap_or("/var/lib/kubelet/pki"));
         let root_dir = Path::new(flags.get("root-dir").unwrap_or("/var/lib/kubelet"));
         let client_cert = cert_dir.join("kubelet-client-current.pem");
 
-        // A worker's kubelet writes the kubeconfig as it joins. But `kubeadm init` writes it, and admin.conf, before
-        // the kubelet has ever started.
-        let is_only_prepared = host.exists(kubeconfig.with_file_name("admin.conf"))
-            && !host.exists(&client_cert)
-            && !host.exists(root_dir.join("pods"));
+        // A kubelet that bootstraps writes its kubeconfig as it joins. But `kubeadm init` writes it, and admin.conf,
+        // before the kubelet has ever started, and so do Magnum and kOps, whose kubelets never bootstrap.
+        let is_kubeadms = kubeconfig == Path::new(KUBEADM_KUBECONFIG);
+        let is_written_ahead = host.exists(kubeconfig.with_file_name("admin.conf"))
+            || !is_kubeadms && flags.all("bootstrap-kubeconfig").is_empty();
+        let is_only_prepared = is_written_ahead && !host.exists(&client_cert) && !host.exists(root_dir.join("pods"));
+
+        let how_to_drop = if is_kubeadms {
+            "run `kubeadm reset` (on a control plane it also empties etcd's directory)".into()
+        } else {
+            format!("have its installer replace {} and the certificates", kubeconfig.display())
+        };
 
         let file = first_existing(host, [kubeconfig.to_owned(), client_cert]);
         let membership = if file.is_some() && !is_only_prepared { Membership::Joined } else { Membership::NotJoined };
 
-        Self {
-            file,
-            membership,
-            record: catalog::credentials_owner(cert_dir),
-            how_to_drop: "run `kubeadm reset` (on a control plane it also empties etcd's directory)".into(),
-        }
+        Self { file, membership, record: catalog::credentials_owner(cert_dir), dir_mode: None, how_to_drop }
     }
 
     /// The credentials of the kubelet that k3s or RKE2 runs, which are in `agent_dir`.
@@ -92,6 +100,7 @@ impl Credentials {
             file,
             membership,
             record: catalog::credentials_owner(agent_dir),
+            dir_mode: Some(if flavor == Flavor::Rke2 { 0o750 } else { 0o700 }),
             how_to_drop: format!(
                 "remove /etc/rancher/node/password and {flavor}'s credentials in {}",
                 agent_dir.display()
@@ -116,9 +125,26 @@ impl Credentials {
         // mounted on.
         let record = self.record_file();
         if self.file.is_some() || inheritance == Inheritance::CheckAndRecord || record.exists(host) {
+            self.make_directory(writer)?;
             record.save(writer, &Record { instance: *this })?;
         }
         Ok(())
+    }
+
+    /// Makes the record's directory as its installer would, which sets the mode only if it is the one to make it.
+    fn make_directory(&self, writer: &Writer) -> Result<()> {
+        let (Some(mode), Some(dir)) = (self.dir_mode, Path::new(&*self.record.path).parent()) else { return Ok(()) };
+        if writer.mode.is_dry_run() || writer.host.exists(dir) {
+            return Ok(());
+        }
+
+        let path = writer.host.path(dir);
+        let make = || {
+            create_dirs(path.parent().unwrap_or(&path))?;
+            DirBuilder::new().mode(mode).create(&path)?;
+            sync_parent(&path)
+        };
+        make().with_context(|| format!("cannot make {}", dir.display()))
     }
 
     /// Fails with `Refused` if the credentials in `file` are not this instance's, or if that cannot be told.

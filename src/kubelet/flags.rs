@@ -1,5 +1,7 @@
 //! Reads flags from the command line of a Go program, such as the kubelet or k3s.
 
+use crate::formats::unit_file::UNKNOWN;
+
 /// The words of a command line.
 pub struct Flags(pub Vec<String>);
 
@@ -21,8 +23,15 @@ impl Flags {
     }
 
     /// The value that is in force. The last one wins, and an empty one unsets the flag.
+    ///
+    /// None too for a value that is not known until the program starts.
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.all(name).pop().filter(|value| !value.is_empty())
+        self.all(name).pop().filter(|value| !value.is_empty() && !value.contains(UNKNOWN))
+    }
+
+    /// Whether the flag is given, with a value that is not known until the program starts.
+    pub fn is_unknown(&self, name: &str) -> bool {
+        self.all(name).pop().is_some_and(|value| value.contains(UNKNOWN))
     }
 
     /// Whether a boolean flag is given, and not as `false`.

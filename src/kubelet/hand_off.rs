@@ -42,6 +42,7 @@ impl HandOff {
 
         let membership = proposal.credentials.membership;
         let mut warnings = proposal.warnings.clone();
+        warnings.extend(proposal.warning_at_start.clone());
         warnings.extend(proposal.user_settings.check(&wanted, unit, membership)?);
 
         if matches!(flavor, Flavor::K3s | Flavor::Rke2)
@@ -54,7 +55,9 @@ impl HandOff {
         let message = if let Some(obstacle) = &proposal.obstacle {
             format!("cannot give {unit} its provider ID: {obstacle}")
         } else if let Some(setting) = &proposal.user_settings.provider_id {
-            format!("{unit} keeps the provider ID from {}", setting.origin)
+            let unchecked =
+                if setting.value.is_none() { ", which is worked out as it starts and not checked" } else { "" };
+            format!("{unit} keeps the provider ID from {}{unchecked}", setting.origin)
         } else if is_installed {
             format!("{unit} starts with provider ID {}", wanted.provider_id)
         } else {
@@ -78,6 +81,13 @@ impl HandOff {
             writer.remove(&proposal.file)?;
         }
         Ok(())
+    }
+
+    /// The warnings that hold even if the unit is never started.
+    pub fn warnings_before_start(&self) -> Vec<String> {
+        let mut warnings = self.warnings.clone();
+        warnings.retain(|warning| Some(warning) != self.proposal.warning_at_start.as_ref());
+        warnings
     }
 
     /// Whether the kubelet has credentials for a cluster, whoever they belong to.

@@ -9,6 +9,7 @@ use super::proposal::{Proposal, Wanted};
 use super::user_settings::UserSettings;
 use crate::formats::env_file;
 use crate::formats::unit_file::{DROP_IN, Environment, Service};
+use crate::state::catalog::NODE_ENV;
 use crate::sys::Host;
 use crate::text::joined;
 use anyhow::Result;
@@ -46,12 +47,11 @@ impl Setup {
 /// Where a `--provider-id` on the command line comes from: the last variable that holds one, or else the unit itself.
 fn origin_of_provider_id<'a>(service: &'a Service, environment: &Environment) -> &'a str {
     for word in service.exec_start.iter().rev() {
-        let name = word.trim_matches(['$', '{', '}']);
-
-        if let Some(value) = environment.get(name)
-            && value.replace('_', "-").contains("-provider-id")
-        {
-            return name;
+        // A script is one word with any number of variables in it.
+        for name in word.rsplit(|c: char| !c.is_ascii_alphanumeric() && c != '_') {
+            if environment.get(name).is_some_and(|value| value.replace('_', "-").contains("-provider-id")) {
+                return name;
+            }
         }
     }
     "the ExecStart of kubelet.service"
@@ -68,11 +68,21 @@ pub fn propose(host: &Host, wanted: &Wanted, mut service: Service) -> Result<Pro
     let missing_flags = wanted.missing_flags(&setup.user_settings);
 
     let mut content = None;
-    let mut obstacle = None;
-    if !missing_flags.is_empty() {
+    // A script may set any variable again, so nothing would prove that our flags get through it.
+    if !missing_flags.is_empty() && !service.runs_a_script() {
         content = carrier_assignment(host, &service, &setup.environment, &missing_flags)?;
-        if content.is_none() {
-            obstacle = Some(why_nothing_carries(&service).to_owned());
+    }
+
+    let mut obstacle = None;
+    let mut warnings = Vec::new();
+    if !missing_flags.is_empty() && content.is_none() {
+        if setup.user_settings.provider_id.is_none() {
+            obstacle = Some(why_no_id_arrives(&service));
+        } else if !setup.flags.is_unknown("cloud-provider") {
+            warnings.push(format!(
+                "cannot give {UNIT} --cloud-provider=external: {}\nadd that flag yourself",
+                why_nothing_carries(&service)
+            ));
         }
     }
 
@@ -82,7 +92,8 @@ pub fn propose(host: &Host, wanted: &Wanted, mut service: Service) -> Result<Pro
         file: ENV_FILE.into(),
         content,
         obstacle,
-        warnings: Vec::new(),
+        warnings,
+        warning_at_start: None,
     })
 }
 
@@ -130,12 +141,40 @@ fn is_in_force(command_line: &Flags, flag: &str) -> bool {
     command_line.get(name) == Some(value)
 }
 
-/// The reason, and the advice, for a unit in which no carrier works.
-fn why_nothing_carries(service: &Service) -> &'static str {
+/// The reason, and the advice, for a unit that gets no provider ID from us.
+fn why_no_id_arrives(service: &Service) -> String {
+    let reason = why_nothing_carries(service);
     if service.exec_start.is_empty() {
-        return "it is masked, or has no ExecStart";
+        return reason;
     }
 
-    "its command line is not kubeadm's: nothing added to $KUBELET_CONFIG_ARGS or $KUBELET_EXTRA_ARGS would take effect\n\
-     install kubeadm's package, or pass --provider-id yourself from /run/novanode/node.env"
+    let mend = if service.runs_a_script() || has_a_carrier(service) {
+        ""
+    } else {
+        "add $KUBELET_EXTRA_ARGS to that line, or "
+    };
+    format!(
+        "{reason}\n{mend}pass --provider-id yourself; {NODE_ENV} has it\n\
+         to leave the kubelet to its installer, with no gate for the identity, set `kubelet: {{flavor: none}}`"
+    )
+}
+
+/// Why no carrier works. It names the file whose `ExecStart=` wins, which is not always the one that people look at.
+fn why_nothing_carries(service: &Service) -> String {
+    let file = service.exec_start_file.display();
+
+    if service.exec_start.is_empty() {
+        "it is masked, or has no ExecStart".into()
+    } else if service.runs_a_script() {
+        format!("its ExecStart, from {file}, is a shell script, to which novanode adds no flags")
+    } else if has_a_carrier(service) {
+        format!("in its ExecStart, from {file}, a later flag or EnvironmentFile undoes what novanode would add")
+    } else {
+        format!("its ExecStart, from {file}, has none of kubeadm's variables, such as $KUBELET_EXTRA_ARGS")
+    }
+}
+
+/// Whether the command line has a carrier as a word of its own. In braces it would stay one argument.
+fn has_a_carrier(service: &Service) -> bool {
+    service.exec_start.iter().filter_map(|word| word.strip_prefix('$')).any(|name| CARRIERS.contains(&name))
 }

@@ -50,4 +50,6 @@ pub struct Proposal {
     /// Why what we write would not reach the kubelet.
     pub obstacle: Option<String>,
     pub warnings: Vec<String>,
+    /// A warning that is due only once the unit starts, since until then it may be one that the node never uses.
+    pub warning_at_start: Option<String>,
 }

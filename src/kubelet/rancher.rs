@@ -9,6 +9,7 @@ use crate::config::{Config, Flavor};
 use crate::formats::unit_file::Service;
 use crate::formats::yaml;
 use crate::sys::Host;
+use crate::sys::systemd::wants_link;
 use anyhow::Result;
 use serde_json::json;
 use std::path::PathBuf;
@@ -59,11 +60,17 @@ pub fn propose(host: &Host, wanted: &Wanted, flavor: Flavor, unit: &str, service
     }
 
     let mut warnings = Vec::new();
+    let mut warning_at_start = None;
     if wanted.external_cloud_provider() && config.is_server() && !config.is_on("disable-cloud-controller") {
-        warnings.push(format!(
+        let warning = format!(
             "{flavor}'s built-in cloud controller is still on, and competes with OpenStack's\n\
              on servers, set `disable-cloud-controller: true` in {config_file}"
-        ));
+        );
+        if is_the_unit_in_use(host, flavor, unit) {
+            warnings.push(warning);
+        } else {
+            warning_at_start = Some(warning);
+        }
     }
 
     let unit_has_kubelet_args = !config.launch.flags.all("kubelet-arg").is_empty();
@@ -80,7 +87,16 @@ pub fn propose(host: &Host, wanted: &Wanted, flavor: Flavor, unit: &str, service
         content,
         obstacle,
         warnings,
+        warning_at_start,
     })
+}
+
+/// Whether the node surely runs this unit, and not the other of the program's two. RKE2 installs both everywhere.
+fn is_the_unit_in_use(host: &Host, flavor: Flavor, unit: &str) -> bool {
+    let is_enabled = host.entry(wants_link("multi-user.target", unit)).symlink_metadata().is_ok();
+    let installed: Vec<&str> = gated_units(flavor).filter(|unit| Service::is_installed(host, unit)).collect();
+
+    is_enabled || installed == [unit]
 }
 
 /// What the user has set in `kubelet-arg`, and in the kubelet's own config files.

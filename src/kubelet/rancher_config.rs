@@ -5,7 +5,7 @@
 
 use super::flags::Flags;
 use crate::config::Flavor;
-use crate::formats::unit_file::{Environment, Service, without_shell};
+use crate::formats::unit_file::{Environment, Service};
 use crate::formats::yaml::{self, Node};
 use crate::sys::Host;
 use crate::sys::file_set::FileSet;
@@ -29,7 +29,7 @@ impl Launch {
     /// Works out the unit's command line, and from that where the config is.
     pub fn read(host: &Host, flavor: Flavor, service: &Service) -> Result<Self> {
         let environment = service.environment(host)?;
-        let flags = Flags(without_shell(service.command(&environment)));
+        let flags = Flags(service.command(&environment));
 
         let config_file = if let Some(file) = variable(&environment, flavor, "CONFIG_FILE")
             && !file.is_empty()

@@ -19,7 +19,7 @@ pub fn root_dirs(host: &Host) -> Result<Vec<PathBuf>> {
 
     for (unit, flavor) in UNITS {
         let Some(service) = Service::load(host, unit)? else { continue };
-        let flags = configured_flags(host, unit, flavor, service)?;
+        let flags = configured_flags(host, unit, flavor, &service)?;
         let Some(dir) = flags.get("root-dir").map(PathBuf::from) else { continue };
 
         log::debug!("the kubelet of {unit} keeps its state in {}", dir.display());
@@ -32,15 +32,12 @@ pub fn root_dirs(host: &Host) -> Result<Vec<PathBuf>> {
 }
 
 /// The flags that the kubelet of an installed unit would start with.
-fn configured_flags(host: &Host, unit: &str, flavor: Flavor, mut service: Service) -> Result<Flags> {
-    let environment = service.environment(host)?;
-    service.see_through_shell(&environment)?;
-
+fn configured_flags(host: &Host, unit: &str, flavor: Flavor, service: &Service) -> Result<Flags> {
     if flavor == Flavor::Kubeadm {
-        return Ok(Flags(service.command(&environment)));
+        return Ok(Flags(service.command(&service.environment(host)?)));
     }
 
-    let config = RancherConfig::read(host, flavor, &service)?;
+    let config = RancherConfig::read(host, flavor, service)?;
     Ok(kubelet_flags(&config.kubelet_args(unit)))
 }
 

@@ -18,7 +18,8 @@ const DEEPEST_CONFIG_DIR: usize = 8;
 /// A value, and where it was set.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Setting {
-    pub value: String,
+    /// None if it is not known until the unit starts, as with `$(command)` in a script.
+    pub value: Option<String>,
     /// The file, variable or unit, as words for a message.
     pub origin: String,
 }
@@ -44,12 +45,13 @@ impl UserSettings {
             let is_ours = text.starts_with(BANNER);
 
             if !is_ours && let Some(value) = provider_id_in(&text) {
-                provider_id = Some(Setting { value, origin: file.display().to_string() });
+                provider_id = Some(Setting { value: Some(value), origin: file.display().to_string() });
             }
         }
 
-        if let Some(value) = flags.get("provider-id") {
-            provider_id = Some(Setting { value: value.into(), origin: flag_origin.into() });
+        let value = flags.get("provider-id").map(String::from);
+        if value.is_some() || flags.is_unknown("provider-id") {
+            provider_id = Some(Setting { value, origin: flag_origin.into() });
         }
 
         Ok(Self { provider_id, cloud_provider: flags.get("cloud-provider").map(String::from) })
@@ -71,10 +73,10 @@ impl UserSettings {
             ));
         }
 
-        if let Some(setting) = &self.provider_id
-            && setting.value != wanted.provider_id
+        if let Some(Setting { value: Some(id), origin }) = &self.provider_id
+            && *id != wanted.provider_id
         {
-            warnings.push(check_different_id(setting, wanted, unit, membership)?);
+            warnings.push(check_different_id(id, origin, wanted, unit, membership)?);
         }
 
         Ok(warnings)
@@ -82,15 +84,11 @@ impl UserSettings {
 }
 
 /// Returns the warning about a provider ID that differs from ours, or fails if the unit must be held for it.
-fn check_different_id(setting: &Setting, wanted: &Wanted, unit: &str, membership: Membership) -> Result<String> {
-    let difference = format!(
-        "{} sets the provider ID {}, but this instance is {}",
-        setting.origin,
-        quoted(&setting.value),
-        wanted.provider_id
-    );
+fn check_different_id(id: &str, origin: &str, wanted: &Wanted, unit: &str, membership: Membership) -> Result<String> {
+    let difference =
+        format!("{origin} sets the provider ID {}, but this instance is {}", quoted(id), wanted.provider_id);
 
-    if names_this_instance(&setting.value, wanted) {
+    if names_this_instance(id, wanted) {
         return Ok(format!("{difference}\nboth name this server, so yours is used; node.env has the other form"));
     }
     if membership.has_joined() {

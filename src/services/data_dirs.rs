@@ -1,6 +1,6 @@
 //! Where the container runtimes and etcd keep their data, by all the usual ways to move it.
 
-use crate::formats::unit_file::{Service, without_shell};
+use crate::formats::unit_file::Service;
 use crate::formats::yaml;
 use crate::kubelet::Flags;
 use crate::sys::Host;
@@ -71,7 +71,7 @@ impl KnownService {
         if let Ok(Some(service)) = Service::load(host, self.unit)
             && let Ok(environment) = service.environment(host)
         {
-            let flags = Flags(without_shell(service.command(&environment)));
+            let flags = Flags(service.command(&environment));
             dirs.extend(self.flags.iter().filter_map(|name| flags.get(name)).map(String::from));
             dirs.extend(self.variables.iter().filter_map(|name| environment.get(*name)).cloned());
 

@@ -4,7 +4,7 @@ use super::dependents::Dependents;
 use super::own_units::SERVICE;
 use crate::config::Flavor;
 use crate::config::applied::{AppliedConfig, Gates};
-use crate::formats::unit_file::{DROP_IN, Service, without_shell};
+use crate::formats::unit_file::{DROP_IN, Environment, Service};
 use crate::kubelet;
 use crate::state::applied_config;
 use crate::state::catalog::RELOAD_FLAG;
@@ -169,10 +169,10 @@ fn lasting_program(host: &Host) -> Result<String> {
 
 /// The binary that novanode.service runs.
 pub fn installed_program(host: &Host) -> Result<Option<String>> {
-    let command = Service::load(host, SERVICE)?.map(|service| service.exec_start).unwrap_or_default();
+    let command = Service::load(host, SERVICE)?.unwrap_or_default().command(&Environment::new());
 
     // A drop-in may have put a wrapper in front.
-    Ok(without_shell(command).into_iter().find(|path| is_plain(path) && path.ends_with("/novanode")))
+    Ok(command.into_iter().find(|path| is_plain(path) && path.ends_with("/novanode")))
 }
 
 /// Whether a path can stand in a unit without quoting.

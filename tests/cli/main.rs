@@ -17,6 +17,7 @@ mod firmware;
 mod gates;
 mod install;
 mod kubeadm;
+mod kubelet_units;
 mod limits;
 mod links;
 mod metadata_service;

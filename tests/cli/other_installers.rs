@@ -4,6 +4,9 @@ use crate::support::node::provider_id;
 use crate::support::root::Root;
 use crate::support::units::{CONFIG_ARG, EXTERNAL, KUBELET, RANCHER_UNITS};
 use crate::support::{INSTANCE, OTHER_INSTANCE};
+use std::fs;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+use std::path::Path;
 
 const K3S: &str = "k3s.service";
 const K3S_CONFIG: &str = "/etc/rancher/k3s/config.yaml";
@@ -71,6 +74,61 @@ fn only_a_server_with_its_own_cloud_controller_on_is_warned() {
         node.boot("").exits(0).never_says("warning");
     }
     k3s_server("'--disable-cloud-controller' \\\n'--tls-san' 'a'").boot("").exits(0).never_says("warning");
+}
+
+#[test]
+fn with_both_units_installed_the_server_is_warned_once_it_is_enabled_or_starts() {
+    const WARNING: &str = "disable-cloud-controller";
+
+    for (enabled, is_warned) in
+        [(None, false), (Some("rke2-agent.service"), false), (Some("rke2-server.service"), true)]
+    {
+        let node = Root::instance();
+        node.install_unit("rke2-server.service", "/usr/local/bin/rke2 server");
+        node.install_unit("rke2-agent.service", "/usr/local/bin/rke2 agent");
+        if let Some(unit) = enabled {
+            let wants = node.path("/etc/systemd/system/multi-user.target.wants");
+            fs::create_dir_all(&wants).unwrap();
+            symlink(format!("/usr/lib/systemd/system/{unit}"), wants.join(unit)).unwrap();
+        }
+
+        assert_eq!(node.boot("").exits(0).stderr.contains(WARNING), is_warned, "{enabled:?}");
+        node.gate("rke2-agent.service").exits(0).never_says("warning");
+        node.gate("rke2-server.service").exits(0).says(WARNING);
+    }
+}
+
+#[test]
+fn an_agent_whose_config_comes_before_k3s_itself_is_not_taken_for_a_server() {
+    let node = Root::instance();
+    node.write(K3S_CONFIG, "server: https://192.0.2.7:6443\ntoken: secret").boot("").exits(0).never_says("warning");
+    assert_eq!(node.last_drop_in(K3S_CONFIG), appended(INSTANCE));
+}
+
+#[test]
+fn the_agents_directory_gets_the_mode_that_its_program_would_give_it() {
+    for (program, unit, role) in RANCHER_UNITS {
+        let (node, data_dir) = (Root::instance(), format!("/var/lib/rancher/{program}"));
+        let agent_dir = node.path(&format!("{data_dir}/agent"));
+        let mode = |path: &Path| path.metadata().unwrap().mode() & 0o7777;
+
+        node.install_unit(unit, &format!("/usr/local/bin/{program} {role}")).boot("").exits(0);
+        node.gate(unit).exits(0);
+        assert_eq!(mode(&agent_dir), if program == "k3s" { 0o700 } else { 0o750 }, "{unit}");
+        assert_eq!(mode(&node.path(&data_dir)), 0o755);
+
+        fs::set_permissions(&agent_dir, fs::Permissions::from_mode(0o711)).unwrap();
+        node.gate(unit).exits(0);
+        assert_eq!(mode(&agent_dir), 0o711, "one that is there is left as it is");
+    }
+}
+
+#[test]
+fn a_script_around_k3s_has_its_variables_filled_in() {
+    let (node, id) = (Root::instance(), provider_id(OTHER_INSTANCE));
+    node.install_unit(K3S, "/bin/sh -c 'exec k3s server $MORE'\nEnvironmentFile=/etc/k3s.env");
+
+    node.write("/etc/k3s.env", format!("MORE=--kubelet-arg provider-id={id}")).boot("").exits(4).says(&id);
 }
 
 #[test]

@@ -83,7 +83,7 @@ fn waits_for_a_volume(run: &Run, in_force: &InForce, unit: &str) -> bool {
 fn apply(run: &Run, writer: &mut Writer, hand_off: &HandOff, identity: &Identity) -> Result<StepReport> {
     let inheritance = if run.accept_new_identity { Inheritance::Accept } else { Inheritance::Check };
     hand_off.apply(writer, identity, inheritance)?;
-    let mut report = StepReport { warnings: hand_off.warnings.clone(), ..StepReport::saying(&hand_off.message) };
+    let mut report = StepReport { warnings: hand_off.warnings_before_start(), ..StepReport::saying(&hand_off.message) };
 
     let Some(systemd) = run.host.systemd() else { return Ok(report) };
     let state = systemd.state(hand_off.unit)?;

@@ -7,12 +7,11 @@
 //! The file holds secrets, so no message quotes it.
 
 mod script;
-mod shell;
 mod variables;
-mod word;
 
 pub use variables::Variable;
 
+use super::shell::Fault;
 use crate::text::size;
 use anyhow::{Result, bail};
 use std::collections::BTreeMap;
@@ -28,12 +27,6 @@ const LONGEST_FILE: usize = 64 << 10;
 /// What is said of a line that cannot be followed.
 const NOT_UNDERSTOOD: &str = "novanode reads this file without running it, and cannot follow this line\n\
     write each setting as export OS_NAME='value', with the quotes and with no space around the =";
-
-/// A line that keeps the whole file from being read.
-struct Fault {
-    line: usize,
-    why: &'static str,
-}
 
 /// Whether a command would run. Inside nested blocks, the greatest counts.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

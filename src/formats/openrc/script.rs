@@ -2,10 +2,9 @@
 //!
 //! Only `if [ -z "$NAME" ]` and `if [ -n "$NAME" ]` are decided. Whatever is in any other block perhaps runs.
 
-use super::shell::{self, Command, End};
 use super::variables::Variables;
-use super::word::{Part, Word};
-use super::{Fault, NOT_UNDERSTOOD, Runs};
+use super::{NOT_UNDERSTOOD, Runs};
+use crate::formats::shell::{self, Command, End, Fault, Part, Word};
 
 /// How deeply blocks may be nested.
 const MOST_BLOCKS: usize = 16;

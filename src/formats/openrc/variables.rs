@@ -1,7 +1,7 @@
 //! Works out what each simple command, such as `export` or `unset`, does to the variables.
 
-use super::word::{Part, Word};
 use super::{LONGEST_VALUE, NOT_UNDERSTOOD, Runs, TOO_LONG};
+use crate::formats::shell::{Part, Word};
 use std::collections::BTreeMap;
 
 /// Commands that set no variable.

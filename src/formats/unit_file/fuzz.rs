@@ -9,11 +9,11 @@ pub fn unit_and_environment(bytes: &[u8]) -> bool {
 
     let (unit, variables) = text.split_once('\x0c').unwrap_or((&text, ""));
     let mut service = Service::default();
-    service.apply("k3s@a.service", unit);
+    service.apply("k3s@a.service", "".as_ref(), unit);
 
     let mut environment = service.environment.clone();
     environment.extend(env_file::parse(variables));
-    if service.check_expanded_size(&environment).is_err() {
+    if service.checked_command(&environment).is_err() {
         return false;
     }
 

@@ -1,9 +1,12 @@
 //! Splits a shell script into commands and words. It runs nothing.
 
-use super::Fault;
-use super::word::{Part, Word, is_name, is_name_character};
+mod word;
+
+pub use word::{Part, Word};
+
 use std::iter::Peekable;
 use std::str::Chars;
+use word::{is_name, is_name_character};
 
 /// How deeply `${...}` and `$(...)` may be nested.
 const MOST_DEPTH: usize = 16;
@@ -17,6 +20,12 @@ const UNQUOTED: &str = "has punctuation outside quotes that a shell may act on; 
 const CURLY: &str = "has typographic quotes, which a shell takes as part of the value; use straight ones";
 const AMBIGUOUS: &str = "has a backslash before ' or !, which Horizon means as an escape but a shell keeps; \
     write it without that backslash, or with two if it belongs to the value";
+
+/// A line that keeps the whole script from being read.
+pub struct Fault {
+    pub line: usize,
+    pub why: &'static str,
+}
 
 /// The punctuation that ends a command.
 #[derive(Clone, Copy, PartialEq)]
