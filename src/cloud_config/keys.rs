@@ -1,11 +1,13 @@
-//! The sections and keys that the cloud controller (OCCM) and Cinder CSI know, as of their release 1.36.
+//! The sections and keys that the cloud controller (OCCM), Cinder CSI and the Barbican KMS plugin know, as of their
+//! release 1.36.
 //!
 //! They drop any other key without a word, and refuse to start on a known key with a value of the wrong type.
 
 pub use super::go_values::boolean;
 
 use super::go_values;
-use crate::text::{nearest, quoted};
+use crate::config::CloudConfig;
+use crate::text::{look_alike, nearest, quoted};
 use Kind::{Bool, Duration, Integer, List, Text, Unsigned};
 
 /// The type of a key's value in the controllers' Go code.
@@ -79,7 +81,25 @@ pub const SECTIONS: &[KnownSection] = &[
         ("node-volume-attach-limit", Integer), ("rescan-on-resize", Bool),
         ("ignore-volume-az", Bool), ("ignore-volume-microversion", Bool),
     ] },
+    KnownSection { name: "KeyManager", subsections: Subsections::Never, keys: &[("key-id", Text)] },
 ];
+
+/// Keys of earlier providers that installers still write. Dropping them does no harm.
+const RETIRED_KEYS: [&str; 5] =
+    ["use-octavia", "bs-version", "trust-device-path", "node-security-group", "dhcp-domain"];
+
+/// The keys by which the provider that was built into Kubernetes fetched its login from a Secret.
+const IN_TREE_LOGIN_KEYS: [&str; 3] = ["secret-name", "secret-namespace", "kubeconfig-path"];
+
+/// Whether a key is one that does no harm, although nothing reads it any more.
+pub fn is_retired(key: &str) -> bool {
+    RETIRED_KEYS.iter().any(|retired| retired.eq_ignore_ascii_case(key))
+}
+
+/// Whether a key says where the old in-tree provider found its login. Its value is no secret.
+pub fn is_in_tree_login(key: &str) -> bool {
+    IN_TREE_LOGIN_KEYS.iter().any(|old| old.eq_ignore_ascii_case(key))
+}
 
 /// The type of a key. The error is a sentence that says that the key has no effect, and what may have been meant.
 pub fn look_up(section: &str, subsection: Option<&str>, key: &str) -> Result<Kind, String> {
@@ -126,6 +146,13 @@ impl KnownSection {
 
     /// Says what may have been meant by a key that this section does not have.
     fn hint_for_unknown(&self, key: &str) -> String {
+        if is_retired(key) {
+            return "only earlier releases read it, so it can go".into();
+        }
+        if is_in_tree_login(key) {
+            return "only the old in-tree provider fetched its login from a Secret, so put the login in [Global]"
+                .into();
+        }
         if let Some(other) = SECTIONS.iter().find(|other| other.kind_of(key).is_some()) {
             return format!("it belongs in [{}]", other.name);
         }
@@ -161,6 +188,19 @@ pub fn with_lower_case_id(key: &str, value: &str) -> String {
     let is_hexadecimal = value.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
 
     if is_id_key && has_id_length && is_hexadecimal { value.to_ascii_lowercase() } else { value.into() }
+}
+
+/// A complaint about a character that was probably pasted in place of a plain one, so that a name matches nothing.
+///
+/// It continues a sentence that starts with the key. A secret gets none, which would give away a part of it.
+pub fn look_alike_in(key: &str, value: &str) -> Option<&'static str> {
+    if CloudConfig::is_secret(key) {
+        return None;
+    }
+
+    // Some keyboards type every apostrophe curly, so a real name may have one. Only at its ends is that a quote.
+    let is_in_quotes = value.starts_with('\u{2019}') || value.ends_with('\u{2019}');
+    if is_in_quotes { look_alike(value) } else { look_alike(&value.replace('\u{2019}', "")) }
 }
 
 #[cfg(test)]

@@ -97,7 +97,7 @@ fn add_setting(document: &mut Document, section: &Section, setting: &Setting) ->
     }
 
     match known {
-        Ok(kind) => Ok(warning_about_values(setting, kind)),
+        Ok(kind) => Ok(warning_about_values(setting, kind).or_else(|| warning_about_subsection(section))),
         Err(why_it_is_ignored) => Ok(Some(why_it_is_ignored)),
     }
 }
@@ -115,7 +115,16 @@ fn warning_about_values(setting: &Setting, kind: Kind) -> Option<String> {
     if has_key(setting, "tls-insecure") && has_other_word_for_true {
         return Some(format!("{key} has no effect unless it is exactly `true`"));
     }
-    None
+
+    let why = values.iter().find_map(|value| keys::look_alike_in(key, value))?;
+    Some(format!("{key} {why}"))
+}
+
+/// The warning for a subsection whose name is not what it looks like.
+fn warning_about_subsection(section: &Section) -> Option<String> {
+    let why = keys::look_alike_in("name", section.subsection.as_deref()?)?;
+
+    Some(format!("the name of this {} {why}", section.name))
 }
 
 /// Whether a setting of `Global` says who logs in, or where.

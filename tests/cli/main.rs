@@ -8,6 +8,7 @@ mod confined;
 mod boot;
 mod clones;
 mod cloud_conf_file;
+mod cloud_conf_of_others;
 mod config_errors;
 mod config_forms;
 mod drive_damage;

@@ -7,6 +7,7 @@ mod boot;
 mod clouds_yaml;
 mod fixtures;
 mod go_parser;
+mod messages;
 mod openrc;
 mod sdk;
 mod secret;

@@ -99,7 +99,7 @@ fn what_only_a_shell_could_know_is_an_error_with_its_line() {
         ("$env:OS_PASSWORD=\"hunter2\"", "cannot follow"),
         ("OS_PASSWORD=old; printf -v OS_PASSWORD hunter2", "cannot follow"),
         ("export OS_PASSWORD=hunter2;;", "cannot follow"),
-        ("source ~/hunter2", "cannot follow"),
+        ("source ~/hunter2", "sources another file"),
         ("export OS_PASSWORD=pa&hunter2", "condition"),
         ("[ -f /x ] && export OS_PASSWORD=hunter2", "condition"),
         ("if [ -f /x ]; then OS_PASSWORD=hunter2; fi", "condition"),

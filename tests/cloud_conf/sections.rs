@@ -20,6 +20,11 @@ fn a_setting_without_effect_is_written_with_a_warning() {
         ("{LoadBalancerClass: {subnet-id: x}}", "without a name"),
         ("{Route: {main: {router-id: x}}}", "has no subsections"),
         ("{Route: {router-id: [w, x]}}", "only its last value counts"),
+        ("{LoadBalancer: {use-octavia: x}}", "only earlier releases read it"),
+        ("{Global: {secret-name: x}}", "the old in-tree provider"),
+        ("{Networking: {public-network-name: [x, a\u{a0}b]}}", "public-network-name holds a no-break space"),
+        ("{Networking: {public-network-name: [x, \u{201c}a\u{201d}]}}", "holds a curly quote"),
+        ("{LoadBalancerClass: {a\u{200b}: {subnet-id: x}}}", "name of this LoadBalancerClass holds an invisible"),
     ] {
         let root = with_sections(sections);
         root.run(&["cloud-config"])
@@ -35,7 +40,8 @@ fn a_setting_without_effect_is_written_with_a_warning() {
 #[test]
 fn known_keys_raise_no_warning_in_any_letter_case() {
     let sections = "{loadbalancer: {Subnet-ID: 17C1E9A2-4B6D-4F38-A5C0-91D2E3F4A5B6, enabled: ''}, \
-        'Global \"other\"': {password: x}, Networking: {internal-network-name: [a, b]}}";
+        'Global \"other\"': {password: x\u{a0}y}, Networking: {internal-network-name: [a, Kim\u{2019}s]}, \
+        KeyManager: {key-id: k}}";
     let printed = with_sections(sections).run(&["cloud-config"]).exits(0).says("17c1e9a2-4b6d-4f38-a5c0-91d2e3f4a5b6");
     assert_eq!((printed.stderr.as_str(), printed.stdout.contains("enabled")), ("", false));
 }

@@ -166,7 +166,7 @@ impl Login<'_> {
             return Err(self.raw.missing(&["username", "user_id"], hint));
         };
         self.copy("username", source)?;
-        self.add_domain(&USER_DOMAIN)
+        self.add_domain(&USER_DOMAIN, &PROJECT_DOMAIN)
     }
 
     /// Adds the trust, beside which there may be no project.
@@ -190,11 +190,11 @@ impl Login<'_> {
             return Err(self.raw.missing(&["project_id", "project_name"], hint));
         };
         self.copy("tenant-name", source)?;
-        self.add_domain(&PROJECT_DOMAIN)
+        self.add_domain(&PROJECT_DOMAIN, &USER_DOMAIN)
     }
 
-    /// Adds the domain that a name belongs to, in one way only.
-    fn add_domain(&mut self, domain: &DomainKeys) -> Result<()> {
+    /// Adds the domain that a name belongs to, in one way only. `other` is only offered, if that one is missing.
+    fn add_domain(&mut self, domain: &DomainKeys, other: &DomainKeys) -> Result<()> {
         if !self.has_domains {
             return Ok(());
         }
@@ -214,8 +214,23 @@ impl Login<'_> {
             }
         }
 
-        let hint = "a name needs its domain; on many clouds that is named Default";
+        let hint = format!("a name needs its domain; {}", self.likely_domain(domain, other)?);
         Err(self.raw.missing(&[domain.id_source, domain.name_source], hint))
+    }
+
+    /// What a missing domain probably is. It is not taken unasked, since two domains may each have such a name.
+    fn likely_domain(&self, missing: &DomainKeys, other: &DomainKeys) -> Result<String> {
+        for (wanted, given) in [(missing.id_source, other.id_source), (missing.name_source, other.name_source)] {
+            if let Some(value) = self.raw.text(given)? {
+                let wanted = self.raw.spelled(wanted);
+                return Ok(format!(
+                    "if the user and the project are in the same one, set {wanted} to {}",
+                    quoted(value)
+                ));
+            }
+        }
+
+        Ok("on many clouds that is named Default".into())
     }
 
     /// Adds `key`, with the value of `source` if that is set.

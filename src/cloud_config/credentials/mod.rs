@@ -57,7 +57,10 @@ impl Credentials {
         log::debug!("taking the credentials from {}", raw.source);
 
         let settings = global::settings(&raw, region)?;
-        Ok(Self { settings, files: raw.files, warnings: raw.warnings })
+        let used: Vec<&str> = settings.iter().map(|(_, value)| value.as_str()).collect();
+        let look_alikes = raw.look_alike_warnings(&used);
+
+        Ok(Self { settings, files: raw.files, warnings: [raw.warnings, look_alikes].concat() })
     }
 }
 

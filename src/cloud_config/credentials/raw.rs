@@ -3,7 +3,8 @@
 //! Keys have clouds.yaml's names, such as `auth_url`, whatever the source. A value is checked only when it is asked
 //! for, so a flaw in one that the login does not need stops nothing.
 
-use crate::formats::openrc::{LONGEST_VALUE, TOO_LONG};
+use crate::cloud_config::keys;
+use crate::formats::openrc::{LET_A_SHELL_READ_IT, LONGEST_VALUE, TOO_LONG, is_known_to_a_shell};
 use crate::sys::Host;
 use crate::text::joined;
 use anyhow::{Result, anyhow};
@@ -81,7 +82,7 @@ impl RawCredentials {
 
     /// A value that a message may quote. One that spans lines is refused, since it may have swallowed a secret.
     pub fn text(&self, key: &str) -> Result<Option<&str>> {
-        let value = self.value(key).map_err(|why| self.error(key, why))?;
+        let value = self.value(key).map_err(|why| self.error(key, format!("{why}{}", way_out(why))))?;
 
         if value.is_some_and(|text| text.contains(char::is_control)) {
             return Err(self.error(key, "holds a line break or another control character; is a quote left open?"));
@@ -144,6 +145,22 @@ impl RawCredentials {
         anyhow!("{} has no {names}\n{hint}", self.source)
     }
 
+    /// A warning for each of these values that was probably pasted with a look-alike character in it.
+    pub fn look_alike_warnings(&self, used: &[&str]) -> Vec<String> {
+        let mut warnings = Vec::new();
+
+        for (key, item) in &self.items {
+            if let Ok(value) = &item.value
+                && used.contains(&value.as_str())
+                && let Some(why) = keys::look_alike_in(key, value)
+            {
+                warnings.push(self.error(key, why).to_string());
+            }
+        }
+
+        warnings
+    }
+
     /// A key's text, if it is set. The error says why the text cannot be used.
     fn value(&self, key: &str) -> Result<Option<&str>, &'static str> {
         let Some(item) = self.item(key) else { return Ok(None) };
@@ -157,8 +174,13 @@ impl RawCredentials {
 
     /// The error for a secret that the source names but does not hold.
     fn unusable_secret(&self, key: &str, why: &str) -> anyhow::Error {
-        self.error(key, format!("{why}\n{}", self.how_to_supply(key)))
+        self.error(key, format!("{why}\n{}{}", self.how_to_supply(key), way_out(why)))
     }
+}
+
+/// A further line for the reason why a value is not known, if a shell would know it. Empty if not.
+fn way_out(why: &str) -> String {
+    if is_known_to_a_shell(why) { format!("\n{LET_A_SHELL_READ_IT}") } else { String::new() }
 }
 
 /// The environment variable for a key.

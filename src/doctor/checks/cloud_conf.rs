@@ -8,8 +8,6 @@ use crate::doctor::node::cloud_conf::CloudConf;
 use crate::formats::gcfg::{BAD_NAME, Fault, Setting};
 use crate::text::{quoted, shell_word};
 
-/// Keys of the built-in provider, which old installers still write. Dropping them does no harm.
-const RETIRED_KEYS: [&str; 4] = ["use-octavia", "bs-version", "trust-device-path", "node-security-group"];
 /// What clouds.yaml and openrc files call some of the keys.
 const ALIASES: [&str; 6] = ["region-name", "endpoint-type", "interface", "cacert", "insecure", "auth-type"];
 /// The most lines of evidence for one finding. A file of the wrong kind has a fault in every line.
@@ -17,7 +15,14 @@ const MOST_LINES: usize = 10;
 
 /// Checks one file.
 pub fn check(conf: &CloudConf) -> Vec<Finding> {
-    found([check_bom(conf), check_syntax(conf), check_cut_values(conf), check_ignored_keys(conf), check_exposure(conf)])
+    found([
+        check_bom(conf),
+        check_syntax(conf),
+        check_cut_values(conf),
+        check_ignored_keys(conf),
+        check_look_alikes(conf),
+        check_exposure(conf),
+    ])
 }
 
 /// Finds a byte order mark.
@@ -58,7 +63,28 @@ fn check_cut_values(conf: &CloudConf) -> Option<Finding> {
 fn check_ignored_keys(conf: &CloudConf) -> Option<Finding> {
     let message = format!("{} has keys that the controllers drop without a word", conf.path.display());
     let finding = Finding::new(Kind::CloudConfKeyIgnored, message).with_fix("rename or remove them");
-    if_shown_by(remarks(conf, ignored_key), finding)
+
+    let mut lines = Vec::new();
+    let mut follows_a_secret = false;
+    for setting in &conf.parsed.settings {
+        // The tail of a secret that was wrapped reads as a key, and mostly as one with no value.
+        let has_value = setting.value.as_ref().is_some_and(|value| !value.trim_matches('=').is_empty());
+        let follows_a_fault = conf.parsed.faults.first().is_some_and(|fault| fault.line < setting.line);
+        let may_be_a_tail = !is_familiar(&setting.key) && (follows_a_secret || follows_a_fault || !has_value);
+
+        if let Some(remark) = ignored_key(setting, may_be_a_tail) {
+            lines.push(format!("line {}: {remark}", setting.line));
+        }
+        follows_a_secret = may_be_a_tail || names_a_secret(&setting.key);
+    }
+    if_shown_by(lines, finding)
+}
+
+/// Finds names that were pasted with a character which only looks like the right one.
+fn check_look_alikes(conf: &CloudConf) -> Option<Finding> {
+    let message = format!("a value in {} is not what it looks like, and may name nothing", conf.path.display());
+    let finding = Finding::new(Kind::CloudConfLookAlike, message).with_fix("type those values again");
+    if_shown_by(remarks(conf, look_alike), finding)
 }
 
 /// Finds secrets in a file that everyone can read.
@@ -136,31 +162,43 @@ fn cut_value(setting: &Setting) -> Option<String> {
     if setting.is_cut && kind_of(setting).is_ok() { Some(format!("{} is cut", setting.key)) } else { None }
 }
 
-/// A remark on a key that the controllers drop.
-fn ignored_key(setting: &Setting) -> Option<String> {
+/// A remark on a known key whose value holds a look-alike character.
+fn look_alike(setting: &Setting) -> Option<String> {
+    kind_of(setting).ok()?;
+    let why = keys::look_alike_in(&setting.key, setting.value.as_ref()?)?;
+    Some(format!("{} {why}", setting.key))
+}
+
+/// A remark on a key that the controllers drop. It does not quote one that may be the tail of a secret.
+fn ignored_key(setting: &Setting, may_be_a_tail: bool) -> Option<String> {
     let why = kind_of(setting).err()?;
 
     let is_syntax_fault = setting.key.contains(['_', '.']) || setting.section.is_empty();
-    if is_syntax_fault || is_retired(setting) {
+    if is_syntax_fault || keys::is_retired(&setting.key) {
         return None;
     }
 
-    // The tail of a secret that was wrapped reads as a key, so a key is quoted only if it looks like one.
-    if why.contains(&quoted(&setting.key)) && !is_familiar(&setting.key) {
+    if may_be_a_tail && why.contains(&quoted(&setting.key)) {
         return Some("an unknown key, which may be the rest of the line before".into());
     }
     Some(why)
 }
 
-fn is_retired(setting: &Setting) -> bool {
-    RETIRED_KEYS.contains(&setting.key.as_str())
+/// Whether a key's value is a secret. That of an old key is none, whatever its name suggests.
+fn names_a_secret(key: &str) -> bool {
+    CloudConfig::is_secret(key) && !is_from_the_past(key)
 }
 
-/// Whether this is a known key or an alias, give or take a typing error.
+/// Whether only earlier providers knew this key.
+fn is_from_the_past(key: &str) -> bool {
+    keys::is_retired(key) || keys::is_in_tree_login(key)
+}
+
+/// Whether this is an old key, or else a known key or an alias, give or take a typing error.
 fn is_familiar(key: &str) -> bool {
     let key = key.replace("project", "tenant");
     let known_keys = keys::SECTIONS.iter().flat_map(|section| section.keys).map(|&(known, _)| known);
-    known_keys.chain(ALIASES).any(|known| is_near(&key, known))
+    is_from_the_past(&key) || known_keys.chain(ALIASES).any(|known| is_near(&key, known))
 }
 
 /// Whether `key` is at most one typing error from a short `known`, or two from a long one.
@@ -173,7 +211,7 @@ fn is_near(key: &str, known: &str) -> bool {
 /// A remark on a setting that holds a secret. An unknown key is not named, since it may be part of one.
 fn secret(setting: &Setting) -> Option<String> {
     let has_value = setting.value.as_ref().is_some_and(|value| !value.is_empty());
-    if !has_value || !CloudConfig::is_secret(&setting.key) || is_retired(setting) {
+    if !has_value || !names_a_secret(&setting.key) {
         return None;
     }
 

@@ -10,12 +10,13 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 /// Where the manuals, the Cinder CSI chart, Magnum, kOps and kubespray put it.
-const USUAL_PATHS: [&str; 5] = [
+const USUAL_PATHS: [&str; 6] = [
     "/etc/kubernetes/cloud.conf",
     "/etc/config/cloud.conf",
     "/etc/kubernetes/cloud-config",
     "/etc/kubernetes/cloud.config",
     "/etc/kubernetes/cloud_config",
+    "/etc/kubernetes/cloud-config-occm",
 ];
 /// The mode bit that lets everyone read a file.
 const OTHERS_READ: u32 = 0o004;

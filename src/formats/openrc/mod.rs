@@ -9,7 +9,7 @@
 mod script;
 mod variables;
 
-pub use variables::Variable;
+pub use variables::{Variable, is_known_to_a_shell};
 
 use super::shell::Fault;
 use crate::text::size;
@@ -23,6 +23,9 @@ pub const LONGEST_VALUE: usize = 8 << 10;
 pub const TOO_LONG: &str = "is longer than 8 KiB";
 
 const LONGEST_FILE: usize = 64 << 10;
+
+/// The way out for a file, or a value, that only a shell can work out.
+pub const LET_A_SHELL_READ_IT: &str = "or source the file in a shell, and then run `novanode cloud-config --from-env`";
 
 /// What is said of a line that cannot be followed.
 const NOT_UNDERSTOOD: &str = "novanode reads this file without running it, and cannot follow this line\n\
@@ -47,7 +50,7 @@ pub fn parse(file: &str, text: &str) -> Result<BTreeMap<String, Variable>> {
 
     match script::follow(&text) {
         Ok(variables) => Ok(variables.into_map()),
-        Err(Fault { line, why }) => bail!("{file}:{line}: {why}"),
+        Err(Fault { line, why }) => bail!("{file}:{line}: {why}\n{LET_A_SHELL_READ_IT}"),
     }
 }
 

@@ -1,16 +1,29 @@
 //! Works out what each simple command, such as `export` or `unset`, does to the variables.
 
 use super::{LONGEST_VALUE, NOT_UNDERSTOOD, Runs, TOO_LONG};
-use crate::formats::shell::{Part, Word};
+use crate::formats::shell::{COMPUTED, Part, Word};
 use std::collections::BTreeMap;
 
 /// Commands that set no variable.
 const HARMLESS: [&str; 10] = ["echo", "printf", "set", "alias", "stty", "umask", "true", ":", "[", "test"];
 
+// Why the whole file cannot be read.
+const SOURCES_A_FILE: &str = "this line sources another file, which novanode does not follow\n\
+    write the settings out in one file";
+const EVALUATES: &str = "this line uses eval, and novanode reads this file without running it\n\
+    write the settings out";
+const RUNS_A_COMMAND: &str = "novanode cannot follow this line, which a shell would run as a command\n\
+    if it is a setting, write it as export OS_NAME='value', with the quotes and with no space around the =";
+
 // Why a value cannot be known. Each follows the variable's name in a message.
 const PROMPTED: &str = "is asked for at a prompt, so the file does not hold it";
 const UNDEFINED: &str = "uses a $variable that the file does not set; if the $ belongs to the value, use single quotes";
 const CONDITIONAL: &str = "depends on a condition that novanode cannot decide; set it on a line of its own";
+
+/// Whether a shell that ran the file would find the value that we could not, for this reason.
+pub fn is_known_to_a_shell(why: &str) -> bool {
+    [PROMPTED, UNDEFINED, CONDITIONAL, COMPUTED].contains(&why)
+}
 
 /// The text of a value, or why it cannot be known.
 type Value = Result<String, &'static str>;
@@ -97,11 +110,12 @@ impl Variables {
             "exit" | "return" => self.may_have_ended = true,
             // `printf -v` sets a variable.
             "printf" => allow_only(options, &["--"])?,
-            "source" | "." | "eval" => return Err(NOT_UNDERSTOOD),
+            "source" | "." => return Err(SOURCES_A_FILE),
+            "eval" => return Err(EVALUATES),
             _ if HARMLESS.contains(&name) => {}
             // An unknown command passes in a block or a chain. Elsewhere it is more likely a setting typed wrongly.
             _ if runs == Runs::Perhaps => {}
-            _ => return Err(NOT_UNDERSTOOD),
+            _ => return Err(RUNS_A_COMMAND),
         }
         Ok(())
     }

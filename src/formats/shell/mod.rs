@@ -15,7 +15,8 @@ const MOST_DEPTH: usize = 16;
 const WORD_ENDS: &str = " \t\n;&|()";
 
 // Why the text of a part is unknown. Each follows a variable's name in a message.
-const COMPUTED: &str = "is worked out by the shell, and novanode never runs the file; write it out in single quotes";
+pub const COMPUTED: &str =
+    "is worked out by the shell, and novanode never runs the file; write it out in single quotes";
 const UNQUOTED: &str = "has punctuation outside quotes that a shell may act on; write it in single quotes";
 const CURLY: &str = "has typographic quotes, which a shell takes as part of the value; use straight ones";
 const AMBIGUOUS: &str = "has a backslash before ' or !, which Horizon means as an escape but a shell keeps; \
