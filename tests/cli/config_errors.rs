@@ -32,6 +32,7 @@ fn text_that_could_be_read_two_ways_is_refused_with_its_line() {
     refused("region: One\n---\nregion: Two", 3, "second YAML document");
     refused("kubelet:\n\tflavor: k3s", 2, "not valid YAML");
     refused("kubelet:\n  flavor:k3s", 2, "colon");
+    refused("cloud-config:\n  sections:\n    Route:\n      router-id:\u{a0}r", 4, "no-break space");
     refused("volumes:\n  a:\n    id: {{ volume_id }}", 3, "template");
     let node = Root::new();
     node.config("").write("/etc/novanode/config.yml", "").nova("config check").exits(2).says("keep one");

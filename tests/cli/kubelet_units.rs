@@ -48,6 +48,14 @@ fn another_servers_provider_id_is_seen_in_every_shape() {
 }
 
 #[test]
+fn a_unit_is_read_whatever_ends_its_lines() {
+    for ending in ["\r\n", "\r"] {
+        let node = node_with(SHAPES[0].1, &format!("--provider-id={}", provider_id(OTHER_INSTANCE)));
+        node.write(UNIT_FILE, node.read(UNIT_FILE).replace('\n', ending)).boot("").exits(4).says(OTHER_INSTANCE);
+    }
+}
+
+#[test]
 fn this_servers_provider_id_raises_no_alarm_in_any_shape() {
     for (_, command) in SHAPES {
         let node = node_with(command, &format!("{EXTERNAL} --provider-id {}", provider_id(INSTANCE)));

@@ -16,7 +16,8 @@ pub fn logical_lines(text: &str) -> Vec<String> {
     let mut lines = Vec::new();
     let mut current = String::new();
 
-    for line in text.trim_start_matches('\u{feff}').lines() {
+    // systemd also ends a line at a lone carriage return.
+    for line in text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r')) {
         if line.trim_start().starts_with(['#', ';']) {
             continue;
         }

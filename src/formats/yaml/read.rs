@@ -1,7 +1,7 @@
 //! Reads single nodes of the tree. Errors name the file and line.
 
 use super::{Entry, Node, Value};
-use crate::text::{nearest, quoted};
+use crate::text::{look_alike, nearest, quoted};
 use anyhow::Result;
 use std::fmt::Display;
 use std::str::FromStr;
@@ -39,9 +39,10 @@ impl Node {
             Value::Map(entries) => Ok(entries),
             Value::Empty | Value::Null => Ok(&[]),
             Value::List(_) => Err(self.place.error("expected `key: value` lines, not a list")),
-            Value::Text(_) => {
-                Err(self.place.error("expected `key: value` lines; is a colon or the space after it missing?"))
-            }
+            Value::Text(text) => Err(self.place.error(match look_alike(text) {
+                Some(why) => format!("expected `key: value` lines, and this one {why}"),
+                None => "expected `key: value` lines; is a colon or the space after it missing?".into(),
+            })),
         }
     }
 
