@@ -27,6 +27,7 @@ fn each_mistake_is_told_from_its_correct_twin() {
         ("[Global]\npassword=a\\\nhunter2=", "[Global]\npassword=a\nhunter2=", "cloud-conf-key-ignored", "line 3"),
         ("[Global]\npassword=a\\\nhunter2=xy", "[Global]\npassword=a\nhunter2=xy", "cloud-conf-key-ignored", "line 3"),
         ("[Global]\nusername=a", "[Global]\nusrename=a", "cloud-conf-key-ignored", "usrename"),
+        ("[Global]\nusername=a b", "[Global]\nusername=a\u{a0}b", "cloud-conf-look-alike", "no-break space"),
         ("[Global]\nregion=a", "[Global]\nregion-name=a", "cloud-conf-key-ignored", "region-name"),
         ("[Global]\nusername=a password=hunter2", "[Global]\npassword hunter2", "cloud-conf-invalid", "expected `=`"),
         ("[LoadBalancer]\nuse-octavia=true", "[Global]\nhunter2_x=y", "cloud-conf-invalid", "line 2"),

@@ -10,6 +10,8 @@ use crate::text::{quoted, shell_word};
 
 /// What clouds.yaml and openrc files call some of the keys.
 const ALIASES: [&str; 6] = ["region-name", "endpoint-type", "interface", "cacert", "insecure", "auth-type"];
+/// A little more than the longest real key.
+const LONGEST_KEY: usize = 40;
 /// The most lines of evidence for one finding. A file of the wrong kind has a fault in every line.
 const MOST_LINES: usize = 10;
 
@@ -67,10 +69,9 @@ fn check_ignored_keys(conf: &CloudConf) -> Option<Finding> {
     let mut lines = Vec::new();
     let mut follows_a_secret = false;
     for setting in &conf.parsed.settings {
-        // The tail of a secret that was wrapped reads as a key, and mostly as one with no value.
-        let has_value = setting.value.as_ref().is_some_and(|value| !value.trim_matches('=').is_empty());
+        // The tail of a secret that was wrapped reads as a key.
         let follows_a_fault = conf.parsed.faults.first().is_some_and(|fault| fault.line < setting.line);
-        let may_be_a_tail = !is_familiar(&setting.key) && (follows_a_secret || follows_a_fault || !has_value);
+        let may_be_a_tail = !is_familiar(&setting.key) && (follows_a_secret || follows_a_fault || is_odd(setting));
 
         if let Some(remark) = ignored_key(setting, may_be_a_tail) {
             lines.push(format!("line {}: {remark}", setting.line));
@@ -182,6 +183,12 @@ fn ignored_key(setting: &Setting, may_be_a_tail: bool) -> Option<String> {
         return Some("an unknown key, which may be the rest of the line before".into());
     }
     Some(why)
+}
+
+/// Whether a line looks less like a setting than like a piece of a token: a very long key, or one with no value.
+fn is_odd(setting: &Setting) -> bool {
+    let has_value = setting.value.as_ref().is_some_and(|value| !value.trim_matches('=').is_empty());
+    !has_value || setting.key.len() > LONGEST_KEY
 }
 
 /// Whether a key's value is a secret. That of an old key is none, whatever its name suggests.
