@@ -39,7 +39,7 @@ pub fn run(context: &Context, command: VolumeCommand) -> Result<ExitCode> {
         }
         VolumeCommand::Grow { dry_run, named } => {
             context.require_root("growing")?;
-            print_report(&volume::grow(&as_mounted(&named)?, RunMode::of_flag(dry_run))?)?;
+            print_report(&volume::grow::run(&as_mounted(&named)?, RunMode::of_flag(dry_run))?)?;
         }
     }
     Ok(ExitCode::SUCCESS)
@@ -94,10 +94,20 @@ fn print_list(rows: &[list::Row], format: Format) -> Result<()> {
             joined(&row.tags, ","),
             row.content.clone(),
             row.persistent_volume.clone().unwrap_or_default(),
-            row.mounts.join(","),
+            mounts_cell(row),
         ]);
     }
     output::print(&output::table(table))
+}
+
+/// A volume that another device is built on is in use, even if nothing is mounted.
+fn mounts_cell(row: &list::Row) -> String {
+    let mounts = row.mounts.join(",");
+
+    match &row.held_by {
+        Some(holder) => format!("{mounts} (held by {holder})").trim_start().into(),
+        None => mounts,
+    }
 }
 
 fn print_probe(probe: &Probe, format: Format) -> Result<()> {

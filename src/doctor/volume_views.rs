@@ -8,7 +8,7 @@ use super::node::disks::LocalDisk;
 use super::node::{Declared, Storage};
 use super::{View, Views};
 use crate::config::Selector;
-use crate::storage::block::VolumeId;
+use crate::storage::block::{Holders, VolumeId};
 use crate::storage::select::csi::{self, Record};
 use std::collections::BTreeSet;
 
@@ -22,7 +22,7 @@ pub struct VolumeViews<'a> {
     pub declared: Option<&'a Declared>,
     /// The kubelet's record that CSI manages it.
     pub record: Option<&'a Record>,
-    /// The disks that have its serial. More than one is a fault.
+    /// The disks that have its serial. More than one is a fault, unless they are paths of a multipath device.
     pub disks: Vec<&'a LocalDisk>,
     /// What Kubernetes says of it.
     pub cluster: Option<&'a ClusterVolume>,
@@ -164,9 +164,34 @@ impl<'a> VolumeViews<'a> {
         match &self.views.storage {
             Err(_) => Presence::Unknown,
             Ok(storage) if storage.silent_disk_for(&self.id).is_some() => Presence::Unknown,
+            Ok(_) if !self.disks_that_may_be_it().is_empty() => Presence::Unknown,
             Ok(_) if self.disks.is_empty() => Presence::Absent,
             Ok(_) => Presence::Present,
         }
+    }
+
+    /// The disks that show no ID and may be this volume, if no disk shows its ID and yet it is said to be attached.
+    pub fn disks_that_may_be_it(&self) -> Vec<&LocalDisk> {
+        let Ok(storage) = &self.views.storage else { return Vec::new() };
+
+        let is_said_to_be_attached = match self.in_cloud() {
+            Presence::Present => true,
+            Presence::Absent => false,
+            Presence::Unknown => {
+                self.is_listed() || self.record.is_some() || storage.tags.of(&self.id).next().is_some()
+            }
+        };
+        if !self.disks.is_empty() || !is_said_to_be_attached {
+            return Vec::new();
+        }
+        storage.disks.iter().filter(|disk| disk.may_be_any_volume).collect()
+    }
+
+    /// Its one disk, or the first of several that are paths of one multipath device.
+    pub fn disk(&self) -> Option<&LocalDisk> {
+        let are_paths = || Holders::shared_multipath(self.disks.iter().map(|disk| &disk.holders)).is_some();
+
+        if self.disks.len() == 1 || are_paths() { self.disks.first().copied() } else { None }
     }
 
     /// Whether Kubernetes or novanode's config expects it on this node.

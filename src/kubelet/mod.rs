@@ -22,6 +22,7 @@ pub use flags::Flags;
 pub use hand_off::HandOff;
 pub use kubeadm::{ENV_FILE, UNIT};
 pub use root_dir::root_dirs;
+pub use user_settings::config_files;
 
 use crate::config::{Config, Flavor};
 use crate::formats::unit_file::Service;

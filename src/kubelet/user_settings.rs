@@ -116,7 +116,7 @@ fn names_this_instance(provider_id: &str, wanted: &Wanted) -> bool {
 }
 
 /// The kubelet's config files, in the order in which they apply.
-fn config_files(host: &Host, flags: &Flags, default_dir: Option<&Path>) -> Result<Vec<PathBuf>> {
+pub fn config_files(host: &Host, flags: &Flags, default_dir: Option<&Path>) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
 
     if let Some(file) = flags.get("config") {

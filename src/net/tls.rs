@@ -4,7 +4,12 @@ use super::resolver::Resolver;
 use crate::sys::{Host, read_file, unless_missing};
 use anyhow::{Context, Result, bail};
 use reqwest::blocking::Client;
-use reqwest::{Certificate, Identity, redirect};
+use reqwest::redirect;
+use rustls::crypto::{CryptoProvider, ring};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{ClientConfig, InconsistentKeys, RootCertStore};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -33,26 +38,55 @@ pub struct Trust {
 
 /// Builds the client. It follows no redirect, since that would hand a token to another host.
 pub fn client(host: &Host, trust: &Trust) -> Result<Client> {
-    let mut builder = Client::builder()
+    Client::builder()
         .user_agent(concat!("novanode/", env!("CARGO_PKG_VERSION")))
         .dns_resolver(Arc::new(Resolver::read(host)))
         .redirect(redirect::Policy::none())
-        .connect_timeout(CONNECT_LIMIT);
+        .connect_timeout(CONNECT_LIMIT)
+        .use_preconfigured_tls(settings(host, trust)?)
+        .build()
+        .context("cannot set up TLS")
+}
 
+/// Whom to trust, and which certificate to show.
+fn settings(host: &Host, trust: &Trust) -> Result<ClientConfig> {
+    let mut roots = RootCertStore::empty();
     for authority in authorities(host, trust)? {
-        builder = builder.add_root_certificate(authority);
+        roots.add(authority).context("the CA certificates are damaged")?;
     }
 
-    if let Some(pem) = &trust.client {
-        let identity = Identity::from_pem(pem).context("the client certificate or its key is damaged")?;
-        builder = builder.identity(identity);
+    #[allow(deprecated, reason = "it lacks post-quantum algorithms, and is the one that reqwest brings")]
+    let provider = Arc::new(ring::default_provider());
+    let builder = ClientConfig::builder_with_provider(provider.clone())
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots);
+
+    let Some(pem) = &trust.client else { return Ok(builder.with_no_client_auth()) };
+    let own = own_certificate(pem, &provider).context("the client certificate or its key is damaged")?;
+    Ok(builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(own))))
+}
+
+/// Our certificate, which is for the server to judge.
+///
+/// rustls would refuse one of X.509 version 1. `openssl x509 -req` makes those, and Kubernetes accepts them.
+fn own_certificate(pem: &[u8], provider: &CryptoProvider) -> Result<CertifiedKey> {
+    // The parser's own words may quote a line of the key.
+    let (Ok(chain), Ok(key)) = (parse_bundle(pem), PrivateKeyDer::from_pem_slice(pem)) else {
+        bail!("they are not a certificate and a private key in PEM");
+    };
+    if chain.is_empty() {
+        bail!("there is no PEM certificate");
     }
 
-    builder.build().context("cannot set up TLS")
+    let own = CertifiedKey::new(chain, provider.key_provider.load_private_key(key)?);
+    if own.keys_match() == Err(InconsistentKeys::KeyMismatch.into()) {
+        bail!("the key is not that certificate's");
+    }
+    Ok(own)
 }
 
 /// The CAs that `trust` names, or else the system's.
-fn authorities(host: &Host, trust: &Trust) -> Result<Vec<Certificate>> {
+fn authorities(host: &Host, trust: &Trust) -> Result<Vec<CertificateDer<'static>>> {
     let Some(pem) = &trust.authorities else { return system_authorities(host) };
 
     let certificates = parse_bundle(pem)?;
@@ -63,7 +97,7 @@ fn authorities(host: &Host, trust: &Trust) -> Result<Vec<Certificate>> {
 }
 
 /// The CAs in the system's bundle. Having none is no error, so that plain HTTP still works.
-fn system_authorities(host: &Host) -> Result<Vec<Certificate>> {
+fn system_authorities(host: &Host) -> Result<Vec<CertificateDer<'static>>> {
     for path in SYSTEM_BUNDLES {
         if let Some(pem) = unless_missing(read_file(&host.path(path), PEM_LIMIT))? {
             log::debug!("trusting the CAs in {path}");
@@ -75,6 +109,6 @@ fn system_authorities(host: &Host) -> Result<Vec<Certificate>> {
     Ok(Vec::new())
 }
 
-fn parse_bundle(pem: &[u8]) -> Result<Vec<Certificate>> {
-    Certificate::from_pem_bundle(pem).context("the CA certificates are damaged")
+fn parse_bundle(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>> {
+    CertificateDer::pem_slice_iter(pem).collect::<Result<_, _>>().ok().context("the CA certificates are damaged")
 }

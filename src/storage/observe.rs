@@ -1,7 +1,8 @@
 //! Gathers the facts about one attached volume. Nothing here writes.
 
+use super::block::Holders;
 use super::block::device::Device;
-use super::block::probe::{Content, Superblock};
+use super::block::probe::{self, Content, Superblock};
 use super::fs::format;
 use super::fs::marker::Marker;
 use super::history::MountHistory;
@@ -100,7 +101,10 @@ fn disk_facts(host: &Host, request: Request, stack: &Stack, device: &Device) -> 
     let marker = if stack.top == *stack.disk() { Marker::read(device, &stack.volume.id) } else { Ok(None) };
     let mut head = [1; 2048];
 
+    let has_signature = matches!(content, Content::Filesystem { .. } | Content::Signature(_));
+
     Ok(DiskFacts {
+        is_signature_amid_noise: has_signature && probe::is_noise_at_both_ends(&device.file, device.length),
         content,
         superblock,
         marker: marker.map_err(|error| format!("its last MiB: {error}")),
@@ -126,11 +130,13 @@ fn disk_user(host: &Host, request: Request, device: &Device) -> Result<Option<Di
         let node = block.node();
         if let Some(mount) = block.mounts(host, &mounts).next() {
             let user = format!("{} is mounted at {}", node.display(), mount.target.display());
-            return Ok(Some(DiskUser::Lasting(printable(&user))));
+            return Ok(Some(DiskUser::Mount(printable(&user))));
         }
-        if let Some(holder) = host.list(block.sys().join("holders"))?.first() {
-            return Ok(Some(DiskUser::Lasting(format!("{} is held by {holder}", node.display()))));
-        }
+    }
+
+    let holders = Holders::of(host, &mounts, &device.block)?;
+    if let Some(what) = holders.describe() {
+        return Ok(Some(DiskUser::Held { what, way_out: holders.way_out() }));
     }
 
     Ok(if device.is_claimed() { Some(DiskUser::Claim) } else { None })

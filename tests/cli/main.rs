@@ -30,4 +30,5 @@ mod status;
 mod tags;
 mod uninstall;
 mod volume_decisions;
+mod volume_layers;
 mod volume_lookup;

@@ -84,6 +84,28 @@ fn noise_or_one_stray_byte_is_formatted_only_under_if_no_signature() {
 }
 
 #[test]
+fn a_signature_amid_noise_is_refused_and_only_there_is_chance_offered_as_its_cause() {
+    const CHANCE: &str = "can turn up by chance";
+    let mut noise = vec![0; SIZE as usize];
+    fastrand::Rng::with_seed(3).fill(&mut noise);
+    // All that marks a member of a JMicron array is two letters in the last sector.
+    let signature = SIZE - 512;
+
+    let node = Root::instance();
+    let disk = node.etcd_disk().written(0, &noise).written(signature, b"JM");
+    node.judges("signature", CHANCE, &[]);
+    node.foretells(4, &format!("wipefs --all \"$(novanode volume path {})\"", volume_id(1)));
+    run(tool("wipefs").arg("--all").arg(disk.image()));
+    node.foretells(0, "would make ext4");
+
+    // Real ones have unused fields, even where the rest of the disk is encrypted.
+    let disk = disk.written(signature, b"JM").written(signature + 64, &[0; 64]);
+    node.nova("volume mount etcd --dry-run").exits(4).says("jmicron").never_says(CHANCE);
+    disk.written(0, &noise).written(0, &[b"LUKS\xba\xbe\0\x01aes".as_slice(), &[0; 29]].concat());
+    node.nova("volume mount etcd --dry-run").exits(4).says("LUKS").never_says(CHANCE);
+}
+
+#[test]
 fn no_policy_formats_a_disk_that_shows_a_past() {
     type Prepare = fn(Disk) -> Disk;
     let cases: [(Prepare, &str, &str); 6] = [
@@ -124,6 +146,14 @@ fn no_policy_formats_a_blank_disk_that_is_not_ours_to_write() {
         node.declare("format: if-no-signature").foretells(4, reason);
         assert_eq!(node.nova("volume probe etcd --json").exits(0).says(reason).json()["formatted_under"], json!([]));
     }
+}
+
+#[test]
+fn a_path_below_a_mount_that_is_still_to_come_is_a_wait() {
+    let node = Root::instance();
+    node.etcd_disk();
+    node.declare("format: if-blank").write("/etc/fstab", "LABEL=ephemeral0 /var/lib auto defaults,nofail 0 2\n");
+    node.boot("").exits(3).says("its path is below /var/lib, which is not mounted").never_says("would make");
 }
 
 #[test]

@@ -116,3 +116,46 @@ fn a_disk_that_never_gives_its_serial_keeps_no_other_from_being_found() {
 
     node.start(&format!("volume path {}", volume_id(1))).finish().exits(0).says("/dev/vdb");
 }
+
+#[test]
+fn an_iscsi_disk_is_a_volume_only_if_its_serial_is_the_id_of_a_known_one() {
+    let (node, id) = (Root::instance(), volume_id(1));
+    let disk = node.iscsi("sda", &id);
+    assert_eq!(node.nova("volume list --json").exits(0).json(), json!([]));
+    assert!(disk.properties().is_empty());
+    node.run(&["volume", "path", &id[..20]]).prints("/dev/sda");
+
+    node.config(&format!("volumes: {{etcd: {{id: {id}}}}}")).nova("volume path etcd").prints("/dev/sda");
+    assert_eq!(node.nova("volume list --json").exits(0).json()[0]["name"], "etcd");
+    disk.is_linked_as(&id);
+}
+
+#[test]
+fn where_disks_show_no_ids_a_volume_is_not_called_detached_and_is_never_guessed() {
+    type Attach = fn(&Root);
+    let cases: [(Attach, &str); 3] = [
+        (|node| _ = node.hyper_v("sdb"), "/dev/sdb"),
+        (|node| _ = node.disk("xvdb", "vbd-51728"), "/dev/xvdb"),
+        (|node| _ = node.iscsi("sdb", &volume_id(7)), "/dev/sdb"),
+    ];
+    for (attach, device) in cases {
+        let node = Root::new();
+        attach(&node);
+        node.drive_says(&document(INSTANCE, &[(&volume_id(1), "data")]));
+        let path = |volume: &str| node.nova(&format!("volume path {volume} --config-drive {}", node.drive())).exits(3);
+
+        path("tag:data").says("cannot be identified").says(&format!("if it is {device},")).never_says("not attached");
+        path(&volume_id(2)).says("is not attached, or cannot be identified");
+    }
+}
+
+#[test]
+fn under_qemu_another_drivers_iscsi_disk_does_not_pass_for_a_missing_volume() {
+    let node = Root::new();
+    node.virtio("vda", "");
+    node.iscsi("sda", &volume_id(7));
+    node.drive_says(&document(INSTANCE, &[(&volume_id(1), "data")]));
+
+    let found = node.nova(&format!("volume path tag:data --config-drive {}", node.drive())).exits(3);
+    found.says("is not attached").never_says("cannot be identified");
+}

@@ -283,3 +283,37 @@ fn each_damaged_record_is_a_gap_and_another_drivers_is_none() {
     let found = scene.doctor("--cloud").is_healthy().notes(&["partly-checked"]);
     found.says(&format!("record in {staged}: it does not parse")).says(&format!("record in {published}: "));
 }
+
+#[test]
+fn a_pod_writes_to_the_directory_of_an_old_cinder_volume_that_was_made_by_hand() {
+    let scene = Scene::healthy();
+    let dir = format!("/var/lib/kubelet/plugins/kubernetes.io/cinder/mounts/{}", scene.volume);
+    std::fs::create_dir_all(scene.root.path(&dir)).unwrap();
+    scene.doctor("").is_healthy();
+
+    scene.unstage().root.write(&format!("{dir}/PG_VERSION"), "17\n");
+    scene.doctor(&scene.volume).reports(&["data-on-root-disk", "volume-not-staged"]).says(&dir);
+    // As a kubelet before 1.26 has it.
+    scene.world.kubernetes.set_status(&scene.objects.pod, json!({"phase": "Running"}));
+    scene.mount(&[(VDB, "/", &dir)]).doctor("").is_healthy();
+}
+
+#[test]
+fn a_server_that_may_be_full_is_told_of_the_attach_limit() {
+    const KEY: &str = "node-volume-attach-limit";
+    let scene = Scene::healthy();
+    let with_error = |message: &str| {
+        let status = json!({"attached": false, "attachError": {"message": message}});
+        scene.world.kubernetes.set_status(&scene.objects.attachment, status);
+        scene.doctor("").reports(&["volume-not-attached"])
+    };
+
+    scene.pull_disk().list_in_status(false);
+    with_error("timed out").never_says(KEY);
+    with_error("internal error: No more available PCI slots").says(KEY);
+
+    for letter in 'c'..='z' {
+        scene.root.virtio(&format!("vd{letter}"), "");
+    }
+    with_error("timed out").says("it has 25 disks").says(KEY);
+}

@@ -3,9 +3,10 @@
 use crate::kubernetes::{self, embedded};
 use crate::scene::Scene;
 use crate::support::http::{Reply, Server};
-use crate::support::process::Finished;
+use crate::support::process::{Finished, run};
 use crate::support::units::KUBECONFIG;
 use serde_json::{Value, json};
+use std::process::Command;
 
 fn kubeconfig(cluster: Value, user: Value) -> String {
     let context = json!({"name": "c", "context": {"cluster": "c", "user": "u"}});
@@ -123,4 +124,30 @@ fn a_watch_that_a_busy_server_breaks_off_is_tried_again() {
         scene.root.write(KUBECONFIG, kubeconfig(json!({"server": server.url()}), json!({"token": "hunter2"})));
         scene.doctor("--watch 1s").says(said);
     }
+}
+
+#[test]
+fn a_client_certificate_of_x509_version_1_is_shown_and_a_damaged_key_is_named() {
+    let scene = Scene::healthy();
+    let pki = scene.world.kubernetes.cluster.dir.join("pki");
+    // A request that asks for no extension is signed as version 1, until OpenSSL 3.2 wanted a flag for that.
+    let script = r#"
+        openssl req -newkey rsa:2048 -nodes -keyout node.key -subj "/O=system:nodes/CN=system:node:$1" -out node.csr
+        openssl req -x509 -x509v1 -in node.csr -CA "$0/ca.crt" -CAkey "$0/ca.key" -out node.crt -config /dev/null ||
+            openssl x509 -req -in node.csr -CA "$0/ca.crt" -CAkey "$0/ca.key" -set_serial 7 -out node.crt
+        cp "$0/ca.crt" .
+        openssl x509 -in node.crt -noout -text"#;
+    let made =
+        run(Command::new("sh").current_dir(scene.root.path("/srv")).args(["-ec", script]).arg(&pki).arg(&scene.name));
+    assert!(made.contains("Version: 1"), "{made}");
+
+    let with_key = |key: &str| {
+        let cluster = json!({"server": kubernetes::url(""), "certificate-authority": "/srv/ca.crt"});
+        scene
+            .root
+            .write(KUBECONFIG, kubeconfig(cluster, json!({"client-certificate": "/srv/node.crt", "client-key": key})));
+        scene.doctor("")
+    };
+    saw_the_pod(with_key("/srv/node.key"));
+    with_key("/srv/node.csr").reports(&["cluster-unavailable"]).says("the client certificate or its key is damaged");
 }

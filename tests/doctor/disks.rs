@@ -71,7 +71,8 @@ fn the_volume_was_extended_and_then_the_device_but_not_the_filesystem() {
         .cinder_says("in-use", &[&scene.instance], json!({"size": 2}))
         .doctor("--cloud")
         .reports(&["device-not-grown"])
-        .says("stop the pod");
+        .says("stop the pod")
+        .says("server add volume");
     scene.root.write("/sys/class/block/vdb/size", (2 * GIB / 512).to_string());
     let found = scene.doctor("--cloud").reports(&["filesystem-not-grown"]);
     found.says("the filesystem has 1 GiB and the device 2 GiB").says("PersistentVolumeClaim");
@@ -138,4 +139,41 @@ fn a_declared_volumes_tag_leads_nowhere() {
     let scene = Scene::healthy();
     scene.root.config("volumes: {data: {tag: data, mount: /data}}").reboot();
     scene.doctor("data").reports(&["volume-not-mounted"]).says("volume data is not mounted at /data");
+}
+
+#[test]
+fn the_fixes_for_an_undeclared_scsi_volume_with_a_partition_need_no_declaration() {
+    let (scene, id) = (Scene::healthy(), volume_id(0x9009));
+    let partition = scene.root.scsi("sda", &id, &id).sized(GIB).partition(1);
+    scene.format(&partition);
+    scene.link(&format!("openstack/by-volume/{id:.20}"), "sda").mount(&[(&partition.number, "/", "/srv")]);
+    partition.with("size", (GIB / 512).to_string());
+    scene.doctor(&id).reports(&["filesystem-not-grown"]).says("resize2fs /dev/sda1");
+
+    let extended =
+        crate::scene::merged(crate::nova_cinder::volume(&id, "in-use", &[&scene.instance]), json!({"size": 2}));
+    scene.world.cloud.answer(format!("volumes/{id}"), 200, json!({"volume": extended}));
+    let commands = scene.doctor(&format!("--cloud {id}")).commands("device-not-grown", "echo");
+    assert_eq!(commands, ["echo 1 >/sys/class/block/sda/device/rescan"]);
+}
+
+#[test]
+fn the_kernel_has_made_a_filesystem_read_only() {
+    let with_options = |scene: &Scene, of_mount: &str, of_filesystem: &str| {
+        let table = scene.root.read("/proc/self/mountinfo");
+        let changed = table.replace("rw - ext4 none rw", &format!("{of_mount} - ext4 none {of_filesystem}"));
+        scene.root.write("/proc/self/mountinfo", changed);
+        let found = scene.doctor("");
+        scene.root.write("/proc/self/mountinfo", table);
+        found
+    };
+
+    let of_pod = Scene::healthy();
+    with_options(&of_pod, "ro", "ro").is_healthy();
+    for options in ["ro,errors=remount-ro", "rw,emergency_ro"] {
+        with_options(&of_pod, "rw", options).reports(&["volume-broken"]).says("read-only").says("stop every pod");
+    }
+
+    let declared = Scene::with_tagged_volume();
+    with_options(&declared, "rw", "ro").reports(&["volume-broken"]).says("novanode volume unmount etcd");
 }

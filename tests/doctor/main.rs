@@ -17,6 +17,7 @@ mod cloud_conf;
 mod cloud_view;
 mod cluster_view;
 mod disks;
+mod holders;
 mod node_object;
 mod node_view;
 mod output;

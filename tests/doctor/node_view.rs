@@ -5,7 +5,7 @@ use crate::support::http::{Reply, Server};
 use crate::support::node::{CLOUD_CONF, service};
 use crate::support::process::finish;
 use crate::support::root::Root;
-use crate::support::units::{EXTERNAL, KUBELET};
+use crate::support::units::{EXTERNAL, KUBECONFIG, KUBELET};
 use crate::support::{OTHER_INSTANCE, document};
 use crate::world::provided;
 use serde_json::json;
@@ -133,4 +133,38 @@ fn a_broken_config_is_a_finding_and_stops_no_view() {
     let scene = Scene::healthy();
     scene.root.config("volumse: {}");
     scene.doctor("--cloud").reports(&["config-invalid"]).has_no_note().says("volumse");
+}
+
+#[test]
+fn swap_is_named_if_it_keeps_the_kubelet_from_starting() {
+    let scene = Scene::healthy();
+    let stopped = || scene.doctor("").reports(&["kubelet-not-running"]);
+    let heading = "Filename Type Size Used Priority\n";
+    scene.root.remove("/proc/812").write("/proc/swaps", heading);
+    stopped().never_says("swap is on");
+
+    scene.root.write("/proc/swaps", format!("{heading}/swap.img file 2044 0 -2\n"));
+    stopped().says("swap is on (/swap.img)").says("swapoff -a");
+    scene.root.write("/var/lib/kubelet/config.yaml", "kind: KubeletConfiguration\nfailSwapOn: false\n");
+    stopped().never_says("swap is on");
+    scene.root.extra_args("--fail-swap-on=true");
+    stopped().says("swap is on");
+    scene.root.remove("/var/lib/kubelet/config.yaml").extra_args("--fail-swap-on=false");
+    stopped().never_says("swap is on");
+}
+
+#[test]
+fn the_kubelets_own_config_is_not_taken_for_its_kubeconfig() {
+    let scene = Scene::healthy();
+    let has_not_joined = || {
+        let found = scene.doctor("--cloud").is_healthy().notes(&["cluster-not-checked"]);
+        found.says("a node that has not joined");
+    };
+    scene.root.remove("/proc/812").write(KUBECONFIG, "maxPods: 110\n");
+    scene.root.extra_args(&format!("--config={KUBECONFIG} --kubeconfig=/var/lib/kubelet/kubeconfig"));
+    has_not_joined();
+
+    // Where a wrapper hides the flags, the file still says what it is.
+    scene.root.write(KUBECONFIG, "kind: KubeletConfiguration\n").extra_args("--kubeconfig=/var/lib/kubelet/kubeconfig");
+    has_not_joined();
 }

@@ -63,6 +63,30 @@ impl Root {
         self.scsi(name, "", "").with("device/vpd_pg83", vpd_page(0x83, &[&[1, 3, 0, 16], &bytes[..]].concat()))
     }
 
+    /// A disk of Linux's own iSCSI target, which makes up a UUID for its serial.
+    pub fn iscsi(&self, name: &str, serial: &str) -> Disk<'_> {
+        let disk = self.disk(name, &format!("platform/host3/session1/{name}")).with("device/vendor", "LIO-ORG \n");
+        disk.with("device/vpd_pg80", vpd_page(0x80, serial.as_bytes()))
+    }
+
+    /// Hyper-V gives a disk a WWN of its own, and no serial.
+    pub fn hyper_v(&self, name: &str) -> Disk<'_> {
+        self.vmware(name, "600224807d1c4e9ab3f05a6c8e2d4b19").with("device/vendor", "Msft    \n")
+    }
+
+    /// A device that is built on others, such as the array `md127`.
+    pub fn holder(&self, name: &str, below: &[&Disk]) -> Disk<'_> {
+        for disk in below {
+            self.write(&format!("/sys{}/holders/{name}", disk.devpath), "");
+        }
+        Disk::new(self, name, format!("/devices/virtual/block/{name}"))
+    }
+
+    /// One of device-mapper's holders, with its name in /dev/mapper and the UUID that its maker gave it.
+    pub fn map(&self, device: &str, name: &str, uuid: &str, below: &[&Disk]) -> Disk<'_> {
+        self.holder(device, below).with("dm/name", format!("{name}\n")).with("dm/uuid", format!("{uuid}\n"))
+    }
+
     /// The record that the kubelet keeps of a volume, in `dir` below its own directory.
     pub fn csi_record(&self, dir: &str, driver: &str, id: &str) -> &Self {
         let record = serde_json::json!({"driverName": driver, "volumeHandle": id, "specVolID": "pvc-7"});

@@ -5,7 +5,7 @@ use crate::commands::Context;
 use crate::config::Tag;
 use crate::identity::Overrides;
 use crate::storage::block::probe::{self, Signature};
-use crate::storage::block::{Block, Bus, VolumeId};
+use crate::storage::block::{Block, Bus, HolderRow, Holders, VolumeId};
 use crate::storage::mount::unmount::mounts_of;
 use crate::storage::select::tags::Tags;
 use crate::storage::select::{Attached, VolumeResolver, csi};
@@ -26,7 +26,12 @@ pub struct Row {
     pub size: u64,
     pub tags: Vec<Tag>,
     pub content: String,
+    /// With those of the devices that are built on it.
     pub mounts: Vec<String>,
+    pub holders: Vec<HolderRow>,
+    /// For a person: the holder that lies on the disk itself.
+    #[serde(skip)]
+    pub held_by: Option<String>,
     pub persistent_volume: Option<String>,
 }
 
@@ -46,6 +51,10 @@ pub fn run(context: &Context, overrides: &Overrides) -> Result<Vec<Row>> {
 
     let mut rows = Vec::new();
     for Attached { disk, id } in resolver.attached(host)? {
+        let holders = Holders::of(host, &table, &disk.block)?;
+        let mut mounts = mounts_of(host, &table, &disk.block);
+        mounts.extend(holders.mounts().cloned());
+
         rows.push(Row {
             serial: id.short().into(),
             name: declared.iter().find(|(_, declared)| declared.matches(&id)).map(|(name, _)| name.to_string()),
@@ -54,10 +63,9 @@ pub fn run(context: &Context, overrides: &Overrides) -> Result<Vec<Row>> {
             size: disk.block.size(host),
             tags: resolver.tags.of(&id).cloned().collect(),
             content: content(host, &disk.block).unwrap_or_else(|_| "unreadable".into()),
-            mounts: mounts_of(host, &table, &disk.block)
-                .iter()
-                .map(|mount| mount.target.display().to_string())
-                .collect(),
+            mounts: mounts.iter().map(|mount| mount.target.display().to_string()).collect(),
+            holders: holders.rows(),
+            held_by: holders.lowest().map(|holder| holder.title()),
             persistent_volume: csi::find(&records, &id).and_then(|record| record.persistent_volume.clone()),
             id,
         });

@@ -1,5 +1,6 @@
 //! The `volume` commands, and the `lifecycle` of declared volumes, which `boot` and disk events share with them.
 
+pub mod grow;
 pub mod lifecycle;
 pub mod list;
 pub mod locate;
@@ -15,9 +16,6 @@ pub use subject::Subject;
 use crate::config::Selector;
 use crate::duration::Wait;
 use crate::state::lock::{Lock, LockName};
-use crate::step_report::StepReport;
-use crate::storage::fs::grow;
-use crate::storage::layer::{Layer, Stack};
 use crate::storage::select::links;
 use crate::storage::select::tags::Tags;
 use crate::sys::Host;
@@ -51,17 +49,4 @@ pub fn path(subject: &Subject, wait: Wait) -> Result<PathBuf> {
         }
     }
     Ok(attached.disk.block.node())
-}
-
-/// `volume grow`.
-pub fn grow(subject: &Subject, mode: RunMode) -> Result<StepReport> {
-    let host = subject.host();
-    let _lock = if mode.is_dry_run() { None } else { Some(lock(host, &subject.name)?) };
-
-    let attached = subject.locate_mounted()?;
-    if mode == RunMode::Act {
-        grow::rescan(host, &attached.disk.block)?;
-    }
-
-    grow::grow(host, &subject.name, &Stack::open(host, &attached, &Layer::all_of(&subject.volume))?, mode)
 }

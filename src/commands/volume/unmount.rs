@@ -6,6 +6,7 @@ use crate::config::applied::Services;
 use crate::exit::stop;
 use crate::services::dependents::Dependents;
 use crate::step_report::{StepReport, log_if_failed};
+use crate::storage::block::Holders;
 use crate::storage::block::device::Device;
 use crate::storage::layer::Stack;
 use crate::storage::mount::{protect, unmount};
@@ -33,7 +34,10 @@ pub fn run(subject: &Subject) -> Result<StepReport> {
     let declared = subject.config.volumes.get(name);
     let table = Mounts::read(host)?;
     let mounts = unmount::mounts_of(host, &table, stack.disk());
-    if !mounts.is_empty() {
+    let holders = Holders::of(host, &table, stack.disk())?;
+    if mounts.is_empty() {
+        refuse_if_held(&holders, &format!("refusing to unmount {title}"))?;
+    } else {
         if let Some(volume) = declared {
             refuse_if_needed(host, volume, &title)?;
         }
@@ -54,10 +58,11 @@ pub fn run(subject: &Subject) -> Result<StepReport> {
         log_if_failed(protect::protect_if_bare(host, &subject.config.volumes, name, &mut StepReport::default()));
     }
 
+    refuse_if_held(&holders, &format!("{title} was unmounted from {places}, and is still in use"))?;
     if Device::open(host, &stack)?.is_claimed() {
         stop!(
             Refused,
-            "{title} is not mounted here, but a container, swap or another device still holds it\ndo not detach it yet"
+            "{title} is not mounted here, but a container, swap or a program still holds it\ndo not detach it yet"
         );
     }
     Ok(if mounts.is_empty() {
@@ -65,6 +70,14 @@ pub fn run(subject: &Subject) -> Result<StepReport> {
     } else {
         StepReport::changed(format!("{title} was unmounted from {places}, and can be detached"))
     })
+}
+
+/// Another program made the device that holds the disk, so it is not novanode's to remove.
+fn refuse_if_held(holders: &Holders, outcome: &str) -> Result<()> {
+    if let Some(what) = holders.describe() {
+        stop!(Refused, "{outcome}: {what}\ndo not detach it yet; {}", holders.way_out());
+    }
+    Ok(())
 }
 
 fn refuse_if_needed(host: &Host, volume: &Volume, title: &str) -> Result<()> {

@@ -45,8 +45,13 @@ fn node_says(volume: &VolumeViews) -> String {
 
 fn disk_and_mount(disk: &LocalDisk) -> String {
     let device = disk.device.display();
+    if let Some(held) = disk.holders.describe() {
+        return held;
+    }
+
     match disk.mounts.first() {
         Some(mount) => format!("the disk is {device}, mounted at {}", mount.target.display()),
+        None if disk.is_swap => format!("the disk is {device}, in use as swap"),
         None => format!("the disk is {device}, not mounted"),
     }
 }

@@ -52,8 +52,17 @@ fn check_running(kubelet: &Kubelet) -> Option<Finding> {
     }
 
     let finding = Finding::new(Kind::KubeletNotRunning, "the kubelet is not running")
-        .with_evidence("it has a unit and a kubeconfig, and no process")
-        .with_fix("`journalctl -u kubelet` says why");
+        .with_evidence("it has a unit and a kubeconfig, and no process");
+    if kubelet.fatal_swaps.is_empty() {
+        return Some(finding.with_fix("`journalctl -u kubelet` says why"));
+    }
+
+    let finding = finding
+        .with_evidence(format!("swap is on ({}), and it does not start with that", kubelet.fatal_swaps.join(", ")))
+        .with_fix(
+            "run `swapoff -a` and take swap out of /etc/fstab, or set `failSwapOn: false` in the kubelet's config",
+        )
+        .with_fix("`journalctl -u kubelet` says whether there is another cause");
     Some(finding)
 }
 

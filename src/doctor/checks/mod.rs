@@ -8,6 +8,7 @@ mod directories;
 mod disks;
 mod evidence;
 mod growth;
+mod health;
 mod identity;
 mod installation;
 mod kubelet;
@@ -33,7 +34,7 @@ const UNMOUNT_FIRST: &str = "stop the pod and see that it is unmounted; the same
 pub fn all(request: &Request, views: &Views, volumes: &[VolumeViews]) -> Vec<Finding> {
     let setup = &views.setup;
 
-    let mut findings = unchecked::check(views);
+    let mut findings = unchecked::check(views, volumes);
     findings.extend(installation::check(&setup.installation, request.config_error.as_deref()));
     findings.extend(identity::check(setup));
     findings.extend(kubelet::check(&setup.kubelet, &request.config));
@@ -67,14 +68,13 @@ fn check_volume(volume: &VolumeViews) -> Vec<Finding> {
     let Ok(storage) = &volume.views.storage else {
         return findings;
     };
-    match volume.disks[..] {
-        [] => {}
-        [disk] => {
-            findings.extend(links::check_volume(volume, disk, storage));
-            findings.extend(disks::check_device_path(volume, disk, storage));
-            findings.extend(growth::check(volume, disk));
-        }
-        _ => findings.push(disks::serial_duplicated(volume)),
+    if let Some(disk) = volume.disk() {
+        findings.extend(health::check(volume, disk));
+        findings.extend(links::check_volume(volume, disk, storage));
+        findings.extend(disks::check_device_path(volume, disk, storage));
+        findings.extend(growth::check(volume, disk));
+    } else if !volume.disks.is_empty() {
+        findings.push(disks::serial_duplicated(volume));
     }
     findings
 }

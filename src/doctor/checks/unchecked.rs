@@ -2,10 +2,11 @@
 
 use crate::doctor::Views;
 use crate::doctor::finding::{Finding, Kind};
-use crate::text::quoted;
+use crate::doctor::volume_views::VolumeViews;
+use crate::text::{joined, quoted};
 
 /// A finding for each view that is missing, and one for all the gaps in the others.
-pub fn check(views: &Views) -> Vec<Finding> {
+pub fn check(views: &Views, volumes: &[VolumeViews]) -> Vec<Finding> {
     let mut findings = Vec::new();
     let reasons = [views.storage.as_ref().err(), views.cluster.as_ref().err(), views.cloud.as_ref().err()];
     for why in reasons.into_iter().flatten() {
@@ -24,7 +25,8 @@ pub fn check(views: &Views) -> Vec<Finding> {
 
     findings.extend(check_cinder(views));
 
-    let gaps = all_gaps(views);
+    let mut gaps = all_gaps(views);
+    gaps.extend(volumes.iter().filter_map(unidentified));
     if !gaps.is_empty() {
         let finding = Finding::new(Kind::PartlyChecked, "some things were not checked")
             .with_evidence_lines(gaps)
@@ -47,6 +49,17 @@ fn check_cinder(views: &Views) -> Option<Finding> {
         .with_evidence("Cinder CSI is registered on this node, or a pod here wants a Cinder volume")
         .with_fix(format!("check the region in {}", cloud.credentials_from));
     Some(finding)
+}
+
+/// The gap for a volume that is said to be attached, on a machine whose disks do not show their volumes' IDs.
+fn unidentified(volume: &VolumeViews) -> Option<String> {
+    let disks = volume.disks_that_may_be_it();
+    if disks.is_empty() {
+        return None;
+    }
+
+    let devices = joined(disks.iter().map(|disk| disk.device.display()), " or ");
+    Some(format!("{} cannot be identified: no disk shows its ID, and it may be {devices}", volume.title()))
 }
 
 fn all_gaps(views: &Views) -> Vec<String> {

@@ -59,7 +59,10 @@ impl Connection {
     pub fn open(host: &Host, kubelet: &Kubelet, typed: Option<&Path>) -> View<Self> {
         let (path, kubeconfig) = match (typed, kubelet.kubeconfig.as_deref()) {
             (Some(path), _) => (path, Kubeconfig::read_typed(path)),
-            (None, None) => return Err(skipped("the kubelet has no kubeconfig", "name one with --kubeconfig")),
+            (None, None) => {
+                let why = "the kubelet has no kubeconfig, as on a node that has not joined";
+                return Err(skipped(why, "name one with --kubeconfig"));
+            }
             (None, Some(path)) if is_denied(&host.path(path)) => {
                 return Err(skipped("only root may read the kubelet's kubeconfig", "use sudo, or name a --kubeconfig"));
             }

@@ -181,7 +181,7 @@ fn arrivals(host: &Host) -> Result<Vec<Arrival>> {
 fn read_arrivals(host: &Host) -> Result<Vec<Arrival>> {
     let mut arrivals = Vec::new();
     for Disk { block, serial } in Disk::all(host)? {
-        if let Some(volume) = serial.id.or(serial.wwn.map(VolumeId::from))
+        if let Some(volume) = serial.id.clone().or(serial.unproven_ids().next().map(VolumeId::from))
             && let Some(number) = block.arrival(host)
         {
             arrivals.push(Arrival { volume, number });

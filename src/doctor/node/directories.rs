@@ -20,6 +20,9 @@ const PUBLISHED: &str = "mount";
 /// The kubelet's name for the directory that holds its records of raw block volumes.
 const RAW_BLOCK: &str = "volumeDevices";
 
+/// Where a kubelet from before CSI mounts a `cinder:` volume, below its own directory and under the volume's ID.
+const IN_TREE_MOUNTS: &str = "plugins/kubernetes.io/cinder/mounts";
+
 /// A path where a volume should be mounted.
 pub struct Place {
     pub path: PathBuf,
@@ -46,7 +49,7 @@ pub enum Content {
     Files(String),
     /// It is a bind of a staging directory that had nothing mounted on it.
     BindOfPlainDirectory,
-    /// It is a mount of this disk, or of one that is hidden behind device-mapper or the like.
+    /// It is a mount of this disk, directly or through a holder. None if it is of no disk, as with NFS.
     Mounted(Option<PathBuf>),
     /// It is no mount point, and could not be listed.
     Unreadable,
@@ -58,7 +61,9 @@ impl Directory {
         let content = match mounts.at(&place.path) {
             Some(mount) if mount.root.ends_with(STAGING) => Content::BindOfPlainDirectory,
             Some(mount) => {
-                let disk = disks.iter().find(|disk| disk.mounts.contains(mount));
+                // An array or a volume group lies on several disks, and it is enough that one is the volume.
+                let below = disks.iter().filter(|disk| disk.mounts.contains(mount));
+                let disk = below.max_by_key(|disk| place.volume.as_ref().is_some_and(|id| disk.is_volume(id)));
                 Content::Mounted(disk.map(|disk| disk.device.clone()))
             }
             None => or_note_gap(plain_content(&host.path(&place.path)), gaps).unwrap_or(Content::Unreadable),
@@ -99,6 +104,20 @@ pub fn places_of_csi(host: &Host, records: &[Record]) -> Vec<Place> {
     places
 }
 
+/// The places of old `cinder:` volumes. No kubelet since 1.26 mounts there, so one that was made by hand to get a pod
+/// started takes the pod's data.
+pub fn places_from_before_csi(host: &Host, kubelet_dirs: &[PathBuf], gaps: &mut Vec<String>) -> Vec<Place> {
+    let mut places = Vec::new();
+    for dir in kubelet_dirs.iter().map(|dir| dir.join(IN_TREE_MOUNTS)) {
+        for name in or_note_gap(host.list(&dir), gaps).unwrap_or_default() {
+            if let Ok(id) = name.parse() {
+                places.push(Place { path: host.resolve(dir.join(name)), volume: Some(id), declared_as: None });
+            }
+        }
+    }
+    places
+}
+
 /// The places where novanode mounts the volumes in its config.
 pub fn places_of_config(host: &Host, config: &Config, declared: &[Declared]) -> Vec<Place> {
     let mut places = Vec::new();
@@ -113,6 +132,11 @@ pub fn places_of_config(host: &Host, config: &Config, declared: &[Declared]) -> 
 /// Whether this is where CSI publishes a volume to a pod: `.../kubernetes.io~csi/NAME/mount`.
 pub fn is_of_pod(path: &Path) -> bool {
     path.ancestors().nth(2).is_some_and(|dir| dir.ends_with("kubernetes.io~csi"))
+}
+
+/// Whether this is where CSI stages a volume for the node.
+pub fn is_staging(path: &Path) -> bool {
+    path.ends_with(STAGING)
 }
 
 /// The raw block volumes that a pod has been given.

@@ -1,13 +1,15 @@
 //! Each disk as the kernel shows it, with its mounts and sizes.
 
 use super::or_note_gap;
-use crate::storage::block::{Block, Disk, Serial, VolumeId};
+use crate::storage::block::{Block, Disk, Holders, Origin, Serial, VolumeId};
 use crate::storage::fs::grow::room::Room;
+use crate::storage::fs::health::{self, Failure};
 use crate::storage::select::{Attached, VolumeResolver};
 use crate::sys::Host;
 use crate::sys::mounts::{Mount, Mounts};
 use crate::text::quoted;
 use anyhow::Result;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 /// The files in a disk's sysfs directory that may give its serial, depending on the bus.
@@ -26,28 +28,42 @@ pub struct LocalDisk {
     pub size: u64,
     /// Its own device node and those of its partitions.
     pub nodes: Vec<PathBuf>,
-    /// Its own mounts and those of its partitions.
+    /// Its own mounts, those of its partitions, and those of its holders.
     pub mounts: Vec<Mount>,
-    /// Whether device-mapper, RAID or swap uses it.
-    pub is_held: bool,
-    /// The size of its filesystem beside that of the device. Known only for a volume that is mounted.
-    pub room: Option<Room>,
+    /// The devices that are built on it.
+    pub holders: Holders,
+    /// Whether it is swap space, or a partition or a holder of it is.
+    pub is_swap: bool,
+    /// Whether it could be a Cinder volume without showing the ID.
+    pub may_be_any_volume: bool,
+    /// The size of its filesystem beside that of the device. Known only for a volume that is mounted, with no holder
+    /// in between.
+    pub measured: Option<Measured>,
+    /// A mount whose filesystem has given up, and how. It is looked for on every disk that may be a volume.
+    pub failed: Option<(Mount, Failure)>,
+}
+
+/// A mounted filesystem, with its size.
+pub struct Measured {
+    pub room: Room,
+    /// The disk or the partition that it is on.
+    pub device: PathBuf,
+    pub mount: Mount,
 }
 
 impl LocalDisk {
     /// Whether it is this volume.
     pub fn is_volume(&self, id: &VolumeId) -> bool {
         // The serial and not the ID that it was completed to: the rest may be a typing error in the config.
-        match (&self.serial.id, &self.serial.wwn) {
-            (Some(own), _) => own.matches(id),
-            (None, Some(wwn)) => id.matches(&(*wwn).into()),
-            (None, None) => false,
+        match &self.serial.id {
+            Some(own) => own.matches(id),
+            None => self.serial.unproven_ids().any(|own| id.matches(&own.into())),
         }
     }
 
-    /// Whether it is mounted or held.
+    /// Whether it is mounted, held or swap space.
     pub fn is_in_use(&self) -> bool {
-        !self.mounts.is_empty() || self.is_held
+        !self.mounts.is_empty() || self.holders.lowest().is_some() || self.is_swap
     }
 
     /// A clause that says which disk it is, such as "/dev/vdb has no serial".
@@ -70,56 +86,89 @@ pub fn read_all(
 ) -> Result<Vec<LocalDisk>> {
     let swaps = host.read_text("/proc/swaps")?.unwrap_or_default();
 
+    let all = Disk::all(host)?;
+    let possible_volumes = Origin::possible_volumes(&all);
+
     let mut disks = Vec::new();
-    for disk in Disk::all(host)? {
+    for disk in &all {
         if disk.block.name.starts_with("sr") {
             continue;
         }
 
         let blocks = disk.block.with_partitions(host);
         let id = resolver.ids.identify(&disk.serial);
-        let room = match &id {
-            Some(id) => measure_room(host, &Attached { disk: disk.clone(), id: id.clone() }, &blocks, mounts, gaps),
+        let holders = or_note_gap(Holders::of(host, mounts, &disk.block), gaps).unwrap_or_default();
+
+        let mut own_mounts: Vec<Mount> = blocks.iter().flat_map(|block| block.mounts(host, mounts)).cloned().collect();
+        own_mounts.extend(holders.mounts().cloned());
+
+        let measured = match &id {
+            Some(id) => measure(host, &Attached { disk: disk.clone(), id: id.clone() }, &blocks, mounts, gaps),
             None => None,
         };
+        let may_be_volume = id.is_some() || disk.serial.unproven_ids().next().is_some();
+        let is_swap =
+            blocks.iter().chain(holders.iter().map(|holder| &holder.block)).any(|block| is_listed(block, &swaps));
 
         disks.push(LocalDisk {
             device: disk.block.node(),
+            serial: disk.serial.clone(),
+            is_serial_unreadable: is_serial_unreadable(host, disk),
             size: disk.block.size(host),
             nodes: blocks.iter().map(Block::node).collect(),
-            mounts: blocks.iter().flat_map(|block| block.mounts(host, mounts)).cloned().collect(),
-            is_held: blocks.iter().any(|block| is_held(host, block, &swaps)),
-            is_serial_unreadable: is_serial_unreadable(host, &disk),
-            serial: disk.serial,
+            is_swap,
+            may_be_any_volume: id.is_none() && possible_volumes.iter().any(|other| other.block == disk.block),
+            failed: if may_be_volume { find_failure(host, &own_mounts, mounts) } else { None },
+            mounts: own_mounts,
+            holders,
+            measured,
             id,
-            room,
         });
     }
     Ok(disks)
 }
 
 /// Measures the first of a volume's filesystems that has a mount which no other mount covers.
-fn measure_room(
+fn measure(
     host: &Host,
     volume: &Attached,
     blocks: &[Block],
     mounts: &Mounts,
     gaps: &mut Vec<String>,
-) -> Option<Room> {
+) -> Option<Measured> {
     for block in blocks {
         let visible = block.mounts(host, mounts).find(|&mount| mounts.at(&mount.target) == Some(mount));
         if let Some(mount) = visible {
-            let measured = Room::measure(host, volume, block.partition_number(host), mount);
-            return or_note_gap(measured, gaps).flatten();
+            let room = or_note_gap(Room::measure(host, volume, block.partition_number(host), mount), gaps)??;
+            return Some(Measured { room, device: block.node(), mount: mount.clone() });
         }
     }
     None
 }
 
-/// Whether a disk or partition is swap space, or has another device built on it. `swaps` is the text of /proc/swaps.
-fn is_held(host: &Host, block: &Block, swaps: &str) -> bool {
-    let is_swap = swaps.split_whitespace().any(|word| Path::new(word) == block.node());
-    is_swap || host.list(block.sys().join("holders")).is_ok_and(|holders| !holders.is_empty())
+/// The first of a disk's mounts whose filesystem has failed. Each filesystem is asked once, by a writable mount if it
+/// has one, since only that shows that it has gone read-only by itself.
+fn find_failure(host: &Host, own: &[Mount], table: &Mounts) -> Option<(Mount, Failure)> {
+    let mut candidates: Vec<&Mount> = own.iter().collect();
+    candidates.sort_by_key(|mount| mount.read_only);
+
+    let mut asked = BTreeSet::new();
+    for mount in candidates {
+        if asked.contains(&mount.device) || table.at(&mount.target) != Some(mount) {
+            continue;
+        }
+        asked.insert(&mount.device);
+
+        if let Some(failure) = health::failure(host, mount) {
+            return Some((mount.clone(), failure));
+        }
+    }
+    None
+}
+
+/// Whether the text of /proc/swaps names a device.
+fn is_listed(block: &Block, swaps: &str) -> bool {
+    swaps.split_whitespace().any(|word| Path::new(word) == block.node())
 }
 
 /// Whether a disk shows no serial because reading it fails.

@@ -1,9 +1,10 @@
 //! The kubelet as it runs, and as its unit would start it next.
 
-use super::or_note_gap;
+use super::{or_note_gap, swap};
 use crate::doctor::background::Background;
 use crate::duration::Wait;
 use crate::formats::unit_file::Service;
+use crate::formats::yaml;
 use crate::kubelet::{Flags, UNIT};
 use crate::sys::{Host, command};
 use crate::text::quoted;
@@ -51,6 +52,8 @@ pub struct Kubelet {
     pub kubeconfig: Option<PathBuf>,
     /// A file that its `--cloud-config` names, and that is not there.
     pub missing_cloud_config: Option<String>,
+    /// The swap areas that are in use, if it is set to fail on any.
+    pub fatal_swaps: Vec<String>,
     /// The node's host name, after which it calls the Node by default.
     pub hostname: Option<String>,
 }
@@ -72,10 +75,12 @@ impl Kubelet {
             minor_version: None,
             kubeconfig: None,
             missing_cloud_config: None,
+            fatal_swaps: Vec::new(),
             hostname: host.attribute("/proc/sys/kernel/hostname"),
         };
         kubelet.kubeconfig = kubelet.find_kubeconfig(host);
         kubelet.missing_cloud_config = kubelet.find_missing_cloud_config(host);
+        kubelet.fatal_swaps = kubelet.configured.as_ref().map(|flags| swap::fatal_to(host, flags)).unwrap_or_default();
 
         if let Some(flags) = &kubelet.configured
             && !kubelet.outdated_flags().is_empty()
@@ -143,7 +148,10 @@ impl Kubelet {
         {
             return Some(named.into());
         }
-        KUBECONFIGS.into_iter().find(|path| may_exist(host, path)).map(PathBuf::from)
+
+        // Some installers give kubeadm's name for the kubeconfig to the kubelet's own config.
+        let is_kubeconfig = |path: &&str| may_exist(host, path) && !is_kubelet_config(host, path);
+        KUBECONFIGS.into_iter().filter(|&path| self.flag("config") != Some(path)).find(is_kubeconfig).map(PathBuf::from)
     }
 
     /// The `--cloud-config` of the unit, or else of the process, that names a file which is not there.
@@ -162,6 +170,18 @@ impl Kubelet {
 /// Whether a file is not known to be missing. One that we may not look for is not thereby missing.
 fn may_exist(host: &Host, path: &str) -> bool {
     host.path(path).try_exists().unwrap_or(true)
+}
+
+/// Whether a file says that it is a KubeletConfiguration.
+fn is_kubelet_config(host: &Host, path: &str) -> bool {
+    setting_in(host, Path::new(path), "kind").as_deref() == Some("KubeletConfiguration")
+}
+
+/// The value of a key at the top of a YAML file. None too if the file cannot be read, which the kubelet will report.
+pub fn setting_in(host: &Host, path: &Path, key: &str) -> Option<String> {
+    let document = yaml::parse_forgiving("", &host.read(path).ok()??).ok()?;
+
+    Some(document.get(key)?.text().ok()?.to_owned())
 }
 
 /// The command line of the kubelet's process.

@@ -7,6 +7,7 @@ pub mod installation;
 pub mod kubelet;
 pub mod links;
 mod storage;
+mod swap;
 
 pub use storage::{Declared, Storage};
 

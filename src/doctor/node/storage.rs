@@ -105,6 +105,8 @@ impl Storage {
         let records = csi::survey(host, kubelet_root_dirs, &mut gaps);
 
         let mut places = directories::places_of_csi(host, &records);
+        let kubelet_dirs = csi::kubelet_dirs(host, kubelet_root_dirs);
+        places.extend(directories::places_from_before_csi(host, &kubelet_dirs, &mut gaps));
         places.extend(directories::places_of_config(host, config, &declared));
         let mut directories = Vec::new();
         for place in places {

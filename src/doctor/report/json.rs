@@ -104,9 +104,10 @@ fn disk(disk: &LocalDisk, storage: &Storage) -> Value {
         "bus": disk.serial.bus,
         "serial": disk.serial.text,
         "size": disk.size,
-        "filesystem_size": disk.room.map(|room| room.filesystem),
+        "filesystem_size": disk.measured.as_ref().map(|measured| measured.room.filesystem),
         "links": links.map(|link| shown(&link.path)).collect::<Value>(),
         "mounts": disk.mounts.iter().map(|mount| shown(&mount.target)).collect::<Value>(),
+        "holders": disk.holders.rows(),
     })
 }
 
@@ -152,6 +153,7 @@ fn volume_on_node(volume: &VolumeViews) -> Value {
         "attached": presence == Presence::Present,
         "devices": volume.disks.iter().map(|disk| shown(&disk.device)).collect::<Value>(),
         "mounted": volume.disks.iter().any(|disk| !disk.mounts.is_empty()),
+        "in_use": volume.disks.iter().any(|disk| disk.is_in_use()),
     })
 }
 

@@ -68,8 +68,14 @@ fn node_cell(volume: &VolumeViews) -> String {
 }
 
 fn disk_words(disk: &LocalDisk) -> String {
-    let mounted = if disk.mounts.is_empty() { "not mounted" } else { "mounted" };
-    format!("{} {}, {mounted}", disk.device.display(), size(disk.size))
+    let state = match (disk.holders.lowest(), disk.mounts.is_empty()) {
+        (Some(holder), true) => format!("held by {}", holder.title()),
+        (Some(holder), false) => format!("mounted, held by {}", holder.title()),
+        (None, false) => "mounted".into(),
+        (None, true) if disk.is_swap => "swap".into(),
+        (None, true) => "not mounted".into(),
+    };
+    format!("{} {}, {state}", disk.device.display(), size(disk.size))
 }
 
 fn cluster_cell(volume: &VolumeViews) -> &'static str {

@@ -60,7 +60,7 @@ fn known_volume_ids(host: &Host, disks: &[Disk]) -> KnownIds {
     let mut known = KnownIds::load(host);
 
     // A WWN marks a volume only once its ID is known, and at the first boot only the config knows it.
-    if disks.iter().any(|disk| disk.serial.wwn.is_some())
+    if disks.iter().any(|disk| disk.serial.unproven_ids().next().is_some())
         && let Ok(config) = Config::load(host, None)
     {
         let claims: Vec<_> = config.volumes.values().filter_map(Volume::claim).collect();

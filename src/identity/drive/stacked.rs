@@ -5,7 +5,7 @@
 
 use crate::storage::block::{Block, Disk};
 use crate::sys::Host;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 const CLASS_DIR: &str = "/sys/class/block";
 
@@ -29,7 +29,7 @@ impl StackedPartitions {
             if !is_stacked(&name) {
                 continue;
             }
-            let block = block_named(host, &name);
+            let block = Block::named(host, &name);
             if block.partition_number(host).is_none() && !is_multipath_partition(host, &block) {
                 continue;
             }
@@ -50,10 +50,6 @@ fn is_stacked(name: &str) -> bool {
     name.starts_with("md") || name.starts_with("dm-")
 }
 
-fn block_named(host: &Host, name: &str) -> Block {
-    Block::at(host.resolve(Path::new(CLASS_DIR).join(name)))
-}
-
 /// The kernel does not partition a multipath device. kpartx makes a map for each partition, and names it so.
 fn is_multipath_partition(host: &Host, block: &Block) -> bool {
     block.attribute(host, "dm/uuid").is_some_and(|uuid| uuid.starts_with("part") && uuid.contains("-mpath-"))
@@ -67,5 +63,5 @@ fn rests_on(host: &Host, block: &Block, disks: &[Disk], depth: u8) -> bool {
     }
 
     let Ok(members) = host.list(whole.sys().join("slaves")) else { return false };
-    depth < MOST_LAYERS && members.iter().all(|name| rests_on(host, &block_named(host, name), disks, depth + 1))
+    depth < MOST_LAYERS && members.iter().all(|name| rests_on(host, &Block::named(host, name), disks, depth + 1))
 }

@@ -78,10 +78,7 @@ impl KnownIds {
             return Some(self.complete(id));
         }
 
-        // Any disk may have a WWN, so it counts only if it is the ID of a known volume.
-        let wwn = serial.wwn.as_ref()?;
-        let claim = self.volumes.iter().find(|claim| claim.id == *wwn)?;
-        Some(claim.id.into())
+        serial.unproven_ids().find(|id| self.volumes.iter().any(|claim| claim.id == *id)).map(VolumeId::from)
     }
 
     /// The whole ID if `id` is the start of a known one, and else `id` itself.

@@ -2,14 +2,18 @@
 
 pub mod device;
 pub mod events;
+mod holders;
 mod id;
 mod known;
+mod origin;
 pub mod probe;
 mod scan;
 mod serial;
 
+pub use holders::{HolderKind, HolderRow, Holders};
 pub use id::VolumeId;
 pub use known::{Claim, KnownIds, Witness};
+pub use origin::Origin;
 pub use scan::Scan;
 #[cfg(any(test, feature = "fuzzing"))]
 pub use serial::fuzz;
@@ -36,6 +40,11 @@ impl Block {
     /// The device with this directory in sysfs, which has no symlink in it.
     pub fn at(sys: PathBuf) -> Self {
         Self { name: sys.file_name().unwrap_or_default().to_string_lossy().into_owned(), sys }
+    }
+
+    /// The device with this kernel name, such as `dm-0`.
+    pub fn named(host: &Host, name: &str) -> Self {
+        Self::at(host.resolve(Path::new(CLASS_DIR).join(name)))
     }
 
     /// The device with this `major:minor`.

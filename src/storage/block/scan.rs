@@ -3,7 +3,7 @@
 //! The kernel remembers a serial on every bus but virtio-blk. There each read is a request to the disk, which waits
 //! behind a full queue and cannot be interrupted.
 
-use super::{Block, Bus, Disk, Serial, VolumeId};
+use super::{Block, Disk, Serial};
 use crate::sys::Host;
 use crate::sys::machine::Tool;
 use crate::sys::threads::with_time_limit;
@@ -56,5 +56,5 @@ fn read_in_a_child(host: &Host, disk: &Block) -> Result<Serial> {
     let output = host.machine()?.run(&Tool::new("cat").arg(host.path(disk.sys().join("serial"))))?;
     let text = String::from_utf8_lossy(&output.stdout).trim_matches([' ', '\n', '\0']).to_owned();
 
-    Ok(Serial { bus: Bus::Virtio, id: VolumeId::from_serial(&text), text, wwn: None })
+    Ok(Serial::of_virtio(text))
 }

@@ -4,7 +4,7 @@
 pub mod fuzz;
 mod vpd;
 
-use super::{Block, VolumeId};
+use super::{Block, Origin, VolumeId};
 use crate::sys::Host;
 use crate::text::unknown_word;
 use crate::uuid::Uuid;
@@ -30,6 +30,7 @@ pub enum Bus {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Serial {
     pub bus: Bus,
+    pub origin: Origin,
     /// The serial as the disk gives it. Empty if it has none, or did not answer.
     pub text: String,
     /// The serial, if it is a volume ID.
@@ -38,17 +39,37 @@ pub struct Serial {
     ///
     /// VMware puts the volume ID here, but any 16-byte WWN looks the same, so it counts only if it equals a known ID.
     pub wwn: Option<Uuid>,
+    /// The serial, if it is a UUID that a storage array gave.
+    ///
+    /// Linux's own iSCSI target gives every disk a random one, so this too counts only if it equals a known ID.
+    pub array_uuid: Option<Uuid>,
 }
 
 impl Serial {
     /// Reads the serial from sysfs, without opening the disk. What cannot be read counts as not given.
     pub fn read(host: &Host, disk: &Block) -> Self {
-        match disk.name.get(..2) {
+        let mut serial = match disk.name.get(..2) {
             Some("vd") => Self::from_texts(Bus::Virtio, disk.attribute(host, "serial").as_slice()),
             Some("nv") => Self::from_texts(Bus::Nvme, disk.attribute(host, "device/serial").as_slice()),
             Some("sd" | "sr" | "hd") => Self::read_scsi(host, disk),
             _ => Self::from_texts(Bus::Other, &[]),
+        };
+
+        serial.origin = Origin::of(host, disk, serial.bus);
+        if serial.origin == Origin::Array {
+            serial.array_uuid = serial.id.take_if(|id| id.full().is_some()).and_then(|id| id.full());
         }
+        serial
+    }
+
+    /// The serial of a virtio-blk disk that gives this text.
+    pub(super) fn of_virtio(text: String) -> Self {
+        Self { origin: Origin::NamingHypervisor, ..Self::from_texts(Bus::Virtio, &[text]) }
+    }
+
+    /// What the disk shows that is a volume's ID only if something else says that there is such a volume.
+    pub fn unproven_ids(&self) -> impl Iterator<Item = Uuid> + use<> {
+        self.array_uuid.into_iter().chain(self.wwn)
     }
 
     /// Reads a disk that the kernel presents as SCSI, which includes ATA and USB ones.
@@ -90,7 +111,9 @@ impl Serial {
 
     /// The serial of a disk that gives these texts, the most trusted first.
     fn from_texts(bus: Bus, texts: &[String]) -> Self {
-        Self { bus, text: texts.first().cloned().unwrap_or_default(), id: volume_id_among(texts), wwn: None }
+        let text = texts.first().cloned().unwrap_or_default();
+
+        Self { bus, origin: Origin::Unknown, text, id: volume_id_among(texts), wwn: None, array_uuid: None }
     }
 }
 

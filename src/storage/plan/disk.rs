@@ -39,12 +39,34 @@ pub fn decide(case: Case) -> Result<Action, Obstacle> {
     if is_our_killed_mkfs(disk) {
         return may_format(case);
     }
-    match &disk.content {
+    let decision = match &disk.content {
         Content::Filesystem { kind, .. } => may_mount(case, kind),
         Content::Blank => may_format(case),
         Content::Data { .. } if case.request.volume.format == FormatPolicy::IfNoSignature => may_format(case),
         content => Err(refuse_content(case, content)),
+    };
+    decision.map_err(|obstacle| with_advice_on_chance(case, obstacle))
+}
+
+/// Adds the way out for a signature that noise may have formed. Some are only two bytes long, so among many new
+/// encrypted volumes one is bound to show one.
+fn with_advice_on_chance(case: Case, obstacle: Obstacle) -> Obstacle {
+    let Obstacle { reason, message } = &obstacle;
+    let is_about_signature =
+        matches!(reason, Reason::ForeignSignature | Reason::OtherFilesystem | Reason::FilesystemDamaged);
+    let is_whole_disk = case.facts.node == case.facts.disk_node;
+    if !is_about_signature || !is_whole_disk || !case.facts.disk.is_signature_amid_noise || past::has_been_mounted(case)
+    {
+        return obstacle;
     }
+
+    // The device's name may be another disk's by the time that this is read.
+    reason.because(format!(
+        "{message}\n\
+         both ends of the disk read as noise, in which a short signature can turn up by chance\n\
+         only if the volume is new and has never held data, clear it: wipefs --all \"$(novanode volume path {})\"",
+        case.facts.id
+    ))
 }
 
 fn refuse_if_in_use(case: Case) -> Result<(), Obstacle> {
@@ -52,7 +74,12 @@ fn refuse_if_in_use(case: Case) -> Result<(), Obstacle> {
 
     match &case.facts.disk.user {
         None => Ok(()),
-        Some(DiskUser::Lasting(user)) => Err(case.refuse(Reason::DiskInUse, format!("it is in use: {user}"), advice)),
+        Some(DiskUser::Mount(user)) => Err(case.refuse(Reason::DiskInUse, format!("it is in use: {user}"), advice)),
+        Some(DiskUser::Held { what, way_out }) => {
+            let advice =
+                format!("{}; novanode mounts only a disk or a partition itself\n{way_out}", case.is_it_right());
+            Err(case.refuse(Reason::DiskInUse, format!("it is in use: {what}"), advice))
+        }
         // systemd's own check for a line in fstab claims the disk, and its mount waits for that.
         Some(DiskUser::Claim) if is_left_to_fstab(case) => Ok(()),
         Some(DiskUser::Claim) => {

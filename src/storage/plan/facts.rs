@@ -93,6 +93,8 @@ pub struct DiskFacts {
     /// Or why its place cannot be read.
     pub marker: Result<Option<Marker>, String>,
     pub starts_with_zeros: bool,
+    /// Whether its signature may be chance. That changes the advice in a refusal, and never the decision.
+    pub is_signature_amid_noise: bool,
     pub length: u64,
     pub read_only: bool,
     pub user: Option<DiskUser>,
@@ -101,8 +103,10 @@ pub struct DiskFacts {
 /// Someone else who has the device.
 #[derive(Clone, Debug)]
 pub enum DiskUser {
-    /// A mount or another device rests on it, as this says.
-    Lasting(String),
+    /// It or one of its partitions is mounted, as this says.
+    Mount(String),
+    /// Another device is built on it.
+    Held { what: String, way_out: String },
     /// It is open exclusively: by a program that may soon be done, or by a mount at one of its own paths.
     Claim,
 }

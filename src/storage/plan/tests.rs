@@ -23,9 +23,10 @@ fn case(content: &Content, format: FormatPolicy, bits: u32) -> (Facts, Volume) {
             .then(|| Superblock { is_half_made: bit(0), ..Superblock::default() }),
         marker: Ok(bit(1).then_some(marker)),
         starts_with_zeros: bit(2),
+        is_signature_amid_noise: true,
         length: 1 << 30,
         read_only: bit(3),
-        user: bit(4).then_some(if bit(0) { DiskUser::Claim } else { DiskUser::Lasting(String::new()) }),
+        user: bit(4).then_some(if bit(0) { DiskUser::Claim } else { DiskUser::Mount(String::new()) }),
     };
 
     let mounted: &[&str] = if bit(7) { &[ID] } else { &[] };

@@ -93,8 +93,8 @@ fn records_and_gaps(host: &Host) -> (Vec<Record>, Vec<String>) {
     read.unwrap_or_else(|| (Vec::new(), vec!["the kubelet's directory does not answer".into()]))
 }
 
-/// The records in the usual directories and under `root_dirs`. It adds a line to `gaps` for whatever it passes over.
-pub fn survey(host: &Host, root_dirs: &[PathBuf], gaps: &mut Vec<String>) -> Vec<Record> {
+/// Those of the kubelet's usual directories, and of `root_dirs`, that may exist. Each comes once.
+pub fn kubelet_dirs(host: &Host, root_dirs: &[PathBuf]) -> Vec<PathBuf> {
     let mut kubelet_dirs = Vec::from(KUBELET_DIRS.map(PathBuf::from));
     for dir in root_dirs {
         if !kubelet_dirs.iter().any(|known| host.resolve(known) == host.resolve(dir)) {
@@ -102,9 +102,13 @@ pub fn survey(host: &Host, root_dirs: &[PathBuf], gaps: &mut Vec<String>) -> Vec
         }
     }
     kubelet_dirs.retain(|dir| host.path(dir).try_exists().unwrap_or(true));
+    kubelet_dirs
+}
 
+/// The records in the usual directories and under `root_dirs`. It adds a line to `gaps` for whatever it passes over.
+pub fn survey(host: &Host, root_dirs: &[PathBuf], gaps: &mut Vec<String>) -> Vec<Record> {
     let mut records = Vec::new();
-    for kubelet_dir in &kubelet_dirs {
+    for kubelet_dir in &kubelet_dirs(host, root_dirs) {
         for pattern in RECORD_DIRS {
             for dir in expand(host, kubelet_dir, pattern, gaps) {
                 match read(host, &dir) {

@@ -30,7 +30,7 @@ pub fn properties(
     config: impl FnOnce(&VolumeId) -> Option<Config>,
 ) -> Vec<(&'static str, String)> {
     let Disk { serial, .. } = Disk::read(host, block.whole_disk(host));
-    let Some(shown) = serial.id.clone().or(serial.wwn.map(Into::into)) else { return Vec::new() };
+    let Some(shown) = serial.id.clone().or(serial.unproven_ids().next().map(Into::into)) else { return Vec::new() };
     let tags = Tags::load(host);
 
     let before = before.filter(|before| shown.matches(before));

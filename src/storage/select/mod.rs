@@ -4,10 +4,11 @@ pub mod csi;
 pub mod links;
 pub mod tags;
 
-use super::block::{Claim, Disk, KnownIds, Scan, VolumeId, Witness};
+use super::block::{Claim, Disk, Holders, KnownIds, Origin, Scan, VolumeId, Witness};
 use crate::config::{Config, Selector, Volume};
 use crate::reason::{Obstacle, Reason, blocked};
 use crate::sys::Host;
+use crate::sys::mounts::Mounts;
 use crate::text::{joined, quoted};
 use anyhow::Result;
 use tags::Tags;
@@ -79,17 +80,48 @@ impl VolumeResolver {
 
         match matches.as_slice() {
             [found] => self.with_whole_id(found, wanted),
-            [] => Err(not_found(&wanted, &scan).into()),
-            several => blocked!(
-                SeveralDisks,
-                "{} all claim to be volume {wanted}; refusing to choose\ndetach the one that should not be here",
-                joined(several.iter().map(|found| found.disk.block.node().display().to_string()), " and ")
-            ),
+            [] => Err(self.not_found(&wanted, &scan).into()),
+            several => Err(several_disks(host, &wanted, several).into()),
         }
+    }
+
+    /// Says that no disk shows the volume's ID, and what each disk does show.
+    fn not_found(&self, wanted: &VolumeId, scan: &Scan) -> Obstacle {
+        let mut lines: Vec<String> = scan.disks.iter().map(describe_serial).collect();
+        lines.extend(scan.silent.iter().map(|block| format!("{} does not answer", block.node().display())));
+        if lines.is_empty() {
+            lines.push("the kernel shows no disks".into());
+        }
+
+        let mut nameless = Origin::possible_volumes(&scan.disks);
+        nameless.retain(|disk| self.ids.identify(&disk.serial).is_none());
+        if !nameless.is_empty() {
+            lines.push(format!(
+                "Hyper-V, Xen and most storage arrays do not show a volume's ID, and novanode does not guess; \
+                 if it is {}, mount it from /etc/fstab by its filesystem's UUID",
+                joined(nameless.iter().map(|disk| disk.block.node().display().to_string()), " or ")
+            ));
+        }
+
+        let verdict = if nameless.is_empty() {
+            "is not attached"
+        } else if self.tags.volumes().any(|listed| wanted.matches(&(*listed).into())) {
+            "cannot be identified: the metadata lists it, and no disk shows its ID"
+        } else {
+            "is not attached, or cannot be identified"
+        };
+
+        // A disk that answers again sends no event.
+        let reason = if scan.silent.is_empty() { Reason::DiskMissing } else { Reason::DiskNotReady };
+        reason.because(format!("volume {wanted} {verdict}\n{}", lines.join("\n")))
     }
 
     /// As much of a volume ID as the disk itself shows. A WWN counts only where it equals a whole ID.
     fn shown_by(&self, disk: &Disk, wanted: &VolumeId) -> Option<VolumeId> {
+        if let Some(id) = disk.serial.array_uuid.map(VolumeId::from).filter(|id| id.matches(wanted)) {
+            return Some(id);
+        }
+
         match (&disk.serial.id, wanted.full()) {
             (Some(id), _) => Some(id.clone()),
             (None, Some(full)) if disk.serial.wwn.as_ref() == Some(&full) => Some(full.into()),
@@ -135,17 +167,23 @@ fn current_claims(host: &Host, config: Option<&Config>, tags: &Tags) -> Vec<Clai
     claims
 }
 
-/// Says that no disk is the volume, and what each disk is.
-fn not_found(wanted: &VolumeId, scan: &Scan) -> Obstacle {
-    let mut lines: Vec<String> = scan.disks.iter().map(describe_serial).collect();
-    lines.extend(scan.silent.iter().map(|block| format!("{} does not answer", block.node().display())));
-    if lines.is_empty() {
-        lines.push("the kernel shows no disks".into());
+/// Refuses a volume that more than one disk claims to be.
+fn several_disks(host: &Host, wanted: &VolumeId, several: &[Attached]) -> Obstacle {
+    let devices = joined(several.iter().map(|found| found.disk.block.node().display().to_string()), " and ");
+
+    let holders_of = |found: &Attached| Holders::of(host, &Mounts::default(), &found.disk.block).unwrap_or_default();
+    let holders: Vec<Holders> = several.iter().map(holders_of).collect();
+    if let Some(multipath) = Holders::shared_multipath(&holders) {
+        return Reason::SeveralDisks.because(format!(
+            "{devices} are paths to volume {wanted}, and {} holds them\n\
+             novanode does not use a multipath device; mount it from /etc/fstab instead",
+            multipath.title()
+        ));
     }
 
-    // A disk that answers again sends no event.
-    let reason = if scan.silent.is_empty() { Reason::DiskMissing } else { Reason::DiskNotReady };
-    reason.because(format!("volume {wanted} is not attached\n{}", lines.join("\n")))
+    Reason::SeveralDisks.because(format!(
+        "{devices} all claim to be volume {wanted}; refusing to choose\ndetach the one that should not be here"
+    ))
 }
 
 fn describe_serial(Disk { block, serial }: &Disk) -> String {

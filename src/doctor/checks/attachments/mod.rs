@@ -7,7 +7,9 @@ mod without_disk;
 use super::{NOT_OURS, evidence, found, openstack};
 use crate::doctor::cluster::watch::FLAPPING;
 use crate::doctor::finding::{Finding, Kind, Side};
+use crate::doctor::node::disks::LocalDisk;
 use crate::doctor::volume_views::{Presence, VolumeViews};
+use crate::storage::block::HolderKind;
 
 /// The first step wherever a healthy attach passes through the same state.
 const MAY_BE_UNDER_WAY: &str = "if the pod is less than a minute old, this may still be under way: look again first";
@@ -59,9 +61,7 @@ fn check_other_servers(volume: &VolumeViews) -> Option<Finding> {
     }
     let title = volume.title();
 
-    let mut mounts = volume.disks.iter().flat_map(|disk| &disk.mounts);
-    let is_for_one_writer = mounts.any(|mount| FOR_ONE_WRITER.contains(&mount.filesystem.as_str()));
-    if cinder.is_multiattach && !is_for_one_writer {
+    if cinder.is_multiattach && !volume.disks.iter().any(|disk| is_for_one_writer(disk)) {
         let finding = Finding::new(Kind::VolumeMultiattached, format!("{title} is shared with another server"))
             .with_fix("nothing, if what uses it is made for a shared disk; ext4 and XFS are not");
         return Some(finding);
@@ -83,6 +83,14 @@ fn check_other_servers(volume: &VolumeViews) -> Option<Finding> {
         return Some(finding.with_fix("look again once Cinder has it as `in-use` or `available`"));
     }
     Some(finding.with_fix_steps(cinder.elsewhere.iter().flat_map(|attachment| openstack::release(volume, attachment))))
+}
+
+/// Whether a disk's filesystem would be destroyed by a second server. Servers can share a volume group, each with
+/// logical volumes of its own.
+fn is_for_one_writer(disk: &LocalDisk) -> bool {
+    let has_lvm = disk.holders.iter().any(|holder| holder.kind == HolderKind::Lvm);
+
+    !has_lvm && disk.mounts.iter().any(|mount| FOR_ONE_WRITER.contains(&mount.filesystem.as_str()))
 }
 
 /// Finds a volume that the Node's status kept gaining and losing during `--watch`, though its disk stayed.

@@ -5,9 +5,10 @@
 use super::{ATTACHER_LOG, MAY_BE_UNDER_WAY, NOT_OURS};
 use crate::doctor::cluster::volumes::ClusterVolume;
 use crate::doctor::finding::{Finding, Kind, Side};
-use crate::doctor::node::directories::{Content, is_of_pod};
+use crate::doctor::node::directories::{Content, is_of_pod, is_staging};
 use crate::doctor::volume_views::{Presence, VolumeViews};
 use crate::storage::select::csi::DRIVER;
+use crate::sys::mounts::Mount;
 
 /// The step that finds out why staging or publishing fails.
 const PLUGIN_LOG: &str = "read the log of this node's Cinder CSI pod, and the pod's events";
@@ -45,8 +46,13 @@ fn has_driver(volume: &VolumeViews) -> bool {
 
 /// Whether the node has taken the volume into use.
 fn is_staged(volume: &VolumeViews, wanted: &ClusterVolume) -> bool {
-    if volume.disks.iter().any(|disk| disk.is_in_use()) {
-        return true;
+    // A holder alone is no sign of that: multipathd, LVM and mdadm take a disk by themselves, and CSI then fails.
+    let is_kubelets = |mount: &Mount| is_staging(&mount.target) || is_of_pod(&mount.target);
+    for disk in &volume.disks {
+        let is_held = disk.holders.lowest().is_some();
+        if disk.mounts.iter().any(|mount| !is_held || is_kubelets(mount)) {
+            return true;
+        }
     }
 
     // A raw block volume is never mounted, so only its pod shows that it is in use.
@@ -62,6 +68,14 @@ fn not_staged(volume: &VolumeViews, wanted: &ClusterVolume) -> Finding {
     };
     let message = format!("{} is attached and was never staged, so its pod has no directory for it", volume.title());
     let mut finding = Finding::new(Kind::VolumeNotStaged, message).with_evidence(sign);
+
+    if let Some(disk) = volume.disk().filter(|_| !wanted.is_raw_block)
+        && let Some(holder) = disk.holders.lowest()
+    {
+        finding = finding
+            .with_fix(format!("Cinder CSI cannot mount a disk that {} holds", holder.title()))
+            .with_fix_steps(disk.holders.way_out().lines());
+    }
 
     if has_driver(volume) {
         finding = finding.with_fix(MAY_BE_UNDER_WAY).with_fix(PLUGIN_LOG);

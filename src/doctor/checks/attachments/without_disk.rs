@@ -9,6 +9,12 @@ use crate::text::quoted;
 /// The step for when only OpenStack's view can settle it.
 const ASK_THE_CLOUD: &str = "run again with --cloud to learn which side is wrong";
 
+/// The count from which a server may be full. Each virtio-blk disk takes one of some 26 free PCI slots, and clouds set
+/// limits of their own near that.
+const MANY_DISKS: usize = 20;
+/// Words from the errors of Nova and libvirt for a server that can take no more disks.
+const NO_ROOM: [&str; 3] = ["maximum allowed number of disk devices", "pci slot", "no free disk device names"];
+
 /// Finds the view that expects a disk. OpenStack's comes first, since the others follow from it.
 pub fn check(volume: &VolumeViews) -> Option<Finding> {
     // While Cinder is attaching or detaching it, the disk may rightly be missing.
@@ -64,7 +70,7 @@ fn stale_attachment(volume: &VolumeViews) -> Finding {
 
 fn not_attached(volume: &VolumeViews) -> Finding {
     let message = format!("a pod here wants {}, and no view shows it attached", volume.title());
-    let finding = Finding::new(Kind::VolumeNotAttached, message);
+    let mut finding = Finding::new(Kind::VolumeNotAttached, message);
 
     if let Some(cinder) = volume.cinder()
         && !matches!(cinder.status.as_str(), "available" | "in-use")
@@ -75,6 +81,15 @@ fn not_attached(volume: &VolumeViews) -> Finding {
             .blaming(Side::OpenStack);
     }
 
+    if let Some(count) = disks_if_full(volume) {
+        finding = finding
+            .with_evidence(format!("node: it has {count} disks, and may have room for no more"))
+            .with_fix("if the server is full, move a pod with a volume to another node")
+            .with_fix(
+                "then lower node-volume-attach-limit, 256 by default, in [BlockStorage] of Cinder CSI's cloud.conf",
+            );
+    }
+
     if volume.in_cloud() == Presence::Unknown {
         return finding
             .with_fix(MAY_BE_UNDER_WAY)
@@ -83,4 +98,13 @@ fn not_attached(volume: &VolumeViews) -> Finding {
             .blaming(Side::Unknown);
     }
     finding.with_fix(NOT_OURS).with_fix(MAY_BE_UNDER_WAY).with_fix(ATTACHER_LOG)
+}
+
+/// The number of this node's disks, if that or the last attach's error suggests that the server can take no more.
+fn disks_if_full(volume: &VolumeViews) -> Option<usize> {
+    let count = volume.views.storage.as_ref().ok()?.disks.len();
+    let error = volume.attachment().and_then(|attachment| attachment.error.as_deref()).unwrap_or_default();
+    let says_so = NO_ROOM.iter().any(|words| error.to_lowercase().contains(words));
+
+    (count >= MANY_DISKS || says_so).then_some(count)
 }

@@ -4,12 +4,14 @@
 //! it are read (`places` and `sample`) and searched for what is left of earlier use (`magic`).
 
 mod magic;
+mod noise;
 mod places;
 mod sample;
 mod signature;
 mod superblock;
 
 pub use magic::Remnant;
+pub use noise::is_noise_at_both_ends;
 pub use signature::{Foreign, Signature, look_up};
 pub use superblock::Superblock;
 #[cfg(any(test, feature = "fuzzing"))]

@@ -8,9 +8,9 @@ pub const GIB: u64 = 1 << 30;
 /// The unit to which places are aligned, and the length of one where a backup would be.
 const BLOCK: u64 = 4 * KIB;
 /// The length read at the start. It reaches LUKS2's second header at its furthest, and a first partition's superblock.
-const HEAD: u64 = 4 * MIB + 64 * KIB;
+pub const HEAD: u64 = 4 * MIB + 64 * KIB;
 /// The length read at the end. It holds backup GPTs, RAID and ZFS labels and NTFS's spare boot sector.
-const TAIL: u64 = 2 * MIB;
+pub const TAIL: u64 = 2 * MIB;
 /// The number of equal parts that the disk is cut into, with a sample at each cut.
 const SAMPLES: u64 = 256;
 /// The length of one sample.
