@@ -2,8 +2,11 @@
 
 import importlib
 import ssl
+import threading
+from collections.abc import Iterable
 from socketserver import ThreadingMixIn
 from wsgiref.simple_server import WSGIServer, make_server
+from wsgiref.types import StartResponse, WSGIEnvironment
 
 
 class Server(ThreadingMixIn, WSGIServer):
@@ -12,7 +15,14 @@ class Server(ThreadingMixIn, WSGIServer):
 
 def main() -> None:
     # By name, since Keystone has no type information. Importing it reads the config.
-    application = importlib.import_module("keystone.wsgi.api").application
+    keystone = importlib.import_module("keystone.wsgi.api").application
+    lock = threading.Lock()
+
+    # One request at a time, since SQLite fails one of two that write at once.
+    def application(environment: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        with lock:
+            return list(keystone(environment, start_response))
+
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain("server.crt", "server.key")
     with make_server("127.0.0.1", 5000, application, Server) as server:
