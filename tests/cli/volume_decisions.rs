@@ -152,7 +152,8 @@ fn no_policy_formats_a_blank_disk_that_is_not_ours_to_write() {
 fn a_path_below_a_mount_that_is_still_to_come_is_a_wait() {
     let node = Root::instance();
     node.etcd_disk();
-    node.declare("format: if-blank").write("/etc/fstab", "LABEL=ephemeral0 /var/lib auto defaults,nofail 0 2\n");
+    node.declare("format: if-blank, wait: 1s")
+        .write("/etc/fstab", "LABEL=ephemeral0 /var/lib auto defaults,nofail 0 2\n");
     node.boot("").exits(3).says("its path is below /var/lib, which is not mounted").never_says("would make");
 }
 
