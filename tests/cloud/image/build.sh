@@ -13,7 +13,7 @@ packages=(
   openssh-server sudo curl ca-certificates e2fsprogs xfsprogs containerd iptables
 )
 # Each option after `quiet` saves time under emulation.
-kernel_options='rw console=ttyS0 quiet mitigations=off norandmaps nokaslr acpi=noirq no_timer_check init_on_alloc=0'
+kernel_options='rw console=ttyS0 quiet mitigations=off norandmaps nokaslr no_timer_check init_on_alloc=0'
 kernel_options+=' apparmor=0 selinux=0 audit=0'
 
 key=$({
