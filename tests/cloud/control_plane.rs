@@ -140,9 +140,9 @@ fn replace(old: Server, etcd: &Volume) -> Server {
     old.delete();
     etcd.await_status("available");
 
-    let network = openstack("network show -f value -c id lab");
+    openstack(&format!("port create --network lab --fixed-ip ip-address={address} {name}"));
     let options = format!(
-        "--image virtio-blk --flavor large --nic net-id={network},v4-fixed-ip={address} --user-data {} {}",
+        "--image virtio-blk --flavor large --port {name} --user-data {} {}",
         control_plane_user_data(etcd),
         etcd.at_creation(None)
     );

@@ -90,7 +90,7 @@ pub fn the_commands_for_a_cloud_that_was_not_asked_work(server: &Server, volume:
 /// An attach that Nova gave up leaves such a record.
 pub fn the_fix_for_a_reserved_volume_works(server: &Server) {
     let volume = Volume::create("reserved");
-    openstack(&format!("--os-volume-api-version 3.27 volume attachment create {} {}", volume.id, server.id));
+    openstack(&format!("--os-volume-api-version 3.54 volume attachment create {} {}", volume.id, server.id));
     volume.await_status("reserved");
 
     paste_fix(server, &format!("--cloud {}", volume.id), "volume-stuck");
@@ -108,7 +108,7 @@ pub fn the_fix_for_an_attachment_that_only_cinder_has_works(server: &Server) {
 }
 
 fn attach_in_cinder_alone(server: &Server, volume: &Volume) {
-    let attachments = "openstack --os-volume-api-version 3.44 volume attachment";
+    let attachments = "openstack --os-volume-api-version 3.54 volume attachment";
     sh(&format!(
         "{attachments} complete $({attachments} create --connect --host cloud -f value -c ID {} {})",
         volume.id, server.id
