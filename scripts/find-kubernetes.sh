@@ -10,7 +10,7 @@ version=${KUBERNETES_VERSION:-1.34.3}
 etcd_release=v3.6.5
 kubernetes_url=${KUBERNETES_RELEASE_URL:-https://dl.k8s.io/release}
 etcd_url=${ETCD_RELEASE_URL:-https://github.com/etcd-io/etcd/releases/download}
-programs=(kubelet kubeadm kubectl kube-apiserver kube-controller-manager)
+programs=(kubelet kubeadm kubectl kube-apiserver kube-controller-manager kube-scheduler)
 conda_packages=("kubernetes-node=$version" "kubernetes-server=$version" "kubernetes-client=$version" etcd)
 etcd=etcd
 variable=KUBERNETES_BIN

@@ -13,6 +13,9 @@ case ${1:-} in
   cross-test) wanted+=(qemu-user) ;;
   package-test) wanted+=(cpio fish git groff-base iproute2 lintian man-db mandoc rpmlint strace zsh) ;;
   bench) wanted+=(curl hyperfine jq time) ;;
+  cloud) wanted+=(debian-archive-keyring dosfstools e2fsprogs fdisk libudev-dev mmdebstrap mtools procps syslinux
+    syslinux-common) ;;
+  python) wanted=(python3-venv) ;;
   download) wanted=(ca-certificates curl) ;;
   check) wanted+=(dosfstools e2fsprogs fdisk g++ genisoimage libudev-dev mtools python3-yaml shellcheck systemd) ;;
   cloud-conf) wanted+=(ca-certificates curl golang-go golang-gopkg-gcfg.v1-dev iproute2 libudev-dev python3-venv) ;;

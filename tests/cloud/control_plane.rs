@@ -3,7 +3,7 @@
 use crate::doctor::{
     self, the_commands_for_a_cloud_that_was_not_asked_work, the_fix_for_a_lost_disk_that_is_shared_works,
 };
-use crate::harness::{Server, Volume, announce, control_plane_user_data, openstack, scenarios, sh};
+use crate::harness::{Server, Volume, announce, control_plane_user_data, openstack, scenarios};
 use crate::kubernetes::{self, KUBECTL};
 use crate::manual;
 
@@ -97,26 +97,24 @@ fn doctor_finds_all_three_views_in_agreement(server: &Server, etcd: &Volume) {
     doctor::assert_healthy(server);
 }
 
-/// The service goes silent for this server alone, since other tests are running.
 fn the_cluster_comes_back_from_a_hard_reboot_without_the_metadata_service(server: &Server, etcd: &Volume) {
     let before = kubernetes::node(server);
-    let silence = format!("from 169.254.169.254 to {} blackhole", server.address);
-    sh(&format!("ip rule add {silence}"));
     server.sh("sync");
 
-    server.restart_by(&format!("server reboot --hard {}", server.id));
-    server.until("novanode status");
-    server.assert_mounted(etcd, "/var/lib/etcd");
-    assert_eq!(server.try_sh("novanode identity --json").json()["source"], "saved");
+    server.without_metadata(|| {
+        server.restart_by(&format!("server reboot --hard {}", server.id));
+        server.until("novanode status");
+        server.assert_mounted(etcd, "/var/lib/etcd");
+        assert_eq!(server.try_sh("novanode identity --json").json()["source"], "saved");
 
-    // Only a kubelet of this boot can have written this.
-    let boot = server.sh("cat /proc/sys/kernel/random/boot_id");
-    server.until(&format!("{KUBECTL} get node {} --output json | grep {boot}", server.name));
+        // Only a kubelet of this boot can have written this.
+        let boot = server.sh("cat /proc/sys/kernel/random/boot_id");
+        server.until(&format!("{KUBECTL} get node {} --output json | grep {boot}", server.name));
+    });
+
     let node = kubernetes::node(server);
     assert_eq!(node["metadata"]["uid"], before["metadata"]["uid"]);
     assert_eq!(node["spec"]["providerID"], server.provider_id());
-
-    sh(&format!("ip rule delete {silence}"));
 }
 
 /// The root disk is new, so the user-data runs again, with `format: if-blank` and no memory of the volume.

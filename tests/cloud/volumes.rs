@@ -65,7 +65,7 @@ fn play_on_either_bus(server: &Server, volumes: &Volumes, bus: &str) {
         a_detach_stops_the_service_and_an_attach_starts_it(&volumes.late_id),
         the_fix_for_a_lost_tag_works(&volumes.early_tag),
         the_fix_for_a_lost_disk_works_and_keeps_the_tag(&volumes.late_tag),
-        all_comes_back_from_a_hard_reboot(volumes),
+        all_comes_back_from_a_hard_reboot_without_the_metadata_service(volumes),
     );
 }
 
@@ -225,9 +225,13 @@ fn assert_attachment(server: &Server, volume: &Volume, column: &str, value: &str
     assert!(listed.contains(&format!("{} {value}", volume.id)), "{listed}");
 }
 
-fn all_comes_back_from_a_hard_reboot(server: &Server, volumes: &Volumes) {
+/// Only the node's own record has the late tag then.
+fn all_comes_back_from_a_hard_reboot_without_the_metadata_service(server: &Server, volumes: &Volumes) {
     server.sh("sync");
-    server.restart_by(&format!("server reboot --hard {}", server.id));
+    server.without_metadata(|| {
+        server.restart_by(&format!("server reboot --hard {}", server.id));
+        server.until("novanode status && systemctl is-active db");
+    });
     assert_all_is_well(server, volumes);
 }
 

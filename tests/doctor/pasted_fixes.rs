@@ -92,6 +92,7 @@ fn a_shared_volume_is_attached_again_though_it_never_becomes_available() {
 fn nova_is_not_asked_to_detach_what_it_would_refuse_to() {
     let scene = Scene::healthy();
     scene.pull_disk().nova_attaches(None);
+    scene.doctor("--cloud").reports(&["disk-missing"]).says("Nova does not have it here");
     let pasted = scene.paste("disk-missing", 1, "available");
     pasted.says(&deletion(&scene.instance)).says("[add]").never_says("remove");
 

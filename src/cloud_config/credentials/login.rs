@@ -23,7 +23,7 @@ const PROJECT_NAMES: [&str; 2] = ["project_name", "tenant_name"];
 
 /// The advice for a login that would not last.
 const USE_A_LASTING_LOGIN: &str =
-    "use an application credential (`openstack application credential create`), or a password";
+    "use an application credential (`openstack application credential create novanode`), or a password";
 
 /// The keys for the domain of a user or of a project.
 struct DomainKeys {

@@ -10,6 +10,8 @@ const SSH: &str = "ssh -F none -i key -l debian -o BatchMode=yes -o ConnectTimeo
     -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o ServerAliveInterval=60 \
     -o ControlMaster=auto -o ControlPersist=yes -o ControlPath=ssh-%h";
 
+const CURL_TIMED_OUT: i32 = 28;
+
 pub struct Server {
     pub name: String,
     /// As Nova gives it.
@@ -91,6 +93,16 @@ impl Server {
             let answer = try_sh(&format!("timeout 60 {ask}"));
             (answer.status == 0 && answer.stdout.trim() != boot).then_some(())
         });
+    }
+
+    /// Runs the steps while the metadata service is silent. It is so for this server alone, since others are running.
+    pub fn without_metadata(&self, steps: impl FnOnce()) {
+        let rule = format!("from 169.254.169.254 to {} blackhole", self.address);
+        sh(&format!("ip rule add {rule}"));
+        self.try_sh("curl --silent --max-time 5 http://169.254.169.254/").exits(CURL_TIMED_OUT);
+
+        steps();
+        sh(&format!("ip rule delete {rule}"));
     }
 
     fn hang_up(&self) {

@@ -8,6 +8,7 @@ here=$(dirname "$(realpath "$0")")
 . "$here/../../../scripts/common.sh"
 
 kubernetes=$1 openstack=$2
+kubelet_unit=$here/../../guest/image/files/usr/lib/systemd/system/kubelet.service
 packages=(
   systemd systemd-sysv udev dbus kmod procps iproute2 linux-image-cloud-amd64 cloud-init dhcpcd-base
   openssh-server sudo curl ca-certificates e2fsprogs xfsprogs containerd iptables
@@ -18,25 +19,29 @@ kernel_options+=' apparmor=0 selinux=0 audit=0'
 
 key=$({
   find "$here" -type f -print0 | sort -z | xargs -0 cat
-  cat "$kubernetes"/kubeadm
+  cat "$kubelet_unit"{,.d/*} "$kubernetes"/kubeadm
 } | sha256sum | cut -c1-16)
 images=$cache/cloud-images-$key
+
+# With no network, and so that whatever the script starts or mounts ends with it.
+run_in_image() {
+  as_root unshare --net --mount --pid --fork --mount-proc="$root/proc" chroot "$root" /bin/bash -e -s <"$1"
+}
 
 make_root() {
   as_root mmdebstrap --quiet --variant=minbase --architectures=amd64 --include="${packages[*]}" \
     --keyring=/usr/share/keyrings/debian-archive-keyring.gpg \
     --dpkgopt='path-exclude=/usr/share/locale/*' --dpkgopt='path-exclude=/usr/share/doc/*' \
     --essential-hook="cp -r --no-preserve=ownership '$here/files/.' \"\$1\"" \
-    --customize-hook="chroot \"\$1\" sh -c 'cd /opt && apt-get download -qq etcd-server busybox-static'" \
+    --customize-hook="chroot \"\$1\" sh -c 'cd /opt && apt-get download -qq -o APT::Sandbox::User=root etcd-server busybox-static'" \
     trixie "$root" ${DEBIAN_MIRROR:+"$DEBIAN_MIRROR"}
 
   as_root install -m 755 "$kubernetes"/{kubelet,kubeadm,kubectl} "$root/usr/bin/"
-  as_root cp -r --no-preserve=ownership "$here"/../../guest/image/files/usr/lib/systemd/system/kubelet.* \
-    "$root/usr/lib/systemd/system/"
+  as_root cp -r --no-preserve=ownership "$kubelet_unit"{,.d} "$root/usr/lib/systemd/system/"
   as_root install -D -m 755 -t "$root/opt/container/bin" "$kubernetes"/kube-{apiserver,controller-manager,scheduler}
 
-  as_root unshare --net --mount --pid --fork --mount-proc="$root/proc" chroot "$root" /bin/bash -s <"$here/preload.sh"
-  as_root chroot "$root" /bin/sh -e <"$here/finish.sh"
+  run_in_image "$here/preload.sh"
+  run_in_image "$here/finish.sh"
 }
 
 # Makes a disk that boots by itself, as a cloud image does: SYSLINUX on one partition, and the root on a second.

@@ -48,15 +48,19 @@ add_packages() {
   # The packages' own scripts run with no network, and whatever they start ends with them.
   as_root env DEBIAN_FRONTEND=noninteractive LC_ALL=C.UTF-8 \
     unshare --net --mount --uts --ipc --pid --fork --mount-proc="$root.partial/proc" \
-    chroot "$root.partial" sh -c 'hostname cloud && exec "$@"' - "${install[@]}" >/dev/null
+    chroot "$root.partial" sh -c 'hostname cloud && exec "$@"' - "${install[@]}"
   in_root apt-get clean
 }
 
 if [ ! -d "$root" ]; then
   echo "installing OpenStack in $root" >&2
   as_root rm -rf --one-file-system "$cache"/openstack-????????????????{,.partial}
-  make_base >&2
-  add_packages >&2
+  log=$cache/openstack-install.log
+  trap '[ -d "$root" ] || echo "that failed; see $log" >&2' EXIT
+  (
+    make_base
+    add_packages
+  ) >"$log" 2>&1
   as_root mv "$root.partial" "$root"
 fi
 echo "$root"

@@ -27,6 +27,8 @@ pub fn check(volume: &VolumeViews) -> Vec<Finding> {
         if is_explained_by(&finding, &findings) {
             log::debug!("leaving out {} for volume {}: another finding explains it", finding.id, volume.id);
         } else {
+            // `disk-missing` has the same evidence, and a fix that the other's advice would forbid.
+            findings.retain(|other| !(other.id == Kind::AttachmentDisputed && finding.id == Kind::DiskMissing));
             findings.push(finding);
         }
     }
