@@ -1,7 +1,7 @@
 //! The two stored copies of the applied config: the one in force, and the one for later boots.
 
-use super::catalog;
 use super::file::StateFile;
+use super::{catalog, udev_copies};
 use crate::config::Config;
 use crate::config::applied::{AppliedConfig, Gates, Origin, Saved};
 use crate::sys::Host;
@@ -57,7 +57,8 @@ pub fn saved(host: &Host) -> Saved {
 /// Callers hold the config lock.
 pub fn put_in_force(writer: &mut Writer, applied: &AppliedConfig) -> Result<()> {
     ACTIVE.save(writer, &Stored::new(writer.host, applied)?)?;
-    Ok(())
+
+    udev_copies::turn_on_the_hook(writer)
 }
 
 /// Callers hold the config lock.

@@ -27,6 +27,13 @@ pub const NODE_ENV: &str = "/run/novanode/node.env";
 pub const READY_FLAG: &str = "/run/novanode/ready";
 /// An empty file that is there from before a unit changes until systemd has read it, so that a kill loses no reload.
 pub const RELOAD_FLAG: &str = "/run/novanode/reload-is-due";
+/// A link to /var/lib, through which novanode-links.path watches the kubelet's directory. /proc/1/root would do as well,
+/// but SELinux denies a watch there.
+pub const WATCH_LINK: &str = "/run/novanode/var-lib";
+/// Where udev's copies are on a node with SELinux. The first lasts across reboots.
+pub const UDEV_COPY_DIRS: [&str; 2] = ["/etc/udev/novanode", "/run/udev/novanode"];
+/// An empty file that tells the udev rules there that a config is in force.
+pub const UDEV_HOOK_FLAG: &str = "/run/udev/novanode/config-in-force";
 
 /// One stored JSON file.
 #[derive(Clone, Debug)]
@@ -35,6 +42,15 @@ pub struct Entry {
     /// The version that this release writes. It reads every earlier one.
     pub version: u64,
     pub on_damage: OnDamage,
+    /// Where udev's helper reads it on a node with SELinux.
+    pub udev_copy: Option<&'static str>,
+}
+
+impl Entry {
+    const fn copied_for_udev(mut self, copy: &'static str) -> Self {
+        self.udev_copy = Some(copy);
+        self
+    }
 }
 
 /// What it means when a file cannot be read.
@@ -49,7 +65,7 @@ pub enum OnDamage {
 }
 
 const fn entry(path: &'static str, version: u64, on_damage: OnDamage) -> Entry {
-    Entry { path: Cow::Borrowed(path), version, on_damage }
+    Entry { path: Cow::Borrowed(path), version, on_damage, udev_copy: None }
 }
 
 /// The config as it was last applied from /etc/novanode. It stands in for a broken one, on later boots too.
@@ -59,7 +75,8 @@ pub const ACTIVE_CONFIG: Entry = entry("/run/novanode/plan.json", 1, OnDamage::F
 /// The identity of an earlier boot, or of the server that this one's image was made from.
 pub const SAVED_IDENTITY: Entry = entry("/var/lib/novanode/identity.json", 1, OnDamage::Fail);
 /// The identity that was found since the kernel started.
-pub const CURRENT_IDENTITY: Entry = entry("/run/novanode/identity.json", 1, OnDamage::Fail);
+pub const CURRENT_IDENTITY: Entry =
+    entry("/run/novanode/identity.json", 1, OnDamage::Fail).copied_for_udev("/run/udev/novanode/identity.json");
 /// Why the last search for the identity failed, for `status` to show.
 pub const IDENTITY_FAILURE: Entry = entry("/run/novanode/identity-failure.json", 1, OnDamage::Ignore);
 /// What was mounted on this node, and where. While it is damaged, nothing is formatted.
@@ -67,29 +84,32 @@ pub const MOUNT_HISTORY: Entry = entry("/var/lib/novanode/volumes.json", 1, OnDa
 /// The mount points that were made immutable. Without it, `chattr -i` gives one back.
 pub const PROTECTED_PATHS: Entry = entry("/var/lib/novanode/mount-points.json", 1, OnDamage::Warn);
 /// Whole volume IDs, for the buses that show only a part.
-pub const VOLUME_IDS: Entry = entry("/var/lib/novanode/volume-ids.json", 1, OnDamage::Ignore);
+pub const VOLUME_IDS: Entry = entry("/var/lib/novanode/volume-ids.json", 1, OnDamage::Ignore)
+    .copied_for_udev("/etc/udev/novanode/volume-ids.json");
 /// This instance's device tags.
-pub const TAGS: Entry = entry("/var/lib/novanode/tags.json", 1, OnDamage::Ignore);
+pub const TAGS: Entry =
+    entry("/var/lib/novanode/tags.json", 1, OnDamage::Ignore).copied_for_udev("/etc/udev/novanode/tags.json");
 /// When the metadata service was last asked for tags.
 pub const TAGS_ASKED: Entry = entry("/run/novanode/tags-asked.json", 1, OnDamage::Warn);
 /// The disks that have been looked at.
-pub const ARRIVALS: Entry = entry("/run/novanode/arrivals.json", 1, OnDamage::Warn);
+pub const ARRIVALS: Entry =
+    entry("/run/novanode/arrivals.json", 1, OnDamage::Warn).copied_for_udev("/run/udev/novanode/arrivals.json");
 /// The latest requests to the metadata service, so that all runs keep to one rate.
 pub const METADATA_REQUESTS: Entry = entry("/run/novanode/metadata-requests.json", 1, OnDamage::Ignore);
 
 /// What became of one declared volume. Without it the volume's gates are shut until it is looked at again.
 pub fn volume_status(name: &str) -> Entry {
-    Entry { path: format!("{STATUS_DIR}/{name}.json").into(), version: 2, on_damage: OnDamage::Warn }
+    Entry { path: format!("{STATUS_DIR}/{name}.json").into(), version: 2, on_damage: OnDamage::Warn, udev_copy: None }
 }
 
 /// Why one service was kept down. Without it, novanode does not start the service. Version 1 was a few plain words.
 pub fn hold(unit: &str) -> Entry {
-    Entry { path: format!("{HOLDS_DIR}/{unit}").into(), version: 2, on_damage: OnDamage::Warn }
+    Entry { path: format!("{HOLDS_DIR}/{unit}").into(), version: 2, on_damage: OnDamage::Warn, udev_copy: None }
 }
 
 /// Which instance the kubelet's credentials in `dir` belong to. It lies beside them, to go wherever they go.
 pub fn credentials_owner(dir: &Path) -> Entry {
     let path = dir.join("novanode-instance.json").display().to_string();
 
-    Entry { path: path.into(), version: 1, on_damage: OnDamage::Fail }
+    Entry { path: path.into(), version: 1, on_damage: OnDamage::Fail, udev_copy: None }
 }

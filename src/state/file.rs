@@ -1,6 +1,7 @@
 //! Reads and writes the JSON files in the catalog. Each starts with the version of its format.
 
 use super::catalog::{Entry, OnDamage};
+use super::udev_copies;
 use crate::sys::Host;
 use crate::sys::write::Writer;
 use anyhow::{Context, Result, bail};
@@ -63,8 +64,9 @@ impl<T: Serialize + DeserializeOwned> StateFile<T> {
 
     /// Like `load`, but damage is always an error. This is for telling a person about it.
     pub fn load_strictly(&self, host: &Host) -> Result<Option<T>> {
-        let Some(bytes) = host.read(self.path())? else { return Ok(None) };
-        let damaged = || format!("{} is damaged", self.path());
+        let path = self.entry.udev_copy.filter(|_| host.is_confined()).unwrap_or(self.path());
+        let Some(bytes) = host.read(path)? else { return Ok(None) };
+        let damaged = || format!("{path} is damaged");
 
         // udev's helper reads these files, and knowing the usual start saves it a pass.
         let usual_start = format!("{{\n  \"version\": {},", self.entry.version);
@@ -83,7 +85,12 @@ impl<T: Serialize + DeserializeOwned> StateFile<T> {
         }
 
         let text = serde_json::to_string_pretty(&Versioned { version: self.entry.version, content })? + "\n";
-        writer.write(self.path(), text.as_str())
+        let has_changed = writer.write(self.path(), text.as_str())?;
+
+        if let Err(error) = udev_copies::renew(writer, &self.entry) {
+            log::warn!("{error:#}; a disk's links by whole ID or by tag may be missing");
+        }
+        Ok(has_changed)
     }
 
     fn refuse_newer(&self, bytes: &[u8]) -> Result<()> {

@@ -4,3 +4,4 @@ pub mod applied_config;
 pub mod catalog;
 pub mod file;
 pub mod lock;
+pub mod udev_copies;

@@ -3,7 +3,7 @@
 use super::linux::Linux;
 use super::machine::Machine;
 use super::systemd::Systemd;
-use super::{FILE_LIMIT, mounts, read_file, unless_missing};
+use super::{FILE_LIMIT, mounts, read_file, selinux, unless_missing};
 use crate::exit::{Exit, stop};
 use anyhow::{Context, Result};
 use fs_err as fs;
@@ -25,31 +25,42 @@ pub struct Host {
     run: Option<PathBuf>,
     /// None under `--root`, where nothing is mounted or started.
     machine: Option<Arc<dyn Machine>>,
+    is_confined: bool,
 }
 
 impl Host {
     /// This node, or the scratch root that `--root` names.
     pub fn new(root: Option<&Path>) -> Result<Self> {
         let Some(root) = root else {
-            return Ok(Self { root: None, run: None, machine: Some(Arc::new(Linux)) });
+            return Ok(Self { root: None, run: None, machine: Some(Arc::new(Linux)), is_confined: false });
         };
 
         let root = fs::canonicalize(root).map_err(|error| Exit::BadInput.because(format!("--root: {error}")))?;
         if !root.is_dir() {
             stop!(BadInput, "--root: {} is not a directory", root.display());
         }
-        Ok(Self { root: Some(root), run: None, machine: None })
+        Ok(Self { root: Some(root), run: None, machine: None, is_confined: false })
     }
 
     /// A chroot seen from within, as a scratch root. Its /run may be that of the machine that builds the image.
     pub fn image(run: PathBuf) -> Self {
-        Self { root: Some("/".into()), run: Some(run), machine: None }
+        Self { root: Some("/".into()), run: Some(run), machine: None, is_confined: false }
     }
 
     /// A scratch root whose mounts, tools and services are simulated.
     #[cfg(test)]
     pub fn simulated(root: &Path, machine: Arc<dyn Machine>) -> Self {
-        Self { root: Some(root.into()), run: None, machine: Some(machine) }
+        Self { root: Some(root.into()), run: None, machine: Some(machine), is_confined: false }
+    }
+
+    /// This node as a program that udev runs may see it.
+    pub fn under_udev(&self) -> Self {
+        Self { is_confined: selinux::is_on(self), ..self.clone() }
+    }
+
+    /// Whether SELinux may hold this process to what udev can read: sysfs, /etc and udev's own directories.
+    pub fn is_confined(&self) -> bool {
+        self.is_confined
     }
 
     pub fn is_chroot(&self) -> bool {

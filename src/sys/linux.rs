@@ -4,7 +4,7 @@ use super::machine::{Machine, Protection, Tool, Unmount};
 use super::mounts::Mounts;
 use super::systemctl::Systemctl;
 use super::systemd::{Systemd, mount_unit};
-use super::{Host, command, host, unless_missing};
+use super::{Host, command, host, selinux, unless_missing};
 use crate::duration::Wait;
 use anyhow::{Context, Result};
 use nix::NixPath;
@@ -49,7 +49,10 @@ impl Machine for Linux {
     }
 
     fn run(&self, tool: &Tool) -> Result<Output> {
-        command::output(command::new(tool.program)?.args(&tool.arguments))
+        let mut command = command::new(tool.program)?;
+        selinux::keep_our_domain(&Host::new(None)?, &mut command);
+
+        command::output(command.args(&tool.arguments))
     }
 
     fn shares_mounts_with_init(&self) -> bool {

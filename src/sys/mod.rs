@@ -9,6 +9,7 @@ pub mod machine;
 pub mod mounts;
 pub mod owner;
 mod read;
+pub mod selinux;
 mod systemctl;
 pub mod systemd;
 pub mod threads;

@@ -4,6 +4,8 @@ use super::{Action, is_routine};
 use crate::commands::Context;
 use crate::config;
 use crate::exit::stop;
+use crate::state::catalog::WATCH_LINK;
+use crate::step_report::log_if_failed;
 use crate::storage::block::{Block, VolumeId};
 use crate::storage::select::links;
 use crate::storage::select::tags::Tags;
@@ -20,7 +22,7 @@ pub fn properties(
     before: Option<VolumeId>,
     action: Option<Action>,
 ) -> Result<Vec<(&'static str, String)>> {
-    let host = &context.host;
+    let host = &context.host.under_udev();
     if !host.exists(block.sys()) {
         stop!(NotYet, "there is no device at {}", block.sys().display());
     }
@@ -42,6 +44,9 @@ pub fn properties(
 /// watch while it runs. So it ends only after a look that finds nothing new.
 pub fn relink(context: &Context) -> Result<()> {
     let host = &context.host;
+    if host.is_live() {
+        log_if_failed(Writer::new(host, RunMode::Act).link(WATCH_LINK, "/var/lib"));
+    }
 
     for round in 0..MOST_ROUNDS {
         let mut writer = Writer::new(host, RunMode::Act);

@@ -51,6 +51,7 @@ fn is_routine(host: &Host, disk: &Block, action: Action) -> bool {
 
 /// Starts a unit for an event, if that may matter. It runs under udev, so it reads as little as it can.
 pub fn on_event(host: &Host, block: &Block, action: Action, sequence: u64) -> Result<()> {
+    let host = &host.under_udev();
     let disk = block.whole_disk(host);
     let is_news = action != Action::Remove && Arrivals::load(host).is_news(host, &disk);
 
@@ -61,6 +62,11 @@ pub fn on_event(host: &Host, block: &Block, action: Action, sequence: u64) -> Re
 }
 
 fn concerns_a_volume(host: &Host, disk: &Block, action: Action) -> Result<bool> {
+    // Only a unit may look at the volumes then.
+    if host.is_confined() {
+        return Ok(true);
+    }
+
     let Some(applied) = applied_config::in_force(host)? else { return Ok(false) };
     let volumes = &applied.config.volumes;
     let mounts = Mounts::read(host)?;

@@ -11,15 +11,15 @@ use crate::exit::stop;
 use crate::kubelet;
 use crate::services::own_units::SERVICE;
 use crate::services::{drop_in, static_units};
-use crate::state::applied_config;
 use crate::state::catalog::STATE_DIR;
-use crate::state::lock::{Lock, LockName};
-use crate::step_report::StepReport;
+use crate::state::lock::{Lock, LockName, with_files};
+use crate::state::{applied_config, udev_copies};
+use crate::step_report::{StepReport, log_if_failed};
 use crate::storage::block::events;
 use crate::storage::mount::protect;
 use crate::storage::select::{VolumeResolver, links};
 use crate::sys::write::{RunMode, Writer};
-use crate::sys::{Host, command, unless_missing};
+use crate::sys::{Host, command, selinux, unless_missing};
 use anyhow::{Context as _, Result};
 
 /// Who owns the binary, the units and the rules.
@@ -100,6 +100,12 @@ fn place_files(writer: &mut Writer, form: Form) -> Result<StepReport> {
     // The gates name the program, which may have moved, and this release may know of more services to gate.
     if let Some(active) = applied_config::in_force(host)? {
         drop_in::renew(writer, &active)?;
+        udev_copies::turn_on_the_hook(writer)?;
+    }
+
+    // Before udev runs the helper again, or a tag's link would go.
+    if selinux::is_on(host) {
+        log_if_failed(with_files(host, |writer| udev_copies::renew_all(writer)));
     }
     Ok(report)
 }

@@ -1,8 +1,10 @@
 //! Where the binary itself lives.
 
 use crate::services::drop_in::{PACKAGED_PROGRAM, installed_program};
-use crate::sys::Host;
+use crate::storage::mount::prepare::RELABELLER;
+use crate::sys::machine::Tool;
 use crate::sys::write::Writer;
+use crate::sys::{Host, selinux};
 use anyhow::{Context, Result};
 use nix::unistd::{AccessFlags, access, geteuid};
 use std::os::unix::fs::MetadataExt;
@@ -26,7 +28,10 @@ pub fn put_in_a_lasting_place(writer: &mut Writer) -> Result<String> {
     let is_ours_alone = file.uid() == geteuid().as_raw() && file.mode() & 0o022 == 0;
 
     let path = match (in_place, installed_program(host)?) {
-        (Some(path), _) if is_ours_alone => return Ok(path),
+        (Some(path), _) if is_ours_alone => {
+            restore_label(host, &path)?;
+            return Ok(path);
+        }
         (Some(path), _) | (None, Some(path)) => path,
         (None, None) => {
             let dir = DESTINATIONS.into_iter().find(|dir| is_writable(host, dir));
@@ -37,6 +42,14 @@ pub fn put_in_a_lasting_place(writer: &mut Writer) -> Result<String> {
     };
     writer.copy_program(&running, &path)?;
     Ok(path)
+}
+
+/// A binary that was moved here from a home or /tmp still has that place's SELinux label, and udev may not run it.
+fn restore_label(host: &Host, path: &str) -> Result<()> {
+    if host.can_act() && selinux::is_on(host) {
+        Tool::new(RELABELLER).arg(path).run(host.machine()?)?;
+    }
+    Ok(())
 }
 
 fn program_in(dir: &str) -> String {

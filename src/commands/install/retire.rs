@@ -8,9 +8,9 @@ use crate::identity::CURRENT;
 use crate::kubelet;
 use crate::services::own_units::{self, SERVICE};
 use crate::services::{drop_in, holds, static_units};
-use crate::state::applied_config;
 use crate::state::catalog::{HOLDS_DIR, LOCKS_DIR, RUNTIME_DIR, STATUS_DIR};
 use crate::state::lock::{Lock, LockName};
+use crate::state::{applied_config, udev_copies};
 use crate::step_report::StepReport;
 use crate::sys::Host;
 use crate::sys::write::{RunMode, Writer};
@@ -54,6 +54,7 @@ pub fn retire(writer: &mut Writer, removal: Removal) -> Result<StepReport> {
     for dir in [RUNTIME_DIR, HOLDS_DIR, STATUS_DIR] {
         writer.remove_files_in(dir)?;
     }
+    udev_copies::remove_all(host)?;
     Ok(report)
 }
 

@@ -6,7 +6,7 @@ use crate::reason::blocked;
 use crate::sys::machine::{Machine, Tool};
 use crate::sys::owner::{Owner, OwnerIds};
 use crate::sys::write::sync_parent;
-use crate::sys::{Host, unless_missing};
+use crate::sys::{Host, selinux, unless_missing};
 use anyhow::Result;
 use fs_err as fs;
 use std::fs::Permissions;
@@ -88,12 +88,10 @@ fn set_access(
 
 /// Whether the volume's files need SELinux labels.
 pub fn wants_labels(host: &Host, volume: &Volume) -> bool {
-    // A kernel can have SELinux on a system that has no policy for it.
-    let has_selinux = host.exists("/sys/fs/selinux/enforce") && host.exists("/etc/selinux/config");
     // With this option the mount has one label throughout, and files cannot be given others.
     let has_fixed_label = option_words(volume).any(|word| word.starts_with("context="));
 
-    has_selinux && !has_fixed_label
+    selinux::is_on(host) && !has_fixed_label
 }
 
 /// Relabels a tree only where its top label is wrong, so that a volume in use is not walked at every boot.

@@ -76,6 +76,11 @@ impl CsiUse {
 
 /// The records that can be read, for naming volumes. The kubelet may be writing or removing the others.
 pub fn records(host: &Host) -> Vec<Record> {
+    // novanode-links.service reads them, and passes on the IDs.
+    if host.is_confined() {
+        return Vec::new();
+    }
+
     records_and_gaps(host).0
 }
 

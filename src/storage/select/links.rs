@@ -5,6 +5,8 @@ use super::{Attached, VolumeResolver, current_claims};
 use crate::config::{Config, Selector, Tag};
 use crate::duration::Wait;
 use crate::state::lock::{Lock, LockName};
+use crate::state::udev_copies;
+use crate::step_report::log_if_failed;
 use crate::storage::block::{Block, Claim, Disk, KnownIds, Serial, VolumeId, Witness, events};
 use crate::sys::Host;
 use crate::sys::write::Writer;
@@ -144,6 +146,7 @@ pub fn refresh(
         .forget_oldest(|id| attached.iter().any(|volume| volume.id.short_number() == VolumeId::short_number_of(id)));
     // udev also looks the IDs up by itself, so the links are renewed even if they cannot be stored.
     let saved = if resolver.ids == stored { Ok(false) } else { resolver.ids.save(writer) };
+    log_if_failed(udev_copies::renew_all(writer));
     drop(lock);
 
     let has_udev = host.is_live() && has_rules(host) && host.exists(UDEV_SOCKET);
