@@ -3,6 +3,7 @@ SHELL := bash
 .NOTPARALLEL:
 .PHONY: build cross-build packages cross-packages release publish docs demo
 .PHONY: test check lint quick-test cloud-conf-test doctor-test examples-test package-test cross-test guest-test
+.PHONY: selinux-test debian11-test dnf-test arm64-test
 .PHONY: guest-quick upgrade-test release-test soak bench fuzz
 
 SHELL_SCRIPTS = $(shell grep -rlE --exclude='*.rs' '^\#!.*sh$$|^\# shellcheck shell' .ci benches demo fuzz packaging scripts tests)
@@ -33,10 +34,10 @@ docs:
 demo: build
 	demo/run.sh dist/novanode
 
-test: check demo cloud-conf-test doctor-test examples-test package-test guest-test
+test: check demo cloud-conf-test doctor-test examples-test package-test guest-test selinux-test
 
-# Too slow for every push: a second build from nothing, and three suites under emulation.
-release-test: release cross-test
+# Too slow for every push: three suites under emulation, three more systems, and a second build from nothing.
+release-test: release cross-test debian11-test dnf-test arm64-test
 	tests/packages/run.sh reproducible
 
 check: lint quick-test
@@ -76,12 +77,22 @@ cross-test: cross-build
 GUEST_PACKAGES = $(if $(NOVANODE_DEB),,packages)
 
 # GUEST=name runs only the tests whose names hold that text, and SCENARIO=text,text only such scenarios of theirs.
-guest-test: $(GUEST_PACKAGES)
-	NOVANODE_SCENARIO='$(SCENARIO)' tests/guest/run.sh $(GUEST)
+# SYSTEM=name is a folder in tests/guest/image/systems.
+RUN_GUESTS = NOVANODE_SYSTEM='$(SYSTEM)' NOVANODE_SCENARIO='$(SCENARIO)' tests/guest/run.sh $(GUEST)
+
+selinux-test: SYSTEM = debian13-selinux
+debian11-test: SYSTEM = debian11
+dnf-test: SYSTEM = debian13-dnf
+guest-test selinux-test debian11-test dnf-test: $(GUEST_PACKAGES)
+	$(RUN_GUESTS)
+
+arm64-test: SYSTEM = debian13-arm64
+arm64-test: $(if $(NOVANODE_DEB),,packages cross-packages)
+	$(RUN_GUESTS)
 
 # The same on a deb that is quick to build again.
 guest-quick:
-	deb=$$(tests/guest/quick-deb.sh) && NOVANODE_DEB=$$deb NOVANODE_SCENARIO='$(SCENARIO)' tests/guest/run.sh $(GUEST)
+	deb=$$(tests/guest/quick-deb.sh) && NOVANODE_DEB=$$deb $(RUN_GUESTS)
 
 # RELEASED_DEB=path is the earlier release to upgrade from.
 upgrade-test: $(GUEST_PACKAGES)

@@ -23,6 +23,7 @@ case ${1:-} in
     python3-{netifaces,oauthlib,requests,serial,venv,yaml}) ;;
   guest) wanted+=(ca-certificates curl debian-archive-keyring dosfstools e2fsprogs fdisk genisoimage iproute2 libudev-dev mtools
     mmdebstrap qemu-system-x86) ;;
+  arm64-guest) wanted+=(cpio kmod qemu-efi-aarch64 qemu-system-arm xz-utils) ;;
   *) fail "$0 has no set of packages called \"${1:-}\"" ;;
 esac
 

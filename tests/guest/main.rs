@@ -21,5 +21,6 @@ mod reboots;
 mod retries;
 mod services;
 mod soak;
+mod systems;
 mod tags;
 mod upgrade;

@@ -26,7 +26,6 @@ fn on_real_disks() {
         existing_files_are_never_hidden_silently,
         nested_mount_points_mount_in_order,
         fstab_keeps_its_mounts_and_still_gets_a_gate,
-        selinux_labels_are_restored,
     );
 }
 
@@ -381,18 +380,4 @@ fn fstab_keeps_its_mounts_and_still_gets_a_gate(guest: &mut Guest) {
     guest.sh("systemctl stop srv-adopted.mount");
     assert!(!guest.is_active("user"));
     guest.sh("rm /etc/novanode/config.yaml.d/adopted.yaml");
-}
-
-/// The guest's kernel has SELinux but no policy, so restorecon is a stand-in.
-fn selinux_labels_are_restored(guest: &mut Guest) {
-    let (disk, _) = blank(guest, 20);
-    let mount = format!("novanode volume mount {} /srv/labelled --format if-blank", disk.id);
-    guest.sh("test -e /sys/fs/selinux/enforce; mkdir -p /etc/selinux; touch /etc/selinux/config");
-    guest.try_sh(&mount).exits(1).says("restorecon is not installed");
-    guest.write(
-        "/usr/local/sbin/restorecon",
-        "#!/bin/sh\necho \"$* $(findmnt -no FSTYPE \"$2\")\" | tee -a /run/relabelled",
-    );
-    guest.sh(&format!("chmod +x /usr/local/sbin/restorecon; {mount}; rm /etc/selinux/config"));
-    assert_eq!(guest.sh("tail -1 /run/relabelled"), "-R /srv/labelled ext4");
 }

@@ -9,7 +9,7 @@ const ODD_PATH: &str = "/srv/100% odd";
 const KUBELET_ONLY_STARTS: &str = "echo KUBELET_EXTRA_ARGS=--version >/etc/default/kubelet";
 
 /// A volume on each bus that a plain unit has to find without novanode.
-struct Volumes {
+pub struct Volumes {
     etcd: Disk,
     data: Disk,
     logs: Disk,
@@ -21,7 +21,7 @@ impl Volumes {
     }
 }
 
-fn running_node(name: &'static str, data_bus: Bus, logs_bus: Bus) -> (Guest, Volumes) {
+pub fn running_node(name: &'static str, data_bus: Bus, logs_bus: Bus) -> (Guest, Volumes) {
     let mut guest = Guest::new(name);
     let [etcd, data, logs] =
         [(1, Bus::Virtio), (2, data_bus), (3, logs_bus)].map(|(n, bus)| Disk::volume(&guest, n, bus));
@@ -76,7 +76,7 @@ fn running_state(guest: &mut Guest) -> [String; 3] {
     [mounts, guest.invocation("etcd"), guest.invocation("ssh")]
 }
 
-fn installing_links_the_disks_and_disturbs_nothing(guest: &mut Guest, volumes: &Volumes, install: &str) {
+pub fn installing_links_the_disks_and_disturbs_nothing(guest: &mut Guest, volumes: &Volumes, install: &str) {
     let started = "systemctl show --value --property=InvocationID ssh systemd-udevd systemd-networkd";
     let before = guest.sh(started);
     guest.sh(&format!("{install}; test -b /dev/disk/openstack/by-volume/{}", volumes.etcd.short_id()));
@@ -87,7 +87,7 @@ fn installing_links_the_disks_and_disturbs_nothing(guest: &mut Guest, volumes: &
     assert_eq!(guest.sh("systemctl list-units --failed --no-legend 'novanode*'"), "");
 }
 
-fn boot_mounts_the_volumes(guest: &mut Guest, volumes: &Volumes) {
+pub fn boot_mounts_the_volumes(guest: &mut Guest, volumes: &Volumes) {
     guest.configure(&format!(
         "volumes:
   etcd: {{id: {}, mount: /var/lib/etcd, binds: {{kubelet: /var/lib/kubelet}}, format: if-blank}}
@@ -113,7 +113,7 @@ fn assert_in_place(guest: &mut Guest, volumes: &Volumes) {
     guest.sh("findmnt -no OPTIONS /srv/logs | grep noatime");
 }
 
-fn an_upgrade_keeps_links_and_mounts(guest: &mut Guest, volumes: &Volumes, upgrade: &str) {
+pub fn an_upgrade_keeps_links_and_mounts(guest: &mut Guest, volumes: &Volumes, upgrade: &str) {
     let links = "udevadm settle; find /dev/disk/openstack -type l -printf '%p %l\\n' | sort";
     guest.until("test -b /dev/disk/openstack/by-tag/data");
     let before = (running_state(guest), guest.sh(links));
@@ -129,7 +129,7 @@ fn assert_the_kubelet_starts(guest: &mut Guest) {
     guest.sh("systemctl stop kubelet");
 }
 
-fn removal_disturbs_nothing_and_leaves_a_kubelet_that_starts(guest: &mut Guest, remove: &str) {
+pub fn removal_disturbs_nothing_and_leaves_a_kubelet_that_starts(guest: &mut Guest, remove: &str) {
     assert_the_kubelet_starts(guest);
     let before = running_state(guest);
     guest.try_sh(remove).exits(0).says("var-lib-etcd.mount").says("etcd.service, kubelet.service will not start");
@@ -143,7 +143,7 @@ fn removal_disturbs_nothing_and_leaves_a_kubelet_that_starts(guest: &mut Guest, 
     assert_eq!(guest.sh("systemctl list-units --no-legend --type=service,path 'novanode*'"), "");
 }
 
-fn the_data_is_mounted_after_a_reboot_beside_a_clone(guest: &mut Guest, volumes: &Volumes) {
+pub fn the_data_is_mounted_after_a_reboot_beside_a_clone(guest: &mut Guest, volumes: &Volumes) {
     guest.shut_down();
     // It has the same filesystem UUID, and gets the first name.
     let clone = volumes.etcd.clone_as(guest, 9);
@@ -175,7 +175,7 @@ fn without_its_volume_etcd_stays_down_and_the_machine_comes_up(guest: &mut Guest
     assert_in_place(guest, volumes);
 }
 
-fn installing_again_takes_over(guest: &mut Guest, volumes: &Volumes, install: &str) {
+pub fn installing_again_takes_over(guest: &mut Guest, volumes: &Volumes, install: &str) {
     let before = running_state(guest);
     guest.sh(install);
     guest.until("systemctl is-active novanode-ready.target");
@@ -209,7 +209,7 @@ fn a_bare_binary_works_with_a_read_only_usr(guest: &mut Guest, volumes: &Volumes
     guest.await_mount("/srv/logs");
 }
 
-fn a_purge_unmounts_nothing_and_leaves_nothing(guest: &mut Guest, purge: &str) {
+pub fn a_purge_unmounts_nothing_and_leaves_nothing(guest: &mut Guest, purge: &str) {
     let before = running_state(guest);
     guest.try_sh(purge).exits(0).says("start on an empty directory");
     assert_eq!(running_state(guest), before);

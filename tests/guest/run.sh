@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Runs the guest tests on the packages in dist/, or on the deb in NOVANODE_DEB. Arguments go to the test program.
+# NOVANODE_SYSTEM names a folder in image/systems.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 # shellcheck source=scripts/common.sh
@@ -19,6 +20,16 @@ fi
 
 # shellcheck source=tests/guest/prepare.sh
 . tests/guest/prepare.sh
+
+# Each test in systems/ is for one system. Any other test can be asked for on any x86-64 system that has its tools.
+case $NOVANODE_SYSTEM in
+  debian13-selinux) own=(systems::selinux::) ;;
+  debian13-dnf) own=(systems::dnf::) ;;
+  debian13-arm64) own=(systems::arm64::) ;;
+  debian11) own=(gates:: links:: packages::the_deb services::) ;;
+  *) own=() skipped+=(--skip systems::) ;;
+esac
+[ $# -gt 0 ] || set -- "${own[@]}"
 
 # Each guest notes here the scenarios that it plays.
 scratch=$(mktemp -d)

@@ -2,6 +2,7 @@
 
 mod agent;
 mod disk;
+mod machine;
 mod metadata;
 mod qmp;
 mod scenario;
@@ -32,12 +33,6 @@ macro_rules! scenarios {
     };
 }
 pub(crate) use scenarios;
-
-/// With random addresses QEMU translates each program anew at every start, and ACPI's interrupt routing takes
-/// seconds for each PCI device.
-const FOR_SPEED: &str = "norandmaps acpi=noirq mitigations=off no_timer_check nokaslr init_on_alloc=0 apparmor=0 audit=0 \
-    systemd.mask=modprobe@drm.service systemd.mask=modprobe@efi_pstore.service systemd.mask=modprobe@fuse.service \
-    systemd.mask=systemd-logind.service systemd.mask=systemd-timesyncd.service";
 
 /// A path that the environment names.
 pub fn setting(name: &str) -> PathBuf {
@@ -174,22 +169,19 @@ impl Guest {
     pub fn begin_boot(&mut self) {
         let image = setting("NOVANODE_GUEST_IMAGE");
         let cloud_init = if self.cloud_init { "" } else { "cloud-init=disabled" };
-        let mut qemu = tool("qemu-system-x86_64");
+        let mut qemu = machine::qemu();
         // Software emulation always: KVM can be present and still hang.
-        let machine = format!(
-            "-nodefaults -no-reboot -display none -accel tcg -cpu qemu64 -smp 1 -m 2048 -serial file:console.log -qmp unix:qmp,server=on,wait=off \
+        let devices = format!(
+            "-nodefaults -no-reboot -display none -accel tcg -smp 1 -m 2048 -serial file:console.log -qmp unix:qmp,server=on,wait=off \
              -drive file=root.qcow2,format=qcow2,if=virtio,cache=unsafe -device virtio-rng-pci \
              -netdev tap,id=net,ifname={TAP},script=no,downscript=no -device virtio-net-pci,netdev=net,romfile= \
              -virtfs local,path=share,mount_tag=host,security_model=none,readonly=on \
              -device virtio-serial-pci -chardev socket,id=agent,path=agent,server=on,wait=on -device virtserialport,chardev=agent,name=agent \
              -device virtio-scsi-pci,id=scsi"
         );
-        qemu.current_dir(&self.dir).args(machine.split_whitespace());
+        qemu.current_dir(&self.dir).args(devices.split_whitespace());
         qemu.arg("-kernel").arg(image.join("kernel")).arg("-initrd").arg(image.join("initrd"));
-        qemu.arg("-append").arg(format!(
-            "root=LABEL=root rw console=ttyS0 quiet panic=1 {FOR_SPEED} {cloud_init} {}",
-            self.kernel_arguments
-        ));
+        qemu.arg("-append").arg(format!("{} {cloud_init} {}", machine::kernel_arguments(), self.kernel_arguments));
         if let Some(uuid) = self.firmware {
             qemu.args([
                 "-uuid",

@@ -10,7 +10,7 @@ rm -f /etc/resolv.conf /etc/ssh/ssh_host_*
 ssh-keygen -q -t ed25519 -N '' -f /etc/ssh/ssh_host_ed25519_key
 echo KUBELET_EXTRA_ARGS= >/etc/default/kubelet
 # Debian's own containerd config points at CNI paths that nothing here installs.
-printf 'version = 2\n' >/etc/containerd/config.toml
+[ ! -d /etc/containerd ] || printf 'version = 2\n' >/etc/containerd/config.toml
 
 # The address is static. cloud-init would wait a minute for DHCP before it asks the metadata service.
 rm -f /usr/sbin/dhclient /sbin/dhclient

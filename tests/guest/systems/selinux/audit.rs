@@ -1,0 +1,51 @@
+//! The denials that auditd has recorded.
+
+use crate::harness::Guest;
+
+/// The domains that novanode runs in, and those that the policy has for its tools and for the units that it writes.
+const DOMAINS: [&str; 12] = [
+    "init_t",
+    "initrc_t",
+    "unconfined_t",
+    "udev_t",
+    "udevadm_t",
+    "dpkg_t",
+    "dpkg_script_t",
+    "fsadm_t",
+    "mount_t",
+    "unconfined_mount_t",
+    "setfiles_t",
+    "kubelet_t",
+];
+
+/// The denials since the last call that may be novanode's doing.
+pub fn new_denials(guest: &mut Guest) -> Vec<String> {
+    guest.sh("udevadm settle");
+    if guest.holds("test -d /run/novanode/locks") {
+        guest.quiesce();
+    }
+
+    // Records reach the log in order, so all that came before this one are there once it is.
+    let mark = guest.sh("mark=$(</proc/sys/kernel/random/uuid); auditctl -m $mark; echo $mark");
+    guest.until(&format!("grep {mark} /var/log/audit/audit.log"));
+    guest.sh("auditctl -s | grep -x 'lost 0'");
+
+    let records = guest.sh(&format!(
+        "touch /var/tmp/lines-read
+         last=$(grep -n {mark} /var/log/audit/audit.log | cut -d: -f1)
+         sed -n \"$(($(</var/tmp/lines-read) + 1)),${{last}}p\" /var/log/audit/audit.log
+         echo $last >/var/tmp/lines-read"
+    ));
+    records.lines().filter(|record| is_a_denial(record) && may_be_ours(record)).map(str::to_owned).collect()
+}
+
+fn is_a_denial(record: &str) -> bool {
+    record.contains(" denied ") || record.contains("SELINUX_ERR")
+}
+
+fn may_be_ours(record: &str) -> bool {
+    let context = record.split(' ').find_map(|word| word.strip_prefix("scontext="));
+    let domain = context.and_then(|context| context.split(':').nth(2));
+
+    record.contains("novanode") || domain.is_none_or(|domain| DOMAINS.contains(&domain))
+}
