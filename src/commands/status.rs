@@ -246,7 +246,7 @@ fn blockers_of(context: &Context, snapshot: &Snapshot, unit: &str, hold: Option<
     }
 
     // Only root may read the kubelet's settings.
-    let found = if context.is_root() { snapshot.foresee_gate(unit) } else { snapshot.blockers(unit) };
+    let found = if context.is_root() { foresee(snapshot, unit) } else { snapshot.blockers(unit) };
     match (found, cause) {
         (Ok(blockers), Some(Cause::GateError(error))) if blockers.is_empty() => {
             vec![Blocker { need: Need::KubeletSettings, obstacle: Reason::Failed.because(error) }]
@@ -254,4 +254,15 @@ fn blockers_of(context: &Context, snapshot: &Snapshot, unit: &str, hold: Option<
         (Ok(blockers), _) => blockers,
         (Err(error), _) => vec![Blocker { need: Need::Identity, obstacle: Obstacle::of(&error) }],
     }
+}
+
+/// What the gate would say now, and before that what no volume will change.
+fn foresee(snapshot: &Snapshot, unit: &str) -> Result<Vec<Blocker>> {
+    let mut blockers = snapshot.foresee_gate(unit)?;
+
+    let waits_for_a_mount = blockers.iter().any(|blocker| matches!(blocker.need, Need::Volume(_) | Need::Path(_)));
+    if waits_for_a_mount && let Some(clone) = snapshot.foresee_clone(unit) {
+        blockers.insert(0, clone);
+    }
+    Ok(blockers)
 }

@@ -108,6 +108,14 @@ impl Credentials {
         }
     }
 
+    /// Whether there are credentials, and no mount at these paths could cover them or their record.
+    pub fn are_outside(&self, host: &Host, paths: &[PathBuf]) -> bool {
+        let Some(file) = &self.file else { return false };
+        let places = [host.resolve(file), host.resolve(&*self.record.path)];
+
+        !paths.iter().any(|path| places.iter().any(|place| place.starts_with(path)))
+    }
+
     /// Records the credentials as this instance's. If they are another's, it refuses instead.
     pub fn claim(&self, writer: &mut Writer, identity: &Identity, unit: &str, inheritance: Inheritance) -> Result<()> {
         let host = writer.host;

@@ -10,7 +10,7 @@ use crate::identity::Identity;
 use crate::sys::Host;
 use crate::sys::write::Writer;
 use anyhow::Result;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// The decision on how one unit's kubelet gets its provider ID. Nothing is written before `apply`.
 pub struct HandOff {
@@ -73,7 +73,7 @@ impl HandOff {
     /// Checks whose credentials the kubelet holds, and then writes or removes our file.
     pub fn apply(&self, writer: &mut Writer, identity: &Identity, inheritance: Inheritance) -> Result<()> {
         let proposal = &self.proposal;
-        proposal.credentials.claim(writer, identity, self.unit, inheritance)?;
+        self.claim_credentials(writer, identity, inheritance)?;
 
         if let Some(content) = &proposal.content {
             writer.write(&proposal.file, format!("{BANNER}{content}").as_str())?;
@@ -81,6 +81,16 @@ impl HandOff {
             writer.remove(&proposal.file)?;
         }
         Ok(())
+    }
+
+    /// The first half of `apply`.
+    pub fn claim_credentials(&self, writer: &mut Writer, identity: &Identity, inheritance: Inheritance) -> Result<()> {
+        self.proposal.credentials.claim(writer, identity, self.unit, inheritance)
+    }
+
+    /// Whether the kubelet has credentials that will still be its own once volumes are mounted at these paths.
+    pub fn has_credentials_outside(&self, host: &Host, paths: &[PathBuf]) -> bool {
+        self.proposal.credentials.are_outside(host, paths)
     }
 
     /// The warnings that hold even if the unit is never started.

@@ -137,6 +137,41 @@ impl<'a> Snapshot<'a> {
         Ok(obstacle.map(|obstacle| Blocker { need: Need::KubeletSettings, obstacle }).into_iter().collect())
     }
 
+    /// The refusal that a kubelet will meet once its volumes are mounted, if it has another instance's credentials.
+    ///
+    /// A clone waits for its original's volume. Whoever sees only that would take the volume from the original.
+    pub fn foresee_clone(&self, unit: &str) -> Option<Blocker> {
+        let (unit, config) = (self.kubelet_unit(unit)?, self.applied.as_ref()?.config.clone());
+        let identity = self.identity().ok()?.ok()?;
+        let awaited = self.awaited_paths(unit);
+
+        let refusal = with_time_limit(self.host, "the kubelet's files", KUBELET_FILES_LIMIT, move |host| {
+            let hand_off = HandOff::observe(host, &config, &identity, unit).ok()??;
+            if !hand_off.has_credentials_outside(host, &awaited) {
+                return None;
+            }
+            hand_off.claim_credentials(&mut Writer::new(host, RunMode::DryRun), &identity, Inheritance::Check).err()
+        })??;
+
+        let is_refusal = Exit::of(&refusal) == Exit::Refused;
+        is_refusal.then(|| Blocker { need: Need::KubeletSettings, obstacle: Reason::KubeletRefused.because(refusal) })
+    }
+
+    /// The paths at which a service is still waiting for a mount.
+    pub fn awaited_paths(&self, unit: &str) -> Vec<PathBuf> {
+        let Some(applied) = &self.applied else { return Vec::new() };
+        let mut paths = Vec::new();
+
+        for blocker in self.missing_volumes(unit) {
+            match blocker.need {
+                Need::Volume(name) => paths.extend(self.dependents.paths_of(&applied.config.volumes[&name])),
+                Need::Path(path) => paths.push(path.into()),
+                _ => {}
+            }
+        }
+        paths
+    }
+
     /// The volumes that a service needs and that are not ready.
     pub fn missing_volumes(&self, unit: &str) -> Vec<Blocker> {
         let Some(applied) = &self.applied else { return Vec::new() };

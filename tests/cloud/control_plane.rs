@@ -213,6 +213,7 @@ fn the_fix_for_a_volume_on_another_server_works_and_the_clone_stays_held(
     // The step before the command.
     server.sh("systemctl stop kubelet; novanode volume unmount etcd");
 
+    clone.try_sh("novanode doctor --cloud --no-cluster").exits(1).says("only if it is to replace that one");
     doctor::paste_fix(clone, "--cloud --no-cluster etcd", "volume-attached-elsewhere");
     clone.until("mountpoint /var/lib/etcd");
     clone.assert_mounted(etcd, "/var/lib/etcd");

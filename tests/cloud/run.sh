@@ -12,6 +12,9 @@ NOVANODE_CLOUD_IMAGES=$(tests/cloud/image/build.sh "$kubernetes" "$NOVANODE_OPEN
 NOVANODE_DEB=$(realpath --canonicalize-existing "${NOVANODE_DEB:-$(echo dist/novanode_*_amd64.deb)}")
 export NOVANODE_OPENSTACK_ROOT NOVANODE_CLOUD_IMAGES NOVANODE_DEB
 
-# Only the cloud and the test program run as root, and not the build.
+# Under emulation, and beside a control plane, a boot can take longer than the guests' ten minutes.
+export NOVANODE_PATIENCE=${NOVANODE_PATIENCE:-1200}
+
+# Only the cloud and the test program run as root, and not the build. The tests take turns among themselves.
 runner="['$PWD/scripts/as-root.sh', '$PWD/tests/cloud/openstack/with-cloud.sh']"
-cargo test --locked --config "target.'cfg(all())'.runner = $runner" --test cloud -- --nocapture "$@"
+cargo test --locked --config "target.'cfg(all())'.runner = $runner" --test cloud -- --nocapture --test-threads 5 "$@"

@@ -12,7 +12,7 @@ const UNMOUNT: &str = "stop the pod and see that it is unmounted";
 impl Finished {
     /// In the fix of its worst finding.
     #[track_caller]
-    fn advises_in_order(self, steps: &[&str]) -> Self {
+    pub fn advises_in_order(self, steps: &[&str]) -> Self {
         let fix = self.json()["findings"][0]["fix"].as_str().unwrap().to_owned();
         let places: Option<Vec<usize>> = steps.iter().map(|step| fix.find(step)).collect();
         assert!(places.is_some_and(|places| places.is_sorted()), "{fix}");

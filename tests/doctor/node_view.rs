@@ -126,6 +126,10 @@ fn a_gate_holds_the_kubelet() {
     let scene = Scene::healthy();
     scene.root.reboot().gate(KUBELET).exits(3);
     scene.doctor("").reports(&["service-held"]);
+
+    // It has no process, and none of novanode's flags yet. Neither is a fault of its own.
+    scene.root.remove("/proc/812");
+    scene.doctor("").reports(&["service-held"]);
 }
 
 #[test]

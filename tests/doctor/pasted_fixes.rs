@@ -112,6 +112,18 @@ fn a_declared_volume_is_fetched_from_another_server_with_its_tag() {
 }
 
 #[test]
+fn a_clone_is_warned_before_it_takes_its_originals_volume() {
+    let scene = Scene::with_tagged_volume();
+    let other = scene.other_server(json!({}));
+    scene.pull_disk().nova_attaches(None).cinder_says("in-use", &[&other], json!({}));
+    scene.doctor("--cloud").says("server remove volume").never_says("to replace that one");
+
+    let saved = "/var/lib/novanode/identity.json";
+    scene.root.write(saved, scene.root.read(saved).replace(&scene.instance, &other));
+    scene.doctor("--cloud").advises_in_order(&["only if it is to replace that one", "server remove volume"]);
+}
+
+#[test]
 fn what_frees_a_pods_volume_depends_on_what_nova_says_of_the_other_server() {
     let id = "volume-attached-elsewhere";
     let scene = Scene::healthy();

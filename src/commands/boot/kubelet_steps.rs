@@ -13,6 +13,7 @@ use crate::step_report::StepReport;
 use crate::sys::systemd::Phase;
 use crate::sys::write::Writer;
 use anyhow::Result;
+use std::path::PathBuf;
 
 const NAME: &str = "kubelet";
 
@@ -32,16 +33,18 @@ pub fn hand_off(run: &Run, in_force: &InForce, found: Option<&Found>) -> Vec<Ste
         let step = match HandOff::observe(run.host, config, identity, unit) {
             Ok(None) => continue,
             Err(error) => Step::new(NAME, Err(error)),
-            // Its credentials and its config may be on that volume.
-            Ok(Some(hand_off)) if waits_for_a_volume(run, in_force, unit) => {
-                are_credentials_checked &= !hand_off.has_credentials();
-                let again = if run.accept_new_identity { "; give --accept-new-identity again then" } else { "" };
-                Step::skipped(NAME, format!("{unit} is held until its volumes are mounted{again}"))
-            }
             Ok(Some(hand_off)) => {
-                let step =
-                    Step::writing(NAME, run, Some(LockName::Kubelet), |writer| apply(run, writer, &hand_off, identity));
-                if hand_off.reached { step } else { step.but_skipped() }
+                let awaited = awaited_paths(run, in_force, unit);
+                if awaited.is_empty() {
+                    hand_over(run, &hand_off, identity)
+                } else if hand_off.has_credentials_outside(run.host, &awaited) {
+                    // Its config may be on one of those volumes, but a clone can be told already.
+                    check_credentials(run, &hand_off, identity)
+                } else {
+                    are_credentials_checked &= !hand_off.has_credentials();
+                    let again = if run.accept_new_identity { "; give --accept-new-identity again then" } else { "" };
+                    Step::skipped(NAME, format!("{}{again}", held_for_volumes(unit)))
+                }
             }
         };
 
@@ -68,21 +71,43 @@ pub fn hand_off(run: &Run, in_force: &InForce, found: Option<&Found>) -> Vec<Ste
     steps
 }
 
-/// Under `--root` no volume is ever mounted, and the hand-off is shown all the same.
-fn waits_for_a_volume(run: &Run, in_force: &InForce, unit: &str) -> bool {
+/// Where the unit is still waiting for a mount.
+fn awaited_paths(run: &Run, in_force: &InForce, unit: &str) -> Vec<PathBuf> {
+    // Under `--root` no volume is ever mounted, and the hand-off is shown all the same.
     if !run.host.can_act() {
-        return false;
+        return Vec::new();
     }
 
     match Snapshot::with_config(run.host, Some(in_force.applied.clone())) {
-        Ok(snapshot) => !snapshot.missing_volumes(unit).is_empty(),
-        Err(_) => true,
+        Ok(snapshot) => snapshot.awaited_paths(unit),
+        // Without the mount table, it could be anywhere.
+        Err(_) => vec!["/".into()],
     }
 }
 
+fn held_for_volumes(unit: &str) -> String {
+    format!("{unit} is held until its volumes are mounted")
+}
+
+fn inheritance(run: &Run) -> Inheritance {
+    if run.accept_new_identity { Inheritance::Accept } else { Inheritance::Check }
+}
+
+fn check_credentials(run: &Run, hand_off: &HandOff, identity: &Identity) -> Step {
+    let step = Step::writing(NAME, run, Some(LockName::Kubelet), |writer| {
+        hand_off.claim_credentials(writer, identity, inheritance(run))?;
+        Ok(StepReport::saying(held_for_volumes(hand_off.unit)))
+    });
+    step.but_skipped()
+}
+
+fn hand_over(run: &Run, hand_off: &HandOff, identity: &Identity) -> Step {
+    let step = Step::writing(NAME, run, Some(LockName::Kubelet), |writer| apply(run, writer, hand_off, identity));
+    if hand_off.reached { step } else { step.but_skipped() }
+}
+
 fn apply(run: &Run, writer: &mut Writer, hand_off: &HandOff, identity: &Identity) -> Result<StepReport> {
-    let inheritance = if run.accept_new_identity { Inheritance::Accept } else { Inheritance::Check };
-    hand_off.apply(writer, identity, inheritance)?;
+    hand_off.apply(writer, identity, inheritance(run))?;
     let mut report = StepReport { warnings: hand_off.warnings_before_start(), ..StepReport::saying(&hand_off.message) };
 
     let Some(systemd) = run.host.systemd() else { return Ok(report) };

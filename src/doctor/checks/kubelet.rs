@@ -3,14 +3,23 @@
 use super::found;
 use crate::config::Config;
 use crate::doctor::finding::{Finding, Kind};
+use crate::doctor::node::Setup;
 use crate::doctor::node::kubelet::{Kubelet, OutdatedFlag};
 
 /// The step that says where a flag is set.
 const WHERE: &str = "`systemctl cat kubelet` names the files; kubeadm's is /var/lib/kubelet/kubeadm-flags.env";
 
 /// Checks the kubelet's process and arguments.
-pub fn check(kubelet: &Kubelet, config: &Config) -> Vec<Finding> {
-    let mut findings = found([check_cloud_config(kubelet), check_running(kubelet), check_provider(kubelet, config)]);
+pub fn check(setup: &Setup, config: &Config) -> Vec<Finding> {
+    let kubelet = &setup.kubelet;
+    let mut findings = found([check_cloud_config(kubelet)]);
+
+    // `service-held` says why such a kubelet is down, and it gets novanode's flags only as it passes its gate.
+    let is_held = kubelet.running.is_none() && setup.installation.held.iter().any(|unit| unit == "kubelet.service");
+    if !is_held {
+        findings.extend(found([check_running(kubelet), check_provider(kubelet, config)]));
+    }
+
     findings.extend(check_removed_flags(kubelet));
     findings
 }

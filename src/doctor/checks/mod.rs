@@ -37,7 +37,7 @@ pub fn all(request: &Request, views: &Views, volumes: &[VolumeViews]) -> Vec<Fin
     let mut findings = unchecked::check(views, volumes);
     findings.extend(installation::check(&setup.installation, request.config_error.as_deref()));
     findings.extend(identity::check(setup));
-    findings.extend(kubelet::check(&setup.kubelet, &request.config));
+    findings.extend(kubelet::check(setup, &request.config));
     for conf in &setup.cloud_confs {
         findings.extend(cloud_conf::check(conf));
     }

@@ -16,6 +16,9 @@ pub const ASK_THE_OPERATOR: &str =
 /// The step before a volume is taken from another server.
 const UNMOUNT_THERE: &str =
     "on that server, stop the pod and see that it is unmounted, since two writers destroy a filesystem; then:";
+/// The step before that one, where the other server is most likely the volume's rightful user.
+const FOR_A_CLONE: &str = "this server was made from that one's disk, so go on only if it is to replace that one; \
+    if not, give it a volume of its own";
 
 /// The steps that detach a volume from this server, and attach it again as it was.
 pub fn attach_again(volume: &VolumeViews) -> Vec<String> {
@@ -77,6 +80,10 @@ pub fn release(volume: &VolumeViews, attachment: &CinderAttachment) -> Vec<Strin
         && is_missed_here
     {
         command = format!("{command} && {} && {}", wait_until(&is_available(&id)), add(&instance.uuid, &id, volume));
+    }
+
+    if attachment.in_nova != InNova::NoSuchServer && volume.views.setup.is_clone_of(&other) {
+        return vec![FOR_A_CLONE.into(), step, command];
     }
     vec![step, command]
 }

@@ -14,11 +14,12 @@ pub use storage::{Declared, Storage};
 use super::background::Background;
 use super::finding::{Finding, Kind};
 use super::{Request, View};
-use crate::config::Config;
+use crate::config::{Config, Source};
 use crate::duration::Wait;
 use crate::identity::survey::{self, Statement};
 use crate::identity::{Instance, Search};
 use crate::sys::Host;
+use crate::uuid::Uuid;
 use anyhow::Result;
 use cloud_conf::CloudConf;
 use installation::Installation;
@@ -41,6 +42,14 @@ pub struct Setup {
     pub installation: Installation,
     /// What could not be looked at.
     pub gaps: Vec<String>,
+}
+
+impl Setup {
+    /// Whether the root disk still has the saved identity of `other`, which is not this instance.
+    pub fn is_clone_of(&self, other: &Uuid) -> bool {
+        let mut saved = self.statements.iter().filter(|statement| statement.source == Source::Saved);
+        saved.any(|statement| statement.said.as_ref().is_ok_and(|instance| instance.uuid == *other))
+    }
 }
 
 /// Observes both parts. Whatever may hang runs in the background, side by side.

@@ -1,5 +1,6 @@
 //! Single situations on the simulated node, and the nodes that they start from.
 
+mod clones;
 mod edits;
 mod health;
 mod kills;
