@@ -3,7 +3,7 @@ SHELL := bash
 .NOTPARALLEL:
 .PHONY: build cross-build packages cross-packages release publish docs demo
 .PHONY: test check lint quick-test cloud-conf-test doctor-test examples-test package-test cross-test guest-test
-.PHONY: selinux-test debian11-test dnf-test arm64-test
+.PHONY: selinux-test debian11-test dnf-test arm64-test cloud-lint cloud-test
 .PHONY: guest-quick upgrade-test release-test soak bench fuzz
 
 SHELL_SCRIPTS = $(shell grep -rlE --exclude='*.rs' '^\#!.*sh$$|^\# shellcheck shell' .ci benches demo fuzz packaging scripts tests)
@@ -34,10 +34,10 @@ docs:
 demo: build
 	demo/run.sh dist/novanode
 
-test: check demo cloud-conf-test doctor-test examples-test package-test guest-test selinux-test
+test: check cloud-lint demo cloud-conf-test doctor-test examples-test package-test guest-test selinux-test
 
-# Too slow for every push: three suites under emulation, three more systems, and a second build from nothing.
-release-test: release cross-test debian11-test dnf-test arm64-test
+# Too slow for every push: three suites under emulation, three more systems, OpenStack, and a second build from nothing.
+release-test: release cross-test debian11-test dnf-test arm64-test cloud-test
 	tests/packages/run.sh reproducible
 
 check: lint quick-test
@@ -46,7 +46,7 @@ lint:
 	scripts/install-packages.sh check
 	cargo clippy --version && cargo fmt --version || rustup component add clippy rustfmt
 	cargo fmt --check
-	cargo clippy --locked --all-targets --test cloud_conf --test doctor --test examples --test guest -- -D warnings
+	cargo clippy --locked --all-targets --test cloud --test cloud_conf --test doctor --test examples --test guest -- -D warnings
 	cargo clippy --locked --features fuzzing --example fuzz -- -D warnings
 	cargo fmt --check --manifest-path packaging/man/Cargo.toml
 	cargo clippy --locked --all-targets --manifest-path packaging/man/Cargo.toml --target-dir target/man -- -D warnings
@@ -90,7 +90,14 @@ arm64-test: SYSTEM = debian13-arm64
 arm64-test: $(if $(NOVANODE_DEB),,packages cross-packages)
 	$(RUN_GUESTS)
 
-# The same on a deb that is quick to build again.
+# ONLY=name runs only the tests whose names hold that text.
+cloud-test: $(GUEST_PACKAGES)
+	tests/cloud/run.sh $(ONLY)
+
+cloud-lint:
+	tests/cloud/lint.sh
+
+# The guests on a deb that is quick to build again.
 guest-quick:
 	deb=$$(tests/guest/quick-deb.sh) && NOVANODE_DEB=$$deb $(RUN_GUESTS)
 

@@ -13,7 +13,7 @@ jobs:
 
   release-test:
     runs-on: ubuntu-24.04
-    timeout-minutes: 150
+    timeout-minutes: 240
     steps:
       - uses: actions/checkout@v5
         with:
