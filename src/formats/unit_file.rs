@@ -112,10 +112,24 @@ impl Service {
         script::split(&self.exec_start).is_some()
     }
 
+    /// Whether the words of a variable get to the program as systemd has them. A script may set any variable again, so
+    /// there they must be among the arguments that it hands on.
+    pub fn hands_on(&self, variable: &str) -> bool {
+        let Some((script, arguments)) = script::split(&self.exec_start) else { return true };
+
+        // The first argument is the script's own name.
+        let is_an_argument = arguments.iter().skip(1).any(|word| word.strip_prefix('$') == Some(variable));
+        is_an_argument && ["$@", "${@}", "$*"].iter().any(|all_arguments| script.contains(all_arguments))
+    }
+
     /// Fails if the command would be huge. A long variable that is named many times would fill the memory.
     fn checked_command(&self, environment: &Environment) -> Result<Vec<String>> {
         self.check_expanded_size(environment)?;
-        let command = self.command_from_systemd(environment);
+        let command = if self.runs_a_script() {
+            self.command_from_systemd(&script::without_secrets(environment))
+        } else {
+            self.command_from_systemd(environment)
+        };
 
         match script::split(&command) {
             Some((script, arguments)) => Ok([&script::words(script, environment)?, arguments].concat()),

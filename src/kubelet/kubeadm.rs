@@ -68,8 +68,7 @@ pub fn propose(host: &Host, wanted: &Wanted, mut service: Service) -> Result<Pro
     let missing_flags = wanted.missing_flags(&setup.user_settings);
 
     let mut content = None;
-    // A script may set any variable again, so nothing would prove that our flags get through it.
-    if !missing_flags.is_empty() && !service.runs_a_script() {
+    if !missing_flags.is_empty() {
         content = carrier_assignment(host, &service, &setup.environment, &missing_flags)?;
     }
 
@@ -108,7 +107,7 @@ fn carrier_assignment(
 ) -> Result<Option<String>> {
     let our_words = joined(flags.iter().map(|flag| as_word(flag)), " ");
 
-    for carrier in CARRIERS {
+    for carrier in CARRIERS.into_iter().filter(|carrier| service.hands_on(carrier)) {
         let old_value = environment.get(carrier).map_or("", String::as_str);
         let new_value = format!("{old_value} {our_words}");
         let assignment = env_file::assignment(carrier, new_value.trim_start());

@@ -118,6 +118,23 @@ fn ironics_drive_is_found_on_a_multipath_disk() {
 }
 
 #[test]
+fn a_drive_on_a_pods_iscsi_disk_is_somebody_elses() {
+    for (serial, is_virtual) in [(volume_id(7), false), (volume_id(7), true), ("beaf11".into(), true)] {
+        let node = Root::new();
+        if is_virtual {
+            node.virtio("vda", "");
+        }
+        node.drive_says(&document(OTHER_INSTANCE, &[])).burn(&node.iscsi("sdb", &serial).image(), "config-2");
+        node.config("identity: {sources: config-drive}").nova("provider-id --timeout 0").exits(3);
+
+        // VMware's CD-ROM.
+        let drive = node.scsi("sr0", "", "").with("device/vendor", "NECVMWar\n");
+        node.drive_says(&document(INSTANCE, &[])).burn(&drive.image(), "config-2");
+        node.finds_its_drive();
+    }
+}
+
+#[test]
 fn a_drive_on_an_array_with_a_volume_in_it_or_on_a_logical_volume_is_somebody_elses() {
     let node = Root::instance();
     node.virtio("vda", "");

@@ -132,6 +132,23 @@ fn a_unit_that_takes_no_flags_from_us_is_named_with_the_cause_and_the_way_out() 
 }
 
 #[test]
+fn a_script_that_hands_on_its_arguments_gets_our_flags() {
+    let node = node_with("/bin/sh -c 'exec kubelet \"$$@\" 2>>/var/log/kubelet' kubelet $ARGS $KUBELET_EXTRA_ARGS", "");
+    node.boot("").exits(0).says("starts with provider ID");
+    assert!(node.read("/run/novanode/kubelet.env").contains(&provider_id(INSTANCE)));
+
+    let drops_them = node_with("/bin/sh -c 'exec kubelet --v=2' kubelet $KUBELET_EXTRA_ARGS", "");
+    drops_them.boot("").exits(0).says("is a shell script");
+}
+
+#[test]
+fn a_secret_that_a_script_hands_on_is_not_shown() {
+    let node = node_with("/bin/sh -c 'T=${JOIN_TOKEN}; exec kubelet --x=$T --provider-id=$T'", "");
+    node.write(VARIABLES, "JOIN_TOKEN=hunter2\n");
+    node.nova(&format!("doctor --json --config-drive {}", node.drive())).says("--x=").never_says("hunter2");
+}
+
+#[test]
 fn a_unit_that_lacks_only_the_cloud_provider_is_told_of_that() {
     let node = node_with(SHAPES[1].1, &format!("--provider-id={}", provider_id(INSTANCE)));
 

@@ -41,6 +41,15 @@ fn a_refusal_names_the_holder_for_what_it_is_and_gives_the_way_out() {
 }
 
 #[test]
+fn nobody_is_told_to_take_the_root_filesystem_apart() {
+    let node = node_with_etcd();
+    let root = node.map("dm-0", "vg-root", "LVM-Zk3d", &[&node.virtio("vdb", &volume_id(1))]);
+    node.shows_mount(&root.number, "/dev/mapper/vg-root", "/");
+
+    node.boot("").exits(4).says("this system runs from it").never_says("vgchange");
+}
+
+#[test]
 fn what_is_mounted_through_a_stack_is_seen_by_every_command() {
     let node = node_with_etcd();
     let top = stack_on(&node, &node.virtio("vdb", &volume_id(1)));

@@ -125,9 +125,11 @@ fn an_iscsi_disk_is_a_volume_only_if_its_serial_is_the_id_of_a_known_one() {
     assert!(disk.properties().is_empty());
     node.run(&["volume", "path", &id[..20]]).prints("/dev/sda");
 
-    node.config(&format!("volumes: {{etcd: {{id: {id}}}}}")).nova("volume path etcd").prints("/dev/sda");
-    assert_eq!(node.nova("volume list --json").exits(0).json()[0]["name"], "etcd");
-    disk.is_linked_as(&id);
+    for declared in [&id[..20], &id] {
+        node.config(&format!("volumes: {{etcd: {{id: {declared}}}}}")).nova("volume path etcd").prints("/dev/sda");
+        assert_eq!(node.nova("volume list --json").exits(0).json()[0]["name"], "etcd");
+        disk.is_linked_as(&id);
+    }
 }
 
 #[test]

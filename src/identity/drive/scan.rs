@@ -1,6 +1,6 @@
 //! Finds the config drive among this machine's disks.
 //!
-//! Cinder volumes are left out: one may carry the label and hold another server's document.
+//! Volumes are left out, Cinder's and other drivers' alike: one may carry the label and hold another server's document.
 
 use super::image::DriveError;
 use super::stacked::StackedPartitions;
@@ -8,7 +8,7 @@ use super::{LABEL, open};
 use crate::config::{Config, Volume};
 use crate::identity::miss::Miss;
 use crate::identity::{DriveUse, Identity};
-use crate::storage::block::{Disk, KnownIds};
+use crate::storage::block::{Disk, KnownIds, Origin};
 use crate::sys::Host;
 use crate::text::joined;
 use std::io::ErrorKind;
@@ -20,12 +20,14 @@ struct FoundDrive {
     identity: Identity,
 }
 
-/// Looks at every disk and partition that is not a Cinder volume. If several are config drives, they must agree.
+/// Looks at every disk and partition that is not a volume. If several are config drives, they must agree.
 pub fn scan(host: &Host) -> Result<Identity, Miss> {
     let disks = Disk::all(host).map_err(Miss::temporary)?;
     let known = known_volume_ids(host, &disks);
-    let (volumes, local_disks): (Vec<Disk>, Vec<Disk>) =
-        disks.into_iter().partition(|disk| known.identify(&disk.serial).is_some());
+    let is_virtual = Origin::is_virtual(&disks);
+    let (volumes, local_disks): (Vec<Disk>, Vec<Disk>) = disks
+        .into_iter()
+        .partition(|disk| known.identify(&disk.serial).is_some() || is_an_arrays_volume(disk, is_virtual));
     let stacked = StackedPartitions::find(host, &local_disks);
 
     let mut found = Vec::new();
@@ -53,6 +55,16 @@ pub fn scan(host: &Host) -> Result<Identity, Miss> {
         identity.drive = DriveUse::Last;
     }
     Ok(identity)
+}
+
+/// Whether a storage array gives this disk, as by iSCSI to a pod.
+///
+/// On bare metal, a disk without a UUID may as well be the RAID controller's, where Ironic puts the drive. A hypervisor's
+/// CD-ROM may have any vendor.
+fn is_an_arrays_volume(disk: &Disk, is_virtual: bool) -> bool {
+    let is_a_cd = disk.block.name.starts_with("sr");
+
+    disk.serial.array_uuid.is_some() || is_virtual && disk.serial.origin == Origin::Array && !is_a_cd
 }
 
 /// The IDs by which disks can be recognised as Cinder volumes.

@@ -62,6 +62,7 @@ fn rests_on(host: &Host, block: &Block, disks: &[Disk], depth: u8) -> bool {
         return disks.iter().any(|disk| disk.block.name == whole.name);
     }
 
+    // The kernel lists every member of an array or a map that can be read, so an empty list hides no volume.
     let Ok(members) = host.list(whole.sys().join("slaves")) else { return false };
     depth < MOST_LAYERS && members.iter().all(|name| rests_on(host, &Block::named(host, name), disks, depth + 1))
 }

@@ -215,6 +215,10 @@ impl Holders {
 
     /// The steps that free the disk, one on each line.
     pub fn way_out(&self) -> String {
+        if self.mounts().any(|mount| mount.target == Path::new("/")) {
+            return "this system runs from it, so it cannot be freed".into();
+        }
+
         let mut commands: Vec<String> = Vec::new();
         for command in self.0.iter().filter_map(Holder::removal) {
             // One command ends a whole volume group, so it waits for all that lies on any of its volumes.

@@ -35,12 +35,16 @@ impl Origin {
         }
     }
 
+    /// Whether the machine with these disks runs under a hypervisor.
+    pub fn is_virtual(disks: &[Disk]) -> bool {
+        disks.iter().any(|disk| matches!(disk.serial.origin, Self::NamingHypervisor | Self::SilentHypervisor))
+    }
+
     /// Those of a machine's disks that could be a Cinder volume without showing its ID.
     ///
     /// Nova attaches an array's disk directly only to bare metal. Under a hypervisor, such a disk is someone else's.
     pub fn possible_volumes(disks: &[Disk]) -> Vec<&Disk> {
-        let is_virtual =
-            disks.iter().any(|disk| matches!(disk.serial.origin, Self::NamingHypervisor | Self::SilentHypervisor));
+        let is_virtual = Self::is_virtual(disks);
 
         let may_be_volume = |disk: &&Disk| match disk.serial.origin {
             _ if disk.block.name.starts_with("sr") => false,

@@ -1,7 +1,7 @@
 //! The udev properties that the links under /dev/disk/openstack are made of.
 
 use super::tags::Tags;
-use super::{Attached, VolumeResolver, current_claims};
+use super::{Attached, VolumeResolver, array_volume, current_claims, short_ids};
 use crate::config::{Config, Selector, Tag};
 use crate::duration::Wait;
 use crate::state::lock::{Lock, LockName};
@@ -63,8 +63,9 @@ fn whole_id(host: &Host, serial: &Serial, tags: &Tags, config: impl FnOnce() -> 
         return Some(id);
     }
 
-    ids.learn(&current_claims(host, config().as_ref(), tags));
-    known_to(&ids)
+    let config = config();
+    ids.learn(&current_claims(host, config.as_ref(), tags));
+    known_to(&ids).or_else(|| array_volume(serial, &short_ids(config.as_ref())))
 }
 
 /// The names of a volume's links by tag. A tag that two disks share gets none.
@@ -138,7 +139,7 @@ pub fn refresh(
 
     let lock = Lock::unless_dry_run(host, LockName::Files, writer.mode)?;
     let stored = KnownIds::load(host);
-    let mut resolver = VolumeResolver { ids: stored.clone(), tags };
+    let mut resolver = VolumeResolver { ids: stored.clone(), tags, short_ids: short_ids(config) };
     resolver.ids.learn(&claims);
     let attached: Vec<Attached> = disks.into_iter().filter_map(|disk| resolver.identify(disk)).collect();
     resolver
@@ -178,7 +179,8 @@ pub fn has_rules(host: &Host) -> bool {
 
 /// The device that udev's link for a volume leads to. That asks no disk, and is for showing, never for acting on.
 pub fn linked_device(host: &Host, selector: &Selector) -> Option<PathBuf> {
-    let id = VolumeResolver { ids: KnownIds::default(), tags: Tags::load(host) }.resolve(selector).ok()?;
+    let resolver = VolumeResolver { ids: KnownIds::default(), tags: Tags::load(host), short_ids: Vec::new() };
+    let id = resolver.resolve(selector).ok()?;
     let link = Path::new(DIR).join("by-volume").join(id.short());
 
     if host.exists(&link) { Some(host.resolve(link)) } else { None }

@@ -4,7 +4,7 @@ pub mod csi;
 pub mod links;
 pub mod tags;
 
-use super::block::{Claim, Disk, Holders, KnownIds, Origin, Scan, VolumeId, Witness};
+use super::block::{Claim, Disk, Holders, KnownIds, Origin, Scan, Serial, VolumeId, Witness};
 use crate::config::{Config, Selector, Volume};
 use crate::reason::{Obstacle, Reason, blocked};
 use crate::sys::Host;
@@ -17,6 +17,8 @@ use tags::Tags;
 pub struct VolumeResolver {
     pub ids: KnownIds,
     pub tags: Tags,
+    /// The IDs of which the config gives only the start.
+    short_ids: Vec<VolumeId>,
 }
 
 /// A Cinder volume and the disk that it is here.
@@ -38,7 +40,7 @@ impl VolumeResolver {
         let mut ids = KnownIds::load(host);
         ids.learn(&current_claims(host, config, &tags));
 
-        Self { ids, tags }
+        Self { ids, tags, short_ids: short_ids(config) }
     }
 
     /// Every attached volume.
@@ -48,7 +50,9 @@ impl VolumeResolver {
 
     /// The volume that a disk is, if it is one.
     pub fn identify(&self, disk: Disk) -> Option<Attached> {
-        Some(Attached { id: self.ids.identify(&disk.serial)?, disk })
+        let id = self.ids.identify(&disk.serial).or_else(|| array_volume(&disk.serial, &self.short_ids))?;
+
+        Some(Attached { id, disk })
     }
 
     /// The ID that a selector stands for.
@@ -118,7 +122,7 @@ impl VolumeResolver {
 
     /// As much of a volume ID as the disk itself shows. A WWN counts only where it equals a whole ID.
     fn shown_by(&self, disk: &Disk, wanted: &VolumeId) -> Option<VolumeId> {
-        if let Some(id) = disk.serial.array_uuid.map(VolumeId::from).filter(|id| id.matches(wanted)) {
+        if let Some(id) = array_volume(&disk.serial, std::slice::from_ref(wanted)) {
             return Some(id);
         }
 
@@ -165,6 +169,24 @@ fn current_claims(host: &Host, config: Option<&Config>, tags: &Tags) -> Vec<Clai
     let from_cloud = csi::records(host).into_iter().map(|record| record.id).chain(tags.volumes().cloned());
     claims.extend(from_cloud.map(|id| Claim { id, from: Witness::Cloud }));
     claims
+}
+
+/// The IDs of which the config gives only the start, and which are therefore no claims.
+fn short_ids(config: Option<&Config>) -> Vec<VolumeId> {
+    let mut ids = Vec::new();
+    for volume in config.iter().flat_map(|config| config.volumes.values()) {
+        if let Selector::Id(id) = &volume.selector
+            && id.full().is_none()
+        {
+            ids.push(id.clone());
+        }
+    }
+    ids
+}
+
+/// The serial of an array's disk, if it starts as one of these IDs does.
+fn array_volume(serial: &Serial, ids: &[VolumeId]) -> Option<VolumeId> {
+    serial.array_uuid.map(VolumeId::from).filter(|shown| ids.iter().any(|id| shown.matches(id)))
 }
 
 /// Refuses a volume that more than one disk claims to be.
