@@ -176,8 +176,13 @@ fn mounted_volumes_grow(guest: &mut Guest, volumes: &Volumes) {
 
 fn csi_records_complete_a_link_and_routine_events_start_nothing(guest: &mut Guest, volumes: &Volumes) {
     guest.plug(&volumes.staged);
+    // The unit that follows tags would pass the ID on too. A node with only the package has none.
+    guest.quiesce();
+    guest.sh("systemctl stop 'novanode-event@*'");
+
     stage_by_csi(guest, &volumes.staged);
     guest.until(&format!("test -b {LINKS}/by-volume/{}", volumes.staged.id));
+    guest.try_sh("journalctl --sync; journalctl --boot --unit=novanode-links.service | grep warning").exits(1);
     await_watches(guest);
     guest.quiesce();
 
