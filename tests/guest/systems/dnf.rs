@@ -51,13 +51,13 @@ fn offer(guest: &mut Guest, name: &str, version: u32, provides: &str) {
 
 fn it_needs_udev_and_a_systemd_that_is_new_enough(guest: &mut Guest) {
     offer(guest, "bash", 5, "/bin/sh");
-    offer(guest, "systemd", 238, "systemd");
+    offer(guest, "systemd", 238, "systemd = 238");
     for name in ["util-linux", "e2fsprogs", "xfsprogs"] {
         offer(guest, name, 1, name);
     }
     guest.try_sh("dnf -y install novanode").exits(1).says("provides systemd >= 239").says("provides udev");
 
-    offer(guest, "systemd", 239, "systemd");
+    offer(guest, "systemd", 239, "systemd = 239");
     offer(guest, "systemd-udev", 239, "udev");
     guest.sh("dnf -y install bash systemd systemd-udev util-linux");
 }
