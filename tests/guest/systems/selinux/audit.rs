@@ -36,6 +36,18 @@ pub fn new_denials(guest: &mut Guest) -> Vec<String> {
          sed -n \"$(($(</var/tmp/lines-read) + 1)),${{last}}p\" /var/log/audit/audit.log
          echo $last >/var/tmp/lines-read"
     ));
+    denials_in(&records)
+}
+
+/// The same for the end of the previous boot. Once auditd has stopped, they go to the kernel's log.
+pub fn denials_at_shutdown(guest: &mut Guest) -> Vec<String> {
+    let records = guest.sh("journalctl --boot=-1 _TRANSPORT=kernel --output=cat");
+    assert!(records.contains("audit: "), "the journal has none of the kernel's audit records");
+
+    denials_in(&records)
+}
+
+fn denials_in(records: &str) -> Vec<String> {
     records.lines().filter(|record| is_a_denial(record) && may_be_ours(record)).map(str::to_owned).collect()
 }
 

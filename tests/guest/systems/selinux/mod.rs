@@ -46,7 +46,7 @@ fn enforcing() {
         a_pulled_disk_stops_its_service_until_it_is_back(&volumes),
         an_administrator_runs_the_commands,
         an_upgrade_gives_udev_what_an_earlier_release_did_not,
-        all_is_back_after_a_relabel_and_a_power_cut(&volumes),
+        all_is_back_after_a_relabel_and_a_reboot(&volumes),
         after_a_removal_plain_units_mount_the_volumes(&volumes),
         a_bare_binary_from_a_home_takes_over(&volumes),
         a_purge_leaves_nothing,
@@ -205,6 +205,7 @@ fn a_pulled_disk_stops_its_service_until_it_is_back(guest: &mut Guest, volumes: 
     guest.attach(&volumes.etcd);
     guest.until("systemctl is-active etcd");
     assert_eq!(guest.sh("cat /var/lib/etcd/member"), "precious");
+    guest.await_log("'novanode-event@*'", "checking volume etcd");
 
     assert_no_denial(guest);
 }
@@ -242,7 +243,7 @@ fn an_upgrade_gives_udev_what_an_earlier_release_did_not(guest: &mut Guest) {
     assert_no_denial(guest);
 }
 
-fn all_is_back_after_a_relabel_and_a_power_cut(guest: &mut Guest, volumes: &Volumes) {
+fn all_is_back_after_a_relabel_and_a_reboot(guest: &mut Guest, volumes: &Volumes) {
     as_administrator(guest, "restorecon -RF /etc/udev /etc/novanode /etc/systemd /var/lib/novanode").exits(0);
     assert_no_denial(guest);
 
@@ -255,17 +256,17 @@ fn all_is_back_after_a_relabel_and_a_power_cut(guest: &mut Guest, volumes: &Volu
              [Install]\nWantedBy=sysinit.target"
         ),
     );
-    guest.sh("systemctl enable early; rm -r /var/lib/kubelet/plugins; sync");
-    guest.cut_power();
+    guest.sh("systemctl enable early; rm -r /var/lib/kubelet/plugins");
     guest.cloud_init = false;
-    guest.power_on();
+    guest.reboot();
+    assert_eq!(audit::denials_at_shutdown(guest), [""; 0]);
+
     guest.until("systemctl is-active etcd && test -e /run/novanode/node.env");
     for path in PATHS {
         guest.await_mount(path);
     }
 
     assert_all_labelled(guest, volumes);
-    guest.await_log("novanode", "checking volume etcd");
     guest.until(&format!("test -b {LINKS}/by-tag/data"));
     guest.sh(&format!("grep {} /run/early-links; grep precious /var/lib/etcd/member", volumes.staged.id));
     as_administrator(guest, "systemctl start novanode-ready.target").exits(0);
