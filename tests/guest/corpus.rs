@@ -97,7 +97,8 @@ fn of_occupied_damaged_and_unreadable_disks() {
             "d={device} id={}; wipe() {{ sync $d; head -c $1K /dev/zero 1<>$d; }}; luks() {{ {LUKS} \"$@\"; }}",
             disk.id
         );
-        guest.sh(&format!("{helpers}\n{recipe}\nsync; blockdev --flushbufs $d; udevadm settle"));
+        // Amid so many attaches, the kernel may have failed to read the disk's size.
+        guest.sh(&format!("{helpers}\necho 1 >/sys/block/${{d#/dev/}}/device/rescan\n{recipe}\nsync; blockdev --flushbufs $d; udevadm settle"));
         failures.extend(offer(&mut guest, disk, reason, *shows).map(|failure| format!("{name}: {failure}")));
     }
     for ((fault, reason), number) in FAULTS.into_iter().zip(101..) {

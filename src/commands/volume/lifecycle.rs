@@ -243,7 +243,7 @@ impl<'a> Lifecycle<'a> {
         let host = self.host;
 
         let resolver = VolumeResolver::gather(host, Some(config));
-        let stack = locate::stack(host, config, &resolver, name)?;
+        let stack = locate::stack(host, config, &resolver, name, RunMode::Act)?;
         progress.disk = Some(SeenDisk::of(host, &stack));
         locate::require_mounts_above(host, config, name)?;
 

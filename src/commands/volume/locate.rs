@@ -4,6 +4,8 @@ use crate::config::{Config, Volume};
 use crate::reason::{Class, blocked};
 use crate::step_report::StepReport;
 use crate::storage::apply;
+use crate::storage::block::Block;
+use crate::storage::fs::grow;
 use crate::storage::layer::{Layer, Stack};
 use crate::storage::mount::{Target, parent};
 use crate::storage::plan::{Past, Request, Tenure};
@@ -15,12 +17,27 @@ use crate::sys::write::RunMode;
 use anyhow::Result;
 
 /// Finds a declared volume's disk, and opens its layers.
-pub fn stack(host: &Host, config: &Config, resolver: &VolumeResolver, name: &str) -> Result<Stack> {
+pub fn stack(host: &Host, config: &Config, resolver: &VolumeResolver, name: &str, mode: RunMode) -> Result<Stack> {
     let volume = &config.volumes[name];
     let attached = resolver.locate(host, &volume.selector)?;
     refuse_rivals(host, config, resolver, name, &attached)?;
+    require_a_size(host, &attached.disk.block, mode)?;
 
     Stack::open(host, &attached, &Layer::all_of(volume))
+}
+
+/// Waits for a disk that has no size, and has the kernel ask for it again.
+///
+/// Several SCSI attaches at once can make the kernel's question fail, and it never repeats that by itself.
+pub fn require_a_size(host: &Host, disk: &Block, mode: RunMode) -> Result<()> {
+    if disk.size(host) == 0 && mode == RunMode::Act {
+        grow::rescan(host, disk)?;
+    }
+
+    if disk.size(host) == 0 {
+        blocked!(DiskNotReady, "{} has no size yet", disk.node().display());
+    }
+    Ok(())
 }
 
 /// Refuses the clashes that the config's own check cannot see: an ID and a tag that are one disk, and symlinks.
@@ -85,7 +102,7 @@ pub fn describe(host: &Host, config: &Config, resolver: &VolumeResolver, name: &
     let volume = &config.volumes[name];
     refuse_if_broken(host, name, volume)?;
 
-    let stack = stack(host, config, resolver, name)?;
+    let stack = stack(host, config, resolver, name, RunMode::DryRun)?;
     require_parent(host, config, &Target::all(host, volume))?;
     apply::describe(host, Request { name, volume, tenure: Tenure::Declared, past }, &stack, RunMode::DryRun)
 }

@@ -160,7 +160,10 @@ fn name_to_declare(subject: &Subject, volume: &Volume) -> Result<String> {
 fn mount_once(subject: &Subject, options: &Options, name: &str, volume: &Volume) -> Result<StepReport> {
     let host = subject.host();
     let wait = if options.mode.is_dry_run() { Wait::NONE } else { options.wait.unwrap_or(volume.wait) };
-    let stack = Stack::open(host, &subject.locate(wait)?, &Layer::all_of(volume))?;
+    let attached = subject.locate(wait)?;
+    locate::require_a_size(host, &attached.disk.block, options.mode)?;
+
+    let stack = Stack::open(host, &attached, &Layer::all_of(volume))?;
     locate::require_parent(host, &subject.config, &Target::all(host, volume))?;
 
     let request = Request { name, volume, tenure: options.tenure, past: Past::Counts };

@@ -24,6 +24,24 @@ fn read_errors_are_tried_again_by_the_clock_and_not_by_events() {
 }
 
 #[test]
+fn a_disk_that_came_without_a_size_is_rescanned() {
+    let node = waiting_node();
+    node.world().plug(1);
+    let (size, rescan) = ("/sys/devices/block/vdb/size", "/sys/devices/block/vdb/device/rescan");
+    let real_size = node.read(size).unwrap();
+    node.write(size, "0");
+    node.write(rescan, "");
+
+    node.trigger(1, Action::Add);
+    assert_eq!(node.state_of("etcd"), "waiting disk-not-ready");
+    assert_eq!(node.read(rescan).unwrap(), "1");
+
+    node.write(size, &real_size);
+    node.pass(30);
+    assert_all_is_up(&node);
+}
+
+#[test]
 fn a_tool_or_a_start_that_fails_once_is_tried_again() {
     for what in ["mkfs", "mount", "start"] {
         let node = waiting_node();
@@ -81,7 +99,8 @@ fn a_mount_at_its_own_path_does_not_make_a_disk_someone_elses() {
     let node = running_node();
     let host = &node.context.host;
     let config = node.context.config().unwrap();
-    let stack = locate::stack(host, &config, &VolumeResolver::gather(host, Some(&config)), "etcd").unwrap();
+    let stack =
+        locate::stack(host, &config, &VolumeResolver::gather(host, Some(&config)), "etcd", RunMode::DryRun).unwrap();
 
     let request =
         Request { name: "etcd", volume: &config.volumes["etcd"], tenure: Tenure::Declared, past: Past::Counts };
