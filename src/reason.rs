@@ -18,6 +18,8 @@ pub enum Reason {
     PartitionMissing,
     OuterVolumeNotReady,
     ParentNotMounted,
+    StackNotMounted,
+    MemberMissing,
     DiskNotReady,
 
     DiskUnreadable,
@@ -25,6 +27,7 @@ pub enum Reason {
     MountPointBusy,
     CsiRecordUnreadable,
     ProgramMissing,
+    KeyUnavailable,
     Failed,
 
     ConfigBroken,
@@ -35,6 +38,11 @@ pub enum Reason {
     SeveralDisks,
     IdMismatch,
     TagOnLocalDisk,
+    LocalDiskInDoubt,
+    NotEmpty,
+    NotEncrypted,
+    KeyRejected,
+    CannotGrow,
     TagMoved,
     StagedByCsi,
     DiskInUse,
@@ -95,19 +103,17 @@ impl Reason {
 
         match self {
             NoConfig | IdentityUnknown | NotTried | Working | DiskMissing | TagUnknown | PartitionMissing
-            | OuterVolumeNotReady | ParentNotMounted | DiskNotReady => Class::Waiting,
+            | OuterVolumeNotReady | ParentNotMounted | StackNotMounted | MemberMissing | DiskNotReady => Class::Waiting,
 
-            DiskUnreadable | DiskBusy | MountPointBusy | CsiRecordUnreadable | ProgramMissing | Failed => {
-                Class::Retrying
-            }
+            DiskUnreadable | DiskBusy | MountPointBusy | CsiRecordUnreadable | ProgramMissing | KeyUnavailable
+            | Failed => Class::Retrying,
 
             ConfigBroken | ConfigConflict | PathDisplaced | IdentityConflict | KubeletRefused | SeveralDisks
-            | IdMismatch | TagOnLocalDisk | TagMoved | StagedByCsi | DiskInUse | UnknownData | ForeignSignature
-            | OtherFilesystem | FilesystemDamaged | FormatNotAllowed | Emptied | FilesystemReplaced
-            | DirectoryChanged | HistoryUnreadable | DiskReadOnly | DiskTooSmall | UnfinishedCopy | FilesInTheWay
-            | FilesInUse | PathOccupied | NotADirectory | SystemDirectory | FstabConflict | FailedBeforeUpgrade => {
-                Class::Refused
-            }
+            | IdMismatch | TagOnLocalDisk | LocalDiskInDoubt | NotEmpty | NotEncrypted | KeyRejected | CannotGrow
+            | TagMoved | StagedByCsi | DiskInUse | UnknownData | ForeignSignature | OtherFilesystem
+            | FilesystemDamaged | FormatNotAllowed | Emptied | FilesystemReplaced | DirectoryChanged
+            | HistoryUnreadable | DiskReadOnly | DiskTooSmall | UnfinishedCopy | FilesInTheWay | FilesInUse
+            | PathOccupied | NotADirectory | SystemDirectory | FstabConflict | FailedBeforeUpgrade => Class::Refused,
 
             Released | UnmountedByHand => Class::Unmounted,
 
@@ -120,7 +126,7 @@ impl Reason {
     pub fn exit(self) -> Exit {
         match self {
             Self::ConfigBroken | Self::ConfigConflict => Exit::BadInput,
-            Self::ProgramMissing | Self::Failed => Exit::Failed,
+            Self::ProgramMissing | Self::KeyUnavailable | Self::Failed => Exit::Failed,
             _ if self.class() == Class::Waiting => Exit::NotYet,
             _ => Exit::Refused,
         }
@@ -135,7 +141,9 @@ impl Reason {
 
     /// Whether it can go away without any disk event, so that only a timer would notice.
     pub fn passes_unannounced(self) -> bool {
-        self.class() == Class::Retrying || matches!(self, Self::ParentNotMounted | Self::DiskNotReady)
+        use Reason::*;
+
+        self.class() == Class::Retrying || matches!(self, ParentNotMounted | StackNotMounted | DiskNotReady | DiskGone)
     }
 
     pub fn because(self, message: impl fmt::Display) -> Obstacle {

@@ -24,6 +24,13 @@ impl Uuid {
         Self(uuid::Uuid::from_bytes(bytes))
     }
 
+    /// A new random one, from the kernel.
+    pub fn random() -> anyhow::Result<Self> {
+        let text = fs_err::read_to_string("/proc/sys/kernel/random/uuid")?;
+
+        Self::parse(text.trim()).ok_or_else(|| anyhow::anyhow!("the kernel gave no UUID"))
+    }
+
     /// Whether `text` is this UUID, in any letter case.
     pub fn is_written_as(&self, text: &str) -> bool {
         Self::parse(text) == Some(*self)

@@ -200,6 +200,9 @@ pub enum VolumeCommand {
         /// Show the sizes, and change nothing
         #[arg(long)]
         dry_run: bool,
+        /// First extend the disk's last partition
+        #[arg(long)]
+        partition: bool,
         #[command(flatten)]
         named: Named,
     },
@@ -210,7 +213,7 @@ pub struct Policy {
     /// ext4 or xfs [default: what is there, or ext4 when formatting]
     #[arg(long, value_name = "TYPE")]
     pub filesystem: Option<Filesystem>,
-    /// When to format: never, if-blank or if-no-signature [default: the config's, or never]
+    /// When to format: never, if-blank, if-empty or if-no-signature [default: the config's, or never]
     #[arg(long, value_name = "POLICY")]
     pub format: Option<FormatPolicy>,
 }

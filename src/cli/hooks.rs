@@ -21,7 +21,8 @@ pub fn udev(context: &Context, command: UdevCommand) -> Result<()> {
     match command {
         UdevCommand::Identify { devpath } => {
             let before = env::var("NOVANODE_EARLIER_ID").ok().and_then(|id| id.parse().ok());
-            let properties = identify::properties(context, &block_at(host, &devpath), before, action)?;
+            let uuid = env::var("ID_FS_UUID").ok();
+            let properties = identify::properties(context, &block_at(host, &devpath), before, uuid.as_deref(), action)?;
 
             output::print(&properties.iter().map(|(name, value)| format!("{name}={value}\n")).collect::<String>())
         }

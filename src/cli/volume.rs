@@ -7,6 +7,7 @@ use crate::commands::Context;
 use crate::commands::volume::mount::{Options, Outcome};
 use crate::commands::volume::probe::Probe;
 use crate::commands::volume::{self, Subject, list};
+use crate::config::Growth;
 use crate::duration::Wait;
 use crate::step_report::StepReport;
 use crate::storage::plan::Tenure;
@@ -37,9 +38,10 @@ pub fn run(context: &Context, command: VolumeCommand) -> Result<ExitCode> {
             context.require_root("unmounting")?;
             print_report(&volume::unmount::run(&as_mounted(&named)?)?)?;
         }
-        VolumeCommand::Grow { dry_run, named } => {
+        VolumeCommand::Grow { dry_run, partition, named } => {
             context.require_root("growing")?;
-            print_report(&volume::grow::run(&as_mounted(&named)?, RunMode::of_flag(dry_run))?)?;
+            let growth = if partition { Growth::Partition } else { Growth::Filesystem };
+            print_report(&volume::grow::run(&as_mounted(&named)?, growth, RunMode::of_flag(dry_run))?)?;
         }
     }
     Ok(ExitCode::SUCCESS)

@@ -11,7 +11,6 @@ use crate::services::drop_in;
 use crate::services::holds::{self, Cause, Hold};
 use crate::services::snapshot::{Blocker, Need, Snapshot};
 use crate::state::applied_config;
-use crate::storage::block::Block;
 use crate::storage::status::{Assessment, Condition};
 use crate::sys::Host;
 use crate::uuid::Uuid;
@@ -177,8 +176,13 @@ fn describe_volume(host: &Host, volume: &Volume, assessment: &Assessment) -> (Pa
     if let Some(disk) = assessment.status.as_ref().and_then(|status| status.disk())
         && assessment.sight.disk.is_some()
     {
-        let top = if disk.is_number_in_use(host) { Block::with_number(host, &disk.device) } else { disk.block() };
-        devices.push(top.node());
+        devices.push(disk.top(host).node());
+
+        // Below a partition there is nothing that its name does not say.
+        if disk.is_foreign || !disk.layers.is_empty() || !disk.other_members.is_empty() {
+            devices.extend(disk.members().map(|member| member.block().node()));
+            devices.dedup();
+        }
     }
 
     match &assessment.condition {

@@ -4,7 +4,7 @@
 //! empty, modes that a tool has rewritten, and the order and lines of things.
 
 use super::cloud_config::read_sections;
-use super::{Config, Mode, Tag, Volume, Volumes, declare};
+use super::{Config, LocalKind, Mode, Tag, Volume, Volumes, declare};
 use crate::formats::yaml::{self, Entry, Node, Value};
 use crate::storage::block::VolumeId;
 use crate::text::quoted;
@@ -62,25 +62,29 @@ fn prepare_volumes(volumes: &mut Node) -> Result<()> {
     Ok(())
 }
 
-/// Checks that a volume has exactly one of `id` and `tag`, and that it is valid.
+/// Checks that a volume has exactly one of `id`, `tag` and `local`, and that it is valid.
 fn check_selector(volume: &Entry) -> Result<()> {
     let id: Option<VolumeId> = volume.node.get("id").map(Node::parse).transpose()?;
     let tag: Option<Tag> = volume.node.get("tag").map(Node::parse).transpose()?;
+    let local: Option<LocalKind> = volume.node.get("local").map(yaml::deserialize).transpose()?;
 
-    let why = match (id, tag) {
-        (None, None) => "needs `id` or `tag`",
-        (Some(_), Some(_)) => "has both `id` and `tag`; keep one",
+    let why = match (id, tag, local) {
+        (None, None, None) => "needs `id` or `tag`, or `local`",
+        (Some(_), Some(_), _) => "has both `id` and `tag`; keep one",
+        (Some(_), _, Some(_)) => "has both `id` and `local`; keep one",
+        (_, Some(_), Some(_)) => "has both `tag` and `local`; keep one",
         _ => return Ok(()),
     };
     Err(volume.place.error(format!("volume {} {why}", quoted(&volume.key))))
 }
 
-/// Refuses `mount` or `partition` with nothing after it.
+/// Refuses `mount`, `partition` or `encryption` with nothing after it.
 ///
-/// Their defaults are to mount nothing and to use the whole disk, which an unfilled template must not choose.
+/// Their defaults are to mount nothing, to use the whole disk and not to encrypt, which an unfilled template must not
+/// choose.
 fn refuse_unfilled_keys(volume: &Node) -> Result<()> {
     for Entry { key, place, node } in volume.entries()? {
-        if matches!(key.as_str(), "mount" | "partition") && matches!(node.value, Value::Empty) {
+        if matches!(key.as_str(), "mount" | "partition" | "encryption") && matches!(node.value, Value::Empty) {
             return Err(place.error(format!("the value of `{key}` is missing; fill it in, or remove the key")));
         }
     }

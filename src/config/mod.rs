@@ -33,7 +33,8 @@ pub use presence::Presence;
 pub use tag::Tag;
 pub use url::MetadataUrl;
 pub use volumes::{
-    ExistingData, Filesystem, FormatPolicy, Selector, Volume, Volumes, declare, is_declared_in, mount_point,
+    ExistingData, Filesystem, FormatPolicy, Growth, KeySource, LocalKind, Selector, Volume, Volumes, declare,
+    is_declared_in, mount_point,
 };
 
 use crate::exit::Exit;
@@ -53,6 +54,10 @@ pub struct Config {
     /// The OpenStack region, which Nova's metadata never holds.
     #[serde(deserialize_with = "region")]
     pub region: Option<String>,
+    /// Whether the root partition and filesystem grow with their disk. Like a volume's later keys, it is serialised
+    /// only when it is on.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub grow_root: bool,
     pub identity: IdentityConfig,
     pub kubelet: KubeletConfig,
     pub cloud_config: CloudConfig,
@@ -127,7 +132,7 @@ mod tests {
         has_words::<Source>("config-drive, metadata-service, saved, dmi");
         has_words::<Flavor>("auto, kubeadm, k3s, rke2, config-dir, none");
         has_words::<Filesystem>("ext4, xfs");
-        has_words::<FormatPolicy>("never, if-blank, if-no-signature");
+        has_words::<FormatPolicy>("never, if-blank, if-empty, if-no-signature");
         has_words::<ExistingData>("refuse, copy, hide");
         has_words::<Bus>("virtio, scsi, ata, nvme, usb, other");
     }

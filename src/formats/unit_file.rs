@@ -26,6 +26,37 @@ pub const UNKNOWN: &str = "$(unknown)";
 /// The variables of a service, by name.
 pub type Environment = BTreeMap<String, String>;
 
+/// A mount unit, from its unit file and all its drop-ins.
+pub struct MountUnit {
+    /// Its own file.
+    pub file: PathBuf,
+    /// Its `What=`.
+    pub source: String,
+}
+
+impl MountUnit {
+    /// None if it is not installed, or is masked.
+    pub fn load(host: &Host, unit: &str) -> Result<Option<Self>> {
+        let Some(file) = locate::main_file(host, unit) else { return Ok(None) };
+        if host.resolve(&file) == Path::new("/dev/null") {
+            return Ok(None);
+        }
+
+        let mut source = None;
+        let mut file_set = FileSet::new(host);
+        for path in [&file].into_iter().chain(&locate::drop_ins(host, unit)?) {
+            for line in logical_lines(&file_set.read_text(path)?) {
+                if let Some((key, value)) = line.split_once('=')
+                    && key.trim() == "What"
+                {
+                    source = Some(value.trim().replace("%%", "%"));
+                }
+            }
+        }
+        Ok(source.map(|source| Self { file, source }))
+    }
+}
+
 /// The settings that make a service's command line, from its unit file and all its drop-ins.
 #[derive(Debug, Default)]
 pub struct Service {

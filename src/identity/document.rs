@@ -44,6 +44,9 @@ pub struct TaggedDisk {
     /// The ID of the Cinder volume, or None for a local disk.
     pub volume: Option<Uuid>,
     pub tags: Vec<Tag>,
+    /// The PCI address that a local disk had when the server was made, such as `0000:00:04.0`. SCSI gives none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub address: Option<String>,
 }
 
 impl Instance {
@@ -72,6 +75,8 @@ struct Device {
     #[serde(rename = "type")]
     kind: Lenient<String>,
     serial: Lenient<String>,
+    bus: Lenient<String>,
+    address: Lenient<String>,
     tags: Lenient<Vec<Lenient<Tag>>>,
 }
 
@@ -155,8 +160,16 @@ fn tagged_disks(devices: Vec<Value>) -> Result<Vec<TaggedDisk>, Miss> {
             return Err(Miss::permanent(format!("the document has more than {MOST_TAGS} disks or device tags")));
         }
 
-        disks.push(TaggedDisk { volume, tags });
+        let is_local_on_pci =
+            device.serial.0.is_none_or(|serial| serial.is_empty()) && device.bus.0.as_deref() == Some("pci");
+        let address = device.address.0.filter(|address| is_local_on_pci && is_pci_address(address));
+        disks.push(TaggedDisk { volume, tags, address: address.map(|address| address.to_ascii_lowercase()) });
     }
 
     Ok(disks)
+}
+
+/// Whether the text has the shape of `0000:00:04.0`.
+pub fn is_pci_address(text: &str) -> bool {
+    text.replace(|c: char| c.is_ascii_hexdigit(), "0") == "0000:00:00.0"
 }

@@ -18,9 +18,10 @@ mod search;
 mod service;
 pub mod survey;
 
-pub use document::{Instance, TaggedDisk};
+pub use document::{Instance, TaggedDisk, is_pci_address};
 #[cfg(any(test, feature = "fuzzing"))]
 pub use drive::fuzz;
+pub use drive::{Fat, Image, LABEL as CONFIG_DRIVE_LABEL};
 pub use search::{Overrides, Search};
 
 use crate::config::Source;

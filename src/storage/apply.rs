@@ -3,14 +3,15 @@
 use super::block::device::Device;
 use super::block::events;
 use super::block::probe::Superblock;
+use super::build::{self, Witness};
 use super::fs::format;
 use super::fs::marker::{self, Marker};
 use super::history::{MountHistory, Mounted};
-use super::layer::Stack;
+use super::layer::{Layer, Stack, Unfinished, When, luks};
 use super::mount::mount_point::{self, Depth, Occupant};
 use super::mount::{self, Target, copy, prepare, protect, staging_dir};
 use super::observe::Observation;
-use super::plan::{Action, Case, DiskFacts, Plan, Request, Step, Tenure};
+use super::plan::{Action, Case, LayerStep, Plan, Request, Step, Tenure};
 use super::select::links;
 use crate::config::ExistingData;
 use crate::reason::blocked;
@@ -36,6 +37,7 @@ pub fn describe(host: &Host, request: Request, stack: &Stack, mode: RunMode) -> 
     }
 
     let fate = if plan.copies() { "copied to the volume and moved aside" } else { "moved aside" };
+    let below = words_for(&plan.layer_steps(), LayerStep::verb);
     let mut warnings = plan.warnings;
     for path in facts.paths.iter().filter(|path| path.occupant.holds_data()) {
         warnings.push(format!("the files in {} would be {fate}", path.target.path.display()));
@@ -47,26 +49,48 @@ pub fn describe(host: &Host, request: Request, stack: &Stack, mode: RunMode) -> 
         Action::Format(filesystem) => format!("make {filesystem} on and mount"),
     };
     let but = if mode.is_dry_run() { "" } else { ", but not under --root" };
-    Ok(StepReport { changed: mode.is_dry_run(), message: format!("would {verb} {}{but}", case.place()), warnings })
+    Ok(StepReport {
+        changed: mode.is_dry_run(),
+        message: format!("would {below}{verb} {}{but}", case.place()),
+        warnings,
+    })
 }
 
-/// Takes one attached volume to mounted. The caller holds its lock. `on_seen` hears what the disk holds before anything
-/// is decided or written.
-pub fn mount(
-    host: &Host,
-    request: Request,
-    stack: &Stack,
-    on_seen: impl FnOnce(&DiskFacts) -> Result<()>,
-) -> Result<StepReport> {
+/// Such as "stripe, encrypt, ".
+fn words_for(steps: &[LayerStep], word: fn(LayerStep) -> &'static str) -> String {
+    steps.iter().map(|&step| format!("{}, ", word(step))).collect()
+}
+
+/// Takes one attached volume to mounted. The caller holds its lock. `stack` then has all of its layers open.
+pub fn mount(host: &Host, request: Request, stack: &mut Stack, witness: &mut Witness) -> Result<StepReport> {
     mount::require_shared_namespace(host)?;
     clear_killed_run(host, request, stack)?;
 
-    let Observation { device, facts } = Observation::take(host, request, stack, RunMode::Act)?;
-    on_seen(&facts.disk)?;
+    let opened = build::open_layers(host, request, stack, witness)?;
+    let mounted = mount_filesystem(host, request, stack, witness, &opened);
+
+    // A volume that is not in use is not left unlocked.
+    let is_unmounted = |mounts: Mounts| stack.top().mounts(host, &mounts).next().is_none();
+    if mounted.is_err() && stack.top_layer() == Some(Layer::Luks) && Mounts::read(host).is_ok_and(is_unmounted) {
+        log_if_failed(luks::close(host, stack.top(), When::Now));
+    }
+    mounted
+}
+
+fn mount_filesystem(
+    host: &Host,
+    request: Request,
+    stack: &Stack,
+    witness: &mut Witness,
+    opened: &[LayerStep],
+) -> Result<StepReport> {
+    let Observation { devices, facts } = Observation::take(host, request, stack, RunMode::Act)?;
     let case = Case { request, facts: &facts };
+    witness(stack, case.seen())?;
     let plan = case.plan()?;
 
-    let mut work = Work::new(host, case, &device, &plan)?;
+    let mut work = Work::new(host, case, stack, &devices[0], &plan)?;
+    work.report.message.insert_str(0, &words_for(opened, LayerStep::past_tense));
     for step in &plan.steps {
         if let Err(error) = work.take(step) {
             // They may say where files went.
@@ -77,7 +101,7 @@ pub fn mount(
     }
 
     // Before systemd 251, udev drops an event that comes while the disk is locked.
-    if !plan.is_in_place() && !links::is_linked(host, &stack.volume.id) {
+    if !plan.is_in_place() && !stack.base.is_local() && !links::is_linked(host, &stack.base.id) {
         log_if_failed(events::announce_change(host, stack.disk()));
     }
     Ok(work.report)
@@ -109,6 +133,7 @@ struct Work<'a> {
     host: &'a Host,
     machine: &'a dyn Machine,
     case: Case<'a>,
+    stack: &'a Stack,
     device: &'a Device,
     action: Action,
     staging: PathBuf,
@@ -117,7 +142,7 @@ struct Work<'a> {
 }
 
 impl<'a> Work<'a> {
-    fn new(host: &'a Host, case: Case<'a>, device: &'a Device, plan: &Plan) -> Result<Self> {
+    fn new(host: &'a Host, case: Case<'a>, stack: &'a Stack, device: &'a Device, plan: &Plan) -> Result<Self> {
         let place = case.place();
         let report = match plan.action {
             _ if plan.is_in_place() => StepReport::saying(format!("{place} is mounted")),
@@ -131,6 +156,7 @@ impl<'a> Work<'a> {
             host,
             machine: host.machine()?,
             case,
+            stack,
             device,
             action: plan.action,
             staging: staging_dir(host, case.request.name),
@@ -147,6 +173,10 @@ impl<'a> Work<'a> {
         }
 
         match step {
+            Step::Layer(_) => bail!("the layers of {subject} are open before its filesystem is looked at"),
+            Step::Seal => {
+                Unfinished::seal(self.host, self.stack).with_context(|| format!("cannot finish {subject}"))?
+            }
             Step::Format => self.format().with_context(|| format!("cannot format {subject}"))?,
             Step::Check => {
                 log::info!("checking {subject}, which was not unmounted cleanly");
@@ -174,7 +204,7 @@ impl<'a> Work<'a> {
         let filesystem = self.action.filesystem();
         log::info!("formatting {} as {filesystem}", self.case.subject());
 
-        let marker = Marker::for_format(&self.case.facts.id, filesystem, self.case.facts.disk.marker())?;
+        let marker = Marker::for_format(&self.stack.base, filesystem, self.case.facts.disk.marker())?;
         format::make(self.machine, self.device, &marker, self.case.request.volume.filesystem_label.as_deref())?;
 
         self.filesystem_uuid = Some(marker.uuid.to_string());

@@ -192,9 +192,11 @@ impl MountHistory {
             }
         }
 
+        // It differs from the one on record only for a disposable volume, since the plan refuses any other.
         if let Some(uuid) = filesystem_uuid
-            && self.filesystem_uuid(volume, *partition).is_none()
+            && self.filesystem_uuid(volume, *partition) != Some(uuid)
         {
+            self.filesystems.retain(|known| !known.volume.matches(volume) || known.partition != *partition);
             self.filesystems.push(KnownFilesystem {
                 volume: volume.clone(),
                 partition: *partition,

@@ -1,11 +1,14 @@
-//! Cinder volumes, from a serial in sysfs to a mount.
+//! Volumes, from a disk in sysfs to a mount.
 //!
-//! A volume is a disk (`select`, `block`), then layers (`layer`), then a filesystem (`fs`), then mounts (`mount`).
-//! `observe` gathers the facts, `plan` decides on them, and `apply` acts. `status` says what became of each volume.
+//! A volume is disks (`select`, `block`), then layers (`layer`), then a filesystem (`fs`), then mounts (`mount`).
+//! `observe` gathers the facts, `plan` decides on them, and `build` and `apply` act. `status` says what became of each
+//! volume.
 
 pub mod apply;
 pub mod block;
+pub mod build;
 pub mod fs;
+pub mod grow;
 pub mod history;
 pub mod layer;
 pub mod mount;

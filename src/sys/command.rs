@@ -4,6 +4,7 @@ use crate::text::{joined, printable};
 use anyhow::{Context, Result, bail};
 use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::Signal;
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -50,9 +51,29 @@ pub fn new(program: &str) -> Result<Command> {
 
 /// Runs a command to its end, however it ends.
 pub fn output(command: &mut Command) -> Result<Output> {
-    log::debug!("running {}", describe(command));
-    let child = without_spawns(|| command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn());
-    child.and_then(Child::wait_with_output).with_context(|| format!("cannot run {}", describe(command)))
+    output_with(command, &[], None)
+}
+
+/// The same, with more arguments that no message shows, and with bytes on its stdin. It has to read those before it
+/// prints much.
+pub fn output_with(command: &mut Command, unlogged: &[String], input: Option<&[u8]>) -> Result<Output> {
+    let description = describe(command);
+    log::debug!("running {description}");
+
+    command.args(unlogged);
+    if input.is_some() {
+        command.stdin(Stdio::piped());
+    }
+
+    let spawned = without_spawns(|| command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn());
+    let finish = |mut child: Child| {
+        if let (Some(mut stdin), Some(input)) = (child.stdin.take(), input) {
+            // A command that ends without reading says why by itself.
+            let _ = stdin.write_all(input);
+        }
+        child.wait_with_output()
+    };
+    spawned.and_then(finish).with_context(|| format!("cannot run {description}"))
 }
 
 /// Runs a command that has to succeed, and returns its stdout.

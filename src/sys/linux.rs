@@ -52,7 +52,7 @@ impl Machine for Linux {
         let mut command = command::new(tool.program)?;
         selinux::keep_our_domain(&Host::new(None)?, &mut command);
 
-        command::output(command.args(&tool.arguments))
+        command::output_with(command.args(&tool.arguments), &tool.unlogged_arguments, tool.input.as_deref())
     }
 
     fn shares_mounts_with_init(&self) -> bool {

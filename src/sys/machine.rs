@@ -17,11 +17,23 @@ use std::time::Duration;
 pub struct Tool {
     pub program: &'static str,
     pub arguments: Vec<OsString>,
+    /// What it reads on stdin. This is how a key is passed, since anyone can read the arguments.
+    pub input: Option<Vec<u8>>,
+    /// Further arguments, which are the user's, and stay out of every message.
+    pub unlogged_arguments: Vec<String>,
 }
 
 impl Tool {
     pub fn new(program: &'static str) -> Self {
-        Self { program, arguments: Vec::new() }
+        Self { program, arguments: Vec::new(), input: None, unlogged_arguments: Vec::new() }
+    }
+
+    pub fn unlogged_args(self, arguments: &[String]) -> Self {
+        Self { unlogged_arguments: arguments.into(), ..self }
+    }
+
+    pub fn input(self, bytes: &[u8]) -> Self {
+        Self { input: Some(bytes.into()), ..self }
     }
 
     pub fn arg(mut self, argument: impl Into<OsString>) -> Self {

@@ -35,11 +35,14 @@ fn keys_in_row(row: &str) -> Vec<String> {
     dotted_names.flat_map(|name| name.split('.')).map(String::from).collect()
 }
 
-/// The keys that the config has. A serialised config shows every field, set or not, so two samples reach them all.
+/// The keys that the config has. A serialised config shows most fields, set or not, and the samples set the others.
 fn config_keys() -> BTreeSet<String> {
     let samples = [
         "{volumes: {NAME: {tag: a, binds: {NAME: /a}}}, cloud-config: {credentials: {openrc: /a}}}",
         "{volumes: {NAME: {id: 17c1e9a2-4b6d-4f38-a}}, cloud-config: {credentials: {clouds-yaml: /a}}}",
+        "{volumes: {NAME: {local: {model: a}, mount: /a, stripe: true, encryption: {key-file: /b}}}, grow-root: true}",
+        "{volumes: {NAME: {tag: a, disposable: true, encryption: {key: random}}}}",
+        "{volumes: {NAME: {tag: a, encryption: {key-command: [a]}}}}",
     ];
 
     let mut keys = BTreeSet::new();

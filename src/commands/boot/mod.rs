@@ -21,6 +21,7 @@ use crate::sys::{Host, threads};
 use anyhow::Result;
 use identity_steps::Identified;
 use std::path::Path;
+use volume_steps::Turn;
 
 /// One run of `boot`, with its flags.
 pub struct Run<'a> {
@@ -67,12 +68,14 @@ impl<'a> Run<'a> {
         let (identified, volume_steps, tags) = match self.mode {
             RunMode::Act => {
                 // Side by side, so that a volume named by its ID does not wait for the metadata service.
-                let (identified, mounted) = threads::both(
-                    host,
-                    || identity_steps::identify(self, &in_force, &search),
-                    || volume_steps::mount(self, &in_force, &search),
-                );
-                (identified, mounted, Tags::load(host))
+                let identify_and_mount = || {
+                    let identified = identity_steps::identify(self, &in_force, &search);
+                    (identified, volume_steps::mount(self, &in_force, &search, Turn::AfterIdentity))
+                };
+                let ((identified, local), others) = threads::both(host, identify_and_mount, || {
+                    volume_steps::mount(self, &in_force, &search, Turn::AtOnce)
+                });
+                (identified, volume_steps::conclude(self, &in_force, [others, local]), Tags::load(host))
             }
             RunMode::DryRun => {
                 // A dry run saves no tags, so its volumes need those that came with the identity.
@@ -85,6 +88,9 @@ impl<'a> Run<'a> {
         let Identified { found, steps: identity_steps, .. } = identified;
         steps.extend(identity_steps);
         steps.extend(volume_steps);
+        if config.grow_root {
+            steps.push(volume_steps::grow_root(self));
+        }
         steps.push(volume_steps::links(self, config, tags));
         steps.extend(kubelet_steps::hand_off(self, &in_force, found.as_ref()));
         drop(running);

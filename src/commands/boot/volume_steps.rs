@@ -4,8 +4,9 @@ use super::Run;
 use super::apply_config::InForce;
 use super::report::Step;
 use crate::commands::volume::lifecycle::Lifecycle;
-use crate::commands::volume::locate;
+use crate::commands::volume::{locate, root};
 use crate::config::{Config, Selector, Volume};
+use crate::duration::Wait;
 use crate::exit::Exit;
 use crate::identity::{CURRENT, Search};
 use crate::step_report::{StepReport, log_if_failed};
@@ -19,13 +20,34 @@ use crate::sys::Host;
 use crate::text::joined;
 use anyhow::Result;
 
-/// Waits for each volume and mounts it.
-pub fn mount(run: &Run, in_force: &InForce, search: &Search) -> Vec<Step> {
+/// When in a `boot` a volume is tried.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Turn {
+    AtOnce,
+    /// The mark on a local disk names the instance, so `local` finds nothing before the identity is known.
+    AfterIdentity,
+}
+
+/// Waits for each volume whose turn it is, and mounts it.
+pub fn mount(run: &Run, in_force: &InForce, search: &Search, turn: Turn) -> Vec<Step> {
     let config = &in_force.applied.config;
-    let lifecycle = Lifecycle { accept_new: run.accept_new_volumes, ..Lifecycle::new(run.host, run.caller, search) };
+    let mut lifecycle =
+        Lifecycle { accept_new: run.accept_new_volumes, ..Lifecycle::new(run.host, run.caller, search) };
+    if turn == Turn::AfterIdentity && !CURRENT.exists(run.host) {
+        lifecycle.wait = Some(Wait::NONE);
+    }
+
+    let is_local = |volume: &Volume| matches!(volume.selector, Selector::Local(_));
+    let mut names = names(run, in_force);
+    names.retain(|&name| {
+        let volume = &config.volumes[name];
+        let is_late =
+            is_local(volume) || config.volumes.values().any(|outer| is_local(outer) && volume.is_inside(outer));
+        is_late == (turn == Turn::AfterIdentity)
+    });
 
     let mut steps = Vec::new();
-    for (name, result) in lifecycle.advance_all(config, &names(run, in_force)) {
+    for (name, result) in lifecycle.advance_all(config, &names) {
         steps.push(match result {
             Err(error) if Exit::of(&error) == Exit::NotYet && run.host.can_act() => {
                 let later = Exit::NotYet.because(format!("{error:#}\nit is mounted when it arrives"));
@@ -35,11 +57,28 @@ pub fn mount(run: &Run, in_force: &InForce, search: &Search) -> Vec<Step> {
             result => step(name, result).but_skipped(),
         });
     }
+    steps
+}
+
+/// The steps of both turns as one list, by the volumes' names.
+pub fn conclude(run: &Run, in_force: &InForce, turns: [Vec<Step>; 2]) -> Vec<Step> {
+    let mut steps: Vec<Step> = turns.into_iter().flatten().collect();
+    steps.sort_by(|one, two| one.name.cmp(&two.name));
 
     if run.acts() && !run.accept_new_volumes.is_empty() {
-        log_if_failed(remember_those_mounted(run.host, config));
+        log_if_failed(remember_those_mounted(run.host, &in_force.applied.config));
     }
     add_deferred(steps, in_force)
+}
+
+/// A root filesystem that cannot grow still works, so that is only a warning, as for a volume.
+pub fn grow_root(run: &Run) -> Step {
+    let report = root::grow(run.host, run.mode).unwrap_or_else(|error| StepReport {
+        warnings: vec![format!("{error:#}")],
+        ..StepReport::saying("the root filesystem stays as it is")
+    });
+
+    Step::new("grow-root", Ok(report))
 }
 
 /// An acceptance may have started a damaged history afresh. The volumes that are mounted now go back into it, or the
@@ -131,6 +170,7 @@ fn provides(mounted: &Volume, wanted: &Volume) -> bool {
 
     wanted.selector.names_the_same_volume(&mounted.selector)
         && wanted.partition == mounted.partition
+        && wanted.encryption.is_some() == mounted.encryption.is_some()
         && has_the_mount
         && has_the_binds
 }

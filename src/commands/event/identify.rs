@@ -15,11 +15,13 @@ use std::time::Duration;
 
 const MOST_ROUNDS: u32 = 20;
 
-/// The properties that udev imports for a device. `before` is the ID that it had, and `action` the event, if any.
+/// The properties that udev imports for a device. `before` is the ID that it had, `uuid` that of what it holds, and
+/// `action` the event, if any.
 pub fn properties(
     context: &Context,
     block: &Block,
     before: Option<VolumeId>,
+    uuid: Option<&str>,
     action: Option<Action>,
 ) -> Result<Vec<(&'static str, String)>> {
     let host = &context.host.under_udev();
@@ -33,8 +35,12 @@ pub fn properties(
         if may_name_it { context.config().ok() } else { None }
     });
 
+    if properties.is_empty() {
+        return Ok(links::local_properties(host, block, uuid));
+    }
+
     // This spares the rules a second process.
-    if !properties.is_empty() && action.is_some_and(|action| is_routine(host, block, action)) {
+    if action.is_some_and(|action| is_routine(host, block, action)) {
         properties.push((".NOVANODE_ROUTINE", "1".into()));
     }
     Ok(properties)

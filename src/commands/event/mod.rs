@@ -8,20 +8,23 @@ pub mod identify;
 mod tags;
 
 use super::volume::lifecycle::Lifecycle;
-use super::volume::pulled;
+use super::volume::{pulled, root};
 use crate::config::{Selector, Volume};
 use crate::duration::Wait;
 use crate::exit::Exit;
-use crate::identity::{Overrides, Search};
+use crate::identity::{CURRENT, Overrides, Search};
+use crate::reason::{Obstacle, Reason};
 use crate::services::own_units;
 use crate::services::start_held::start_what_may_run;
 use crate::state::applied_config;
 use crate::step_report::log_if_failed;
 use crate::storage::block::{Block, Serial};
 use crate::storage::select::VolumeResolver;
+use crate::storage::select::tags::Tags;
 use crate::storage::status::{Assessment, Caller, NextStep};
 use crate::sys::Host;
 use crate::sys::mounts::Mounts;
+use crate::sys::write::RunMode;
 use anyhow::Result;
 use arrivals::Arrivals;
 
@@ -53,7 +56,11 @@ fn is_routine(host: &Host, disk: &Block, action: Action) -> bool {
 pub fn on_event(host: &Host, block: &Block, action: Action, sequence: u64) -> Result<()> {
     let host = &host.under_udev();
     let disk = block.whole_disk(host);
-    let is_news = action != Action::Remove && Arrivals::load(host).is_news(host, &disk);
+    let may_be_volume = |serial: Serial| serial.id.is_some() || serial.unproven_ids().next().is_some();
+    // A change comes here only for a volume. A local disk matters only to a volume that waits or was pulled.
+    let is_news = action != Action::Remove
+        && Arrivals::load(host).is_news(host, &disk)
+        && (action == Action::Change || may_be_volume(Serial::read(host, &disk)));
 
     if is_news || action != Action::Change && concerns_a_volume(host, &disk, action)? {
         own_units::start_event_unit(host, &sequence.to_string())?;
@@ -103,10 +110,25 @@ pub fn catch_up(host: &Host) -> Result<()> {
     let arrivals = Arrivals::load(host);
     let volumes = VolumeResolver::gather(host, None).attached(host)?;
 
-    if arrivals.tag_due_since.is_some() || volumes.iter().any(|volume| arrivals.is_news(host, &volume.disk.block)) {
+    if arrivals.tag_due_since.is_some()
+        || has_waited_for_the_identity(host)?
+        || volumes.iter().any(|volume| arrivals.is_news(host, &volume.disk.block))
+    {
         own_units::start_event_unit(host, &format!("boot{}", std::process::id()))?;
     }
     Ok(())
+}
+
+/// Whether a volume gave up before the identity came, which a local disk needs, and which no disk event announces.
+fn has_waited_for_the_identity(host: &Host) -> Result<bool> {
+    let Some(applied) = applied_config::in_force(host)?.filter(|_| CURRENT.exists(host)) else { return Ok(false) };
+    let mounts = Mounts::read(host)?;
+    let tags = Tags::load(host);
+
+    Ok(applied.config.volumes.iter().any(|(name, volume)| {
+        let reason = Assessment::of(host, &mounts, name, volume).obstacle().map(|obstacle| obstacle.reason);
+        tags.is_local(&volume.selector) && matches!(reason, Some(Reason::IdentityUnknown | Reason::TagUnknown))
+    }))
 }
 
 /// What novanode-event@.service runs.
@@ -114,8 +136,28 @@ pub fn handle(host: &Host) -> Result<()> {
     // A failure here must not keep a volume from being mounted or cleared up.
     log_if_failed(Arrivals::note(host));
     settle(host)?;
+    log_if_failed(grow_root(host));
 
     tags::follow(host)
+}
+
+/// Grows the root filesystem if the config wants that, and looks again at the next full minute after an error that may pass.
+fn grow_root(host: &Host) -> Result<()> {
+    if !applied_config::in_force(host)?.is_some_and(|applied| applied.config.grow_root) {
+        return Ok(());
+    }
+
+    match root::grow(host, RunMode::Act) {
+        Ok(report) if report.changed => log::info!("{}", report.message),
+        Ok(_) => {}
+        Err(error) => {
+            log::warn!("{error:#}");
+            if Obstacle::of(&error).reason.passes_unannounced() {
+                own_units::look_again_at(host, (host.uptime().as_secs() + 1).next_multiple_of(60))?;
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Takes every declared volume one step on: it mounts what has arrived, tries again what is due, grows what was

@@ -1,11 +1,12 @@
 //! `volume grow`.
 
 use super::Subject;
+use crate::config::Growth;
 use crate::exit::stop;
 use crate::step_report::StepReport;
 use crate::storage::block::{Block, Holders};
-use crate::storage::fs::grow;
-use crate::storage::layer::{Layer, Stack};
+use crate::storage::grow::{self, Growing};
+use crate::storage::layer::{Stack, partition};
 use crate::storage::select::csi::CsiUse;
 use crate::sys::Host;
 use crate::sys::mounts::{Mount, Mounts};
@@ -14,21 +15,50 @@ use crate::text::{printable, shell_word};
 use anyhow::Result;
 use std::path::Path;
 
-pub fn run(subject: &Subject, mode: RunMode) -> Result<StepReport> {
+/// `growth` is what the command line asks for. The config's `grow: partition` counts too.
+pub fn run(subject: &Subject, growth: Growth, mode: RunMode) -> Result<StepReport> {
     let host = subject.host();
-    let _lock = if mode.is_dry_run() { None } else { Some(super::lock(host, &subject.name)?) };
+    let name = &subject.name;
+    let _lock = if mode.is_dry_run() { None } else { Some(super::lock(host, name)?) };
 
-    let attached = subject.locate_mounted()?;
+    let base = subject.locate_mounted()?;
     if mode == RunMode::Act {
-        grow::rescan(host, &attached.disk.block)?;
+        grow::rescan(host, base.first())?;
     }
 
-    let stack = Stack::open(host, &attached, &Layer::all_of(&subject.volume))?;
-    // What CSI has staged is refused for that, wherever its filesystem is.
-    if !matches!(CsiUse::of(host, &attached.id), CsiUse::Staged(_)) {
-        refuse_if_further_up(host, &subject.name, &stack.top)?;
+    let mut volume = subject.volume.clone();
+    if growth == Growth::Partition {
+        volume.partition = last_partition(host, subject, base.first())?;
+        volume.grow = growth;
     }
-    grow::grow(host, &subject.name, &stack, mode)
+
+    let stack = Stack::find(host, base, &volume)?;
+    // What CSI has staged is refused for that, wherever its filesystem is.
+    if !matches!(CsiUse::of(host, &stack.base.id), CsiUse::Staged(_)) {
+        refuse_if_further_up(host, name, stack.top())?;
+    }
+    let title = format!("volume {name}");
+    Growing { title: &title, stack: &stack, growth: volume.grow, key: volume.encryption.as_ref() }.run(host, mode)
+}
+
+/// The number of the partition that `--partition` extends. None on a disk that has none.
+fn last_partition(host: &Host, subject: &Subject, disk: &Block) -> Result<Option<u32>> {
+    let Some(last) = partition::last(host, disk) else { return Ok(subject.volume.partition) };
+    let number = last.partition_number(host);
+
+    let is_in_use = !Holders::all_mounts(host, &Mounts::read(host)?, &last)?.is_empty();
+    let is_the_volumes = subject.volume.partition.map_or(is_in_use, |declared| Some(declared) == number);
+    if !is_the_volumes {
+        stop!(
+            Refused,
+            "refusing to grow volume {} ({}): only its last partition has room behind it, and that is {}, which is not {}",
+            subject.name,
+            disk.node().display(),
+            last.node().display(),
+            if subject.volume.partition.is_some() { "the declared one" } else { "mounted" }
+        );
+    }
+    Ok(number)
 }
 
 /// Refuses a volume whose filesystem is not on `device` itself, but on a partition of it or on a holder.
@@ -49,23 +79,15 @@ fn refuse_if_further_up(host: &Host, name: &str, device: &Block) -> Result<()> {
         );
     }
 
-    // Only the last partition has room to grow into, and cloud images give that one the lowest number.
-    let start = |block: &Block| block.attribute(host, "start").and_then(|sector| sector.parse::<u64>().ok());
-    let mut partitions = device.with_partitions(host);
-    partitions.sort_by_key(start);
-
-    for partition in partitions.iter().rev() {
-        if let (Some(number), Some(mount)) = (partition.partition_number(host), partition.mounts(host, &table).next()) {
-            let node = partition.node();
-            let then =
-                command_to_grow(&node, mount).map_or("grow the filesystem".into(), |command| format!("`{command}`"));
+    // The last one first, since only that can grow.
+    for partition in partition::last(host, device).into_iter().chain(device.with_partitions(host)) {
+        if let Some(mount) = partition.mounts(host, &table).next() {
             stop!(
                 Refused,
                 "{refusal}: its filesystem is on the partition {}, which is mounted at {}\n\
-                 to grow it, run `growpart {} {number}`, and then {then}",
-                node.display(),
-                printable(&mount.target.to_string_lossy()),
-                disk.display()
+                 to extend that too, add --partition",
+                partition.node().display(),
+                printable(&mount.target.to_string_lossy())
             );
         }
     }

@@ -1,6 +1,6 @@
 //! Takes declared volumes one step on: it reads each one's status, asks what comes next, does that, and stores the result.
 
-use super::{locate, pulled, upkeep};
+use super::{foreign, locate, pulled, upkeep};
 use crate::config::{Config, Selector, Volume};
 use crate::duration::{Reminder, Wait};
 use crate::exit::Exit;
@@ -15,7 +15,7 @@ use crate::step_report::{StepReport, log_if_failed};
 use crate::storage::apply;
 use crate::storage::block::events::Events;
 use crate::storage::layer::Stack;
-use crate::storage::plan::{DiskFacts, Past, Request, Tenure};
+use crate::storage::plan::{Past, Request, Seen, Tenure};
 use crate::storage::select::VolumeResolver;
 use crate::storage::select::tags::Tags;
 use crate::storage::status::{Assessment, Caller, Limits, NextStep, SeenDisk, State, VolumeStatus, after_failure};
@@ -48,6 +48,12 @@ pub struct Locked<'a> {
     pub config: &'a Config,
     pub name: &'a str,
     pub volume: &'a Volume,
+}
+
+/// What a try has brought into place.
+enum InPlace {
+    Ours(Stack),
+    Foreign(SeenDisk),
 }
 
 /// How far a try has got.
@@ -221,7 +227,12 @@ impl<'a> Lifecycle<'a> {
         };
 
         match self.find_and_mount(locked, &mut progress, record_progress) {
-            Ok((stack, report)) if self.host.can_act() => upkeep::after_mount(self.host, locked, &stack, report),
+            Ok((InPlace::Ours(stack), report)) if self.host.can_act() => {
+                upkeep::after_mount(self.host, locked, &stack, report)
+            }
+            Ok((InPlace::Foreign(disk), report)) if self.host.can_act() => {
+                upkeep::after_foreign_mount(self.host, locked, disk, report)
+            }
             Ok((_, report)) => Ok(report),
             Err(error) if may_record => {
                 let now = self.host.uptime().as_secs();
@@ -238,12 +249,20 @@ impl<'a> Lifecycle<'a> {
         locked: &Locked,
         progress: &mut Progress,
         record_progress: impl Fn(&Progress) -> Result<()>,
-    ) -> Result<(Stack, StepReport)> {
+    ) -> Result<(InPlace, StepReport)> {
         let Locked { config, name, volume } = *locked;
         let host = self.host;
 
         let resolver = VolumeResolver::gather(host, Some(config));
-        let stack = locate::stack(host, config, &resolver, name, RunMode::Act)?;
+        if let Some(theirs) = foreign::find(host, config, &resolver, name)? {
+            progress.disk = Some(SeenDisk::of_foreign(host, &theirs));
+            locate::require_mounts_above(host, config, name)?;
+
+            let (theirs, report) = foreign::take_up(host, config, &resolver, name, theirs)?;
+            return Ok((InPlace::Foreign(SeenDisk::of_foreign(host, &theirs)), report));
+        }
+
+        let mut stack = locate::stack(host, config, &resolver, name, RunMode::Act)?;
         progress.disk = Some(SeenDisk::of(host, &stack));
         locate::require_mounts_above(host, config, name)?;
 
@@ -255,7 +274,8 @@ impl<'a> Lifecycle<'a> {
             if self.is_accepted(name) { Past::Accepted } else { Past::after(progress.limits.seen, volume.format) };
         let request = Request { name, volume: &volume, tenure: Tenure::Declared, past };
         if !host.can_act() {
-            return Ok((stack.clone(), apply::describe(host, request, &stack, RunMode::Act)?));
+            let report = apply::describe(host, request, &stack, RunMode::Act)?;
+            return Ok((InPlace::Ours(stack), report));
         }
 
         // systemd starts a unit of ours again if it is killed, but nothing does that for a command.
@@ -264,11 +284,12 @@ impl<'a> Lifecycle<'a> {
         }
         record_progress(progress)?;
 
-        let report = apply::mount(host, request, &stack, |disk: &DiskFacts| {
-            progress.limits.seen = progress.limits.seen.max(disk.seen_under(volume.format));
+        let report = apply::mount(host, request, &mut stack, &mut |stack: &Stack, seen: Seen| {
+            progress.disk = Some(SeenDisk::of(host, stack));
+            progress.limits.seen = progress.limits.seen.max(seen);
             record_progress(progress)
         })?;
-        Ok((stack, report))
+        Ok((InPlace::Ours(stack), report))
     }
 
     /// Whether an operator has named the volume with `--accept-new-volume`.

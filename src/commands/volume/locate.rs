@@ -1,29 +1,30 @@
 //! From a declared volume to its stack, with the checks that need the whole config.
 
+use super::foreign;
 use crate::config::{Config, Volume};
 use crate::reason::{Class, blocked};
 use crate::step_report::StepReport;
 use crate::storage::apply;
-use crate::storage::block::Block;
-use crate::storage::fs::grow;
-use crate::storage::layer::{Layer, Stack};
+use crate::storage::block::{Block, VolumeId};
+use crate::storage::grow;
+use crate::storage::layer::Stack;
 use crate::storage::mount::{Target, parent};
 use crate::storage::plan::{Past, Request, Tenure};
-use crate::storage::select::{Attached, VolumeResolver};
+use crate::storage::select::VolumeResolver;
 use crate::storage::status::{Assessment, Caller};
 use crate::sys::Host;
 use crate::sys::mounts::Mounts;
 use crate::sys::write::RunMode;
 use anyhow::Result;
 
-/// Finds a declared volume's disk, and opens its layers.
+/// Finds a declared volume's disks, and those of its layers that are open.
 pub fn stack(host: &Host, config: &Config, resolver: &VolumeResolver, name: &str, mode: RunMode) -> Result<Stack> {
     let volume = &config.volumes[name];
-    let attached = resolver.locate(host, &volume.selector)?;
-    refuse_rivals(host, config, resolver, name, &attached)?;
-    require_a_size(host, &attached.disk.block, mode)?;
+    let base = resolver.base_of(host, &config.volumes, name, volume)?;
+    refuse_rivals(host, config, resolver, name, &base.id)?;
+    require_a_size(host, base.first(), mode)?;
 
-    Stack::open(host, &attached, &Layer::all_of(volume))
+    Stack::find(host, base, volume)
 }
 
 /// Waits for a disk that has no size, and has the kernel ask for it again.
@@ -41,19 +42,13 @@ pub fn require_a_size(host: &Host, disk: &Block, mode: RunMode) -> Result<()> {
 }
 
 /// Refuses the clashes that the config's own check cannot see: an ID and a tag that are one disk, and symlinks.
-pub fn refuse_rivals(
-    host: &Host,
-    config: &Config,
-    resolver: &VolumeResolver,
-    name: &str,
-    attached: &Attached,
-) -> Result<()> {
+pub fn refuse_rivals(host: &Host, config: &Config, resolver: &VolumeResolver, name: &str, id: &VolumeId) -> Result<()> {
     let volume = &config.volumes[name];
     let ours = Target::all(host, volume);
 
     for (other, theirs) in config.volumes.iter().filter(|(other, _)| *other != name) {
-        if resolver.leads_to(&theirs.selector, &attached.id) {
-            blocked!(ConfigConflict, "volumes {name} and {other} both claim the disk {}", attached.id);
+        if resolver.leads_to(&theirs.selector, id) {
+            blocked!(ConfigConflict, "volumes {name} and {other} both claim the disk {id}");
         }
         if volume.is_inside(theirs) || theirs.is_inside(volume) {
             continue;
@@ -101,6 +96,9 @@ pub fn require_parent(host: &Host, config: &Config, targets: &[Target]) -> Resul
 pub fn describe(host: &Host, config: &Config, resolver: &VolumeResolver, name: &str, past: Past) -> Result<StepReport> {
     let volume = &config.volumes[name];
     refuse_if_broken(host, name, volume)?;
+    if let Some(theirs) = foreign::find(host, config, resolver, name)? {
+        return foreign::describe(name, &theirs);
+    }
 
     let stack = stack(host, config, resolver, name, RunMode::DryRun)?;
     require_parent(host, config, &Target::all(host, volume))?;

@@ -1,5 +1,6 @@
 //! The `volume` commands, and the `lifecycle` of declared volumes, which `boot` and disk events share with them.
 
+mod foreign;
 pub mod grow;
 pub mod lifecycle;
 pub mod list;
@@ -7,6 +8,7 @@ pub mod locate;
 pub mod mount;
 pub mod probe;
 pub mod pulled;
+pub mod root;
 mod subject;
 pub mod unmount;
 mod upkeep;
@@ -15,9 +17,11 @@ pub use subject::Subject;
 
 use crate::config::Selector;
 use crate::duration::Wait;
+use crate::exit::Exit;
 use crate::state::lock::{Lock, LockName};
-use crate::storage::select::links;
+use crate::storage::layer::stripe;
 use crate::storage::select::tags::Tags;
+use crate::storage::select::{BaseKind, links};
 use crate::sys::Host;
 use crate::sys::write::{RunMode, Writer};
 use anyhow::Result;
@@ -36,17 +40,22 @@ fn lock(host: &Host, name: &str) -> Result<Lock> {
 /// `volume path`: the kernel's device. A whole ID that was typed is kept, so that the volume gets its link.
 pub fn path(subject: &Subject, wait: Wait) -> Result<PathBuf> {
     let host = subject.host();
-    let attached = subject.locate(wait)?;
+    let base = subject.locate(wait)?;
+    if base.kind == BaseKind::Stripe {
+        let array = stripe::find(host, &base)?;
+        let not_yet = || Exit::NotYet.because(format!("the stripe of {} is not assembled", base.nodes()));
+        return Ok(array.ok_or_else(not_yet)?.node());
+    }
 
     let is_typed_in_full = matches!(&subject.volume.selector, Selector::Id(id) if id.full().is_some());
-    let shows_all_of_it = attached.disk.serial.id.as_ref() == Some(&attached.id);
+    let shows_all_of_it = base.disks[0].serial.id.as_ref() == Some(&base.id);
     if is_typed_in_full && !shows_all_of_it && subject.context.is_root() {
         let mut writer = Writer::new(host, RunMode::Act);
         // The device is the answer, whatever becomes of the link.
-        match links::refresh(&mut writer, Some(&subject.config), Tags::load(host), Some(&attached.id)) {
+        match links::refresh(&mut writer, Some(&subject.config), Tags::load(host), Some(&base.id)) {
             Ok(outdated) => links::await_udev(host, &outdated),
             Err(error) => log::warn!("cannot keep the whole ID for its link: {error:#}"),
         }
     }
-    Ok(attached.disk.block.node())
+    Ok(base.first().node())
 }

@@ -12,7 +12,7 @@ use crate::state::applied_config;
 use crate::state::lock::{Lock, LockName};
 use crate::step_report::StepReport;
 use crate::storage::apply;
-use crate::storage::layer::{Layer, Stack};
+use crate::storage::layer::Stack;
 use crate::storage::mount::Target;
 use crate::storage::plan::{Past, Request, Tenure};
 use crate::storage::status::{Caller, Limits};
@@ -160,10 +160,10 @@ fn name_to_declare(subject: &Subject, volume: &Volume) -> Result<String> {
 fn mount_once(subject: &Subject, options: &Options, name: &str, volume: &Volume) -> Result<StepReport> {
     let host = subject.host();
     let wait = if options.mode.is_dry_run() { Wait::NONE } else { options.wait.unwrap_or(volume.wait) };
-    let attached = subject.locate(wait)?;
-    locate::require_a_size(host, &attached.disk.block, options.mode)?;
+    let base = subject.locate(wait)?;
+    locate::require_a_size(host, base.first(), options.mode)?;
 
-    let stack = Stack::open(host, &attached, &Layer::all_of(volume))?;
+    let mut stack = Stack::find(host, base, volume)?;
     locate::require_parent(host, &subject.config, &Target::all(host, volume))?;
 
     let request = Request { name, volume, tenure: options.tenure, past: Past::Counts };
@@ -172,15 +172,15 @@ fn mount_once(subject: &Subject, options: &Options, name: &str, volume: &Volume)
     }
 
     let _lock = super::lock(host, name)?;
-    apply::mount(host, request, &stack, |_| Ok(()))
+    apply::mount(host, request, &mut stack, &mut |_, _| Ok(()))
 }
 
 /// The text of the drop-in. It has only what was typed, so that the defaults stay defaults.
 fn declaration(subject: &Subject, options: &Options, name: &str, volume: &Volume) -> String {
     let (id, tag) = match &volume.selector {
-        _ if subject.is_declared() => (None, None),
-        Selector::Id(id) => (Some(id), None),
-        Selector::Tag(tag) => (None, Some(tag)),
+        Selector::Id(id) if !subject.is_declared() => (Some(id), None),
+        Selector::Tag(tag) if !subject.is_declared() => (None, Some(tag)),
+        _ => (None, None),
     };
     let settings = serde_json::json!({
         "id": id,

@@ -1,12 +1,13 @@
 //! `volume probe`: what a volume holds, and what the plan for it would be. Its result is also the public JSON.
 
-use super::{Subject, locate};
+use super::{Subject, foreign, locate};
 use crate::config::{FormatPolicy, Volume};
 use crate::duration::Wait;
 use crate::reason::{Class, Obstacle, Reason};
 use crate::storage::block::VolumeId;
 use crate::storage::block::probe::Content;
-use crate::storage::layer::{Layer, Stack};
+use crate::storage::layer::Stack;
+use crate::storage::layer::foreign::ForeignStack;
 use crate::storage::observe::Observation;
 use crate::storage::plan::{Action, Case, Facts, Past, Plan, Request, Tenure};
 use crate::storage::select::VolumeResolver;
@@ -48,7 +49,16 @@ pub enum Verdict {
 pub fn run(subject: &Subject, flags: Limits) -> Result<Probe> {
     let host = subject.host();
     let volume = subject.volume.with_policy(flags.filesystem, flags.format);
-    let stack = Stack::open(host, &subject.locate(Wait::NONE)?, &Layer::all_of(&volume))?;
+    let theirs = if subject.is_declared() {
+        foreign::find(host, &subject.config, &subject.resolver(), &subject.name)?
+    } else {
+        None
+    };
+    let base = match &theirs {
+        Some(theirs) => theirs.base.clone(),
+        None => subject.locate(Wait::NONE)?,
+    };
+    let stack = Stack::find(host, base, &volume)?;
 
     let tenure =
         if subject.is_declared() && volume.is_to_be_mounted() { Tenure::Declared } else { Tenure::UntilReboot };
@@ -68,13 +78,22 @@ pub fn run(subject: &Subject, flags: Limits) -> Result<Probe> {
     };
 
     let mut formatted_under = vec![FormatPolicy::IfBlank, FormatPolicy::IfNoSignature];
+    // On a Cinder volume it is only another name for `if-blank`.
+    if facts.is_local {
+        formatted_under.insert(1, FormatPolicy::IfEmpty);
+    }
     formatted_under.retain(|&format| matches!(plan_under(format), Ok(Plan { action: Action::Format(_), .. })));
     let plan = plan_under(volume.format);
-    let (action, reason) = verdict(&plan, &facts, volume.format);
+    let (mut action, mut reason) = verdict(&plan, &facts, volume.format);
+    let mut code = plan.err().map(|obstacle| obstacle.reason);
+    if let Some(theirs) = &theirs {
+        (action, reason, code) = verdict_on_foreign(&subject.name, theirs);
+        formatted_under.clear();
+    }
 
     Ok(Probe {
         id: facts.id.clone(),
-        device: facts.node.clone(),
+        device: facts.disk.node.clone(),
         size: facts.disk.length,
         content: facts.disk.content.json_name(),
         filesystem: if let Content::Filesystem { kind, .. } = &facts.disk.content { Some(kind.clone()) } else { None },
@@ -84,7 +103,7 @@ pub fn run(subject: &Subject, flags: Limits) -> Result<Probe> {
         would_format: action == Verdict::Format,
         formatted_under,
         reason,
-        code: plan.err().map(|obstacle| obstacle.reason),
+        code,
     })
 }
 
@@ -95,8 +114,16 @@ fn check_surroundings(subject: &Subject, stack: &Stack, facts: &Facts) -> Result
     let resolver = VolumeResolver::gather(host, Some(&subject.config));
 
     locate::refuse_if_broken(host, &subject.name, declared)?;
-    locate::refuse_rivals(host, &subject.config, &resolver, &subject.name, &stack.volume)?;
+    locate::refuse_rivals(host, &subject.config, &resolver, &subject.name, &stack.base.id)?;
     locate::require_parent(host, &subject.config, &facts.targets())
+}
+
+fn verdict_on_foreign(name: &str, stack: &ForeignStack) -> (Verdict, String, Option<Reason>) {
+    match foreign::describe(name, stack).map_err(|error| Obstacle::of(&error)) {
+        Ok(report) => (if report.changed { Verdict::Mount } else { Verdict::None }, report.message, None),
+        Err(Obstacle { reason, message }) if reason.class() == Class::Waiting => (Verdict::None, message, Some(reason)),
+        Err(Obstacle { reason, message }) => (Verdict::Refuse, message, Some(reason)),
+    }
 }
 
 fn verdict(plan: &Result<Plan, Obstacle>, facts: &Facts, policy: FormatPolicy) -> (Verdict, String) {
@@ -113,7 +140,12 @@ fn verdict(plan: &Result<Plan, Obstacle>, facts: &Facts, policy: FormatPolicy) -
         Action::Finish(_) => {
             (Verdict::Mount, "novanode made its filesystem, and was interrupted before using it".into())
         }
-        Action::Format(_) if facts.disk.marker().is_some() => {
+        Action::Format(_) if facts.disk.luks_mark.has_random_key => {
+            (Verdict::Format, "it was encrypted with a random key, which is gone".into())
+        }
+        Action::Format(_)
+            if facts.disk.marker().is_some() || facts.disk.note.is_some() || facts.unfinished.is_top_unused =>
+        {
             (Verdict::Format, "novanode began to format it, and was interrupted".into())
         }
         Action::Format(_) => (Verdict::Format, format!("it {content}, and the policy is {policy}")),

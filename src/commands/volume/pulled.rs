@@ -6,6 +6,7 @@ use crate::services::dependents::Dependents;
 use crate::services::holds;
 use crate::state::lock::{Lock, LockName};
 use crate::step_report::{StepReport, log_if_failed};
+use crate::storage::layer::{self, When};
 use crate::storage::mount::{protect, unmount};
 use crate::storage::status::{Assessment, VolumeStatus};
 use crate::sys::Host;
@@ -30,8 +31,8 @@ pub fn hold_its_services(host: &Host, volumes: &Volumes, name: &str) -> Result<V
     holds::mark_for_pull(host, &units)
 }
 
-/// Stops what needed the volume, and removes its dead mounts with those of the volumes on it. The caller holds its lock.
-/// Its status goes last, so that a run which is killed here is made up for.
+/// Stops what needed the volume, and removes its dead mounts with those of the volumes on it. Somebody else's stack
+/// stays as it is. The caller holds its lock. Its status goes last, so that a run which is killed here is made up for.
 pub fn clear(host: &Host, volumes: &Volumes, name: &str, now: &Assessment) -> Result<()> {
     let running = hold_its_services(host, volumes, name)?;
     match host.systemd() {
@@ -43,9 +44,15 @@ pub fn clear(host: &Host, volumes: &Volumes, name: &str, now: &Assessment) -> Re
     }
 
     if let Some(disk) = now.status.as_ref().and_then(VolumeStatus::disk)
-        && !disk.is_number_in_use(host)
+        && !disk.is_foreign
     {
-        unmount::remove_dead_mounts(host, name, &volumes[name], &disk.device)?;
+        if !disk.has_number_passed_on(host) {
+            unmount::remove_dead_mounts(host, name, &volumes[name], &disk.device)?;
+        }
+        // A container may keep them open for long. The next attach opens its own beside them, or waits for them.
+        for own in disk.layers.iter().rev().filter(|own| own.is_still_there(host)) {
+            log_if_failed(layer::close(host, &own.block(), When::OnceFree));
+        }
     }
     forget_inner_mounts(host, volumes, name)?;
 

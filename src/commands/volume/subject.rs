@@ -6,10 +6,9 @@ use crate::duration::{Reminder, Wait};
 use crate::exit::{Exit, stop};
 use crate::identity::{CURRENT, Overrides, Search};
 use crate::state::applied_config;
-use crate::storage::block::Disk;
 use crate::storage::block::events::Events;
 use crate::storage::select::tags::{SECONDS_BETWEEN_ROUNDS, Tags};
-use crate::storage::select::{Attached, VolumeResolver};
+use crate::storage::select::{Base, VolumeResolver};
 use crate::storage::status::VolumeStatus;
 use crate::sys::Host;
 use crate::text::{joined, quoted};
@@ -64,6 +63,7 @@ impl<'a> Subject<'a> {
         let (name, volume) = match (declared, &selector) {
             (Some((name, volume)), _) => (name.clone(), Volume { selector, ..volume.clone() }),
             (None, Selector::Id(id)) => (id.short().into(), Volume::new(selector)),
+            (None, Selector::Local(_)) => ("local".into(), Volume::new(selector)),
             (None, Selector::Tag(tag)) => {
                 let plain_tag = tag.as_str().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
                 (format!("tag-{plain_tag}"), Volume::new(selector))
@@ -80,32 +80,32 @@ impl<'a> Subject<'a> {
         self.config.volumes.contains_key(&self.name)
     }
 
-    /// A resolver with the tags asked for again, if the volume is named by one.
+    /// A resolver with the tags asked for again, unless the volume is named by its ID.
     pub fn resolver(&self) -> VolumeResolver {
         let tags = match self.volume.selector {
-            Selector::Tag(_) => fresh_tags(self.context, &self.config, &self.overrides),
+            Selector::Tag(_) | Selector::Local(_) => fresh_tags(self.context, &self.config, &self.overrides),
             Selector::Id(_) => Tags::load(self.host()),
         };
 
         VolumeResolver::with_tags(self.host(), Some(&self.config), tags)
     }
 
-    /// The disk that is mounted under this name, even if its tag has moved since.
-    pub fn locate_mounted(&self) -> Result<Attached> {
+    /// The disks that are mounted under this name, even if its tag has moved since.
+    pub fn locate_mounted(&self) -> Result<Base> {
         let host = self.host();
 
         if let Some(declared) = self.config.volumes.get(&self.name)
             && let Some(status) = VolumeStatus::load(host, &self.name, declared).filter(VolumeStatus::is_mounted)
             && let Some(disk) = status.disk().filter(|disk| disk.is_still_attached(host))
-            && let Some(attached) = VolumeResolver::gather(host, None).identify(Disk::read(host, disk.block()))
+            && let Some(base) = disk.base(host, &VolumeResolver::gather(host, None))
         {
-            return Ok(attached);
+            return Ok(base);
         }
         self.locate(Wait::NONE)
     }
 
-    /// The volume's disk, once it is attached.
-    pub fn locate(&self, wait: Wait) -> Result<Attached> {
+    /// The volume's disks, once they are attached.
+    pub fn locate(&self, wait: Wait) -> Result<Base> {
         let host = self.host();
         let selector = &self.volume.selector;
         let events = Events::listen(host);
@@ -115,12 +115,13 @@ impl<'a> Subject<'a> {
         let mut tags = Tags::load(host);
         let mut tags_expiry = Wait::NONE.start();
         loop {
-            if matches!(selector, Selector::Tag(_)) && tags_expiry.has_passed() {
+            if !matches!(selector, Selector::Id(_)) && tags_expiry.has_passed() {
                 tags = fresh_tags(self.context, &self.config, &self.overrides);
                 tags_expiry = Wait(Duration::from_secs_f64(SECONDS_BETWEEN_ROUNDS)).start();
             }
 
-            match VolumeResolver::with_tags(host, Some(&self.config), tags.clone()).locate(host, selector) {
+            let resolver = VolumeResolver::with_tags(host, Some(&self.config), tags.clone());
+            match resolver.base_of(host, &self.config.volumes, &self.name, &self.volume) {
                 Err(error) if Exit::of(&error) == Exit::NotYet && !deadline.has_passed() => {}
                 result => return result,
             }

@@ -8,23 +8,23 @@ use crate::services::dependents::Dependents;
 use crate::step_report::{StepReport, log_if_failed};
 use crate::storage::block::Holders;
 use crate::storage::block::device::Device;
-use crate::storage::layer::Stack;
+use crate::storage::layer::{self, Layer, Stack, When};
 use crate::storage::mount::{protect, unmount};
 use crate::storage::select::csi::CsiUse;
 use crate::storage::status::{SeenDisk, State, VolumeStatus};
 use crate::sys::Host;
 use crate::sys::mounts::Mounts;
 use crate::text::{joined, printable};
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 pub fn run(subject: &Subject) -> Result<StepReport> {
     let host = subject.host();
     let name = &subject.name;
     let _lock = super::lock(host, name)?;
 
-    let stack = Stack::bare(&subject.locate_mounted()?);
-    let title = format!("volume {name} ({})", stack.disk().node().display());
-    if let CsiUse::Staged(owner) = CsiUse::of(host, &stack.volume.id) {
+    let base = subject.locate_mounted()?;
+    let title = format!("volume {name} ({})", base.nodes());
+    if let CsiUse::Staged(owner) = CsiUse::of(host, &base.id) {
         stop!(
             Refused,
             "refusing to unmount {title}: CSI has staged it ({owner})\nKubernetes releases it when its pod is gone"
@@ -33,8 +33,13 @@ pub fn run(subject: &Subject) -> Result<StepReport> {
 
     let declared = subject.config.volumes.get(name);
     let table = Mounts::read(host)?;
-    let mounts = unmount::mounts_of(host, &table, stack.disk());
-    let holders = Holders::of(host, &table, stack.disk())?;
+    // One whose partition is missing has nothing open above it either.
+    let stack = Stack::find(host, base.clone(), &subject.volume).unwrap_or_else(|_| Stack::bare(base.clone()));
+    let mut mounts = unmount::mounts_of(host, &table, stack.disk());
+    mounts.extend(stack.own_devices().flat_map(|device| device.mounts(host, &table)).cloned());
+
+    let highest = stack.own_devices().next_back().unwrap_or(stack.disk());
+    let holders = Holders::of(host, &table, highest)?;
     if mounts.is_empty() {
         refuse_if_held(&holders, &format!("refusing to unmount {title}"))?;
     } else {
@@ -59,17 +64,34 @@ pub fn run(subject: &Subject) -> Result<StepReport> {
     }
 
     refuse_if_held(&holders, &format!("{title} was unmounted from {places}, and is still in use"))?;
-    if Device::open(host, &stack)?.is_claimed() {
-        stop!(
-            Refused,
-            "{title} is not mounted here, but a container, swap or a program still holds it\ndo not detach it yet"
-        );
-    }
+    close(host, &stack, &title)?;
     Ok(if mounts.is_empty() {
         StepReport::saying(format!("{title} is not mounted, and can be detached"))
     } else {
         StepReport::changed(format!("{title} was unmounted from {places}, and can be detached"))
     })
+}
+
+/// Closes the volume's own layers from the top down, and checks that each device is then free.
+fn close(host: &Host, stack: &Stack, title: &str) -> Result<()> {
+    let mut rest = stack.clone();
+
+    loop {
+        if Device::open(host, &rest)?.is_claimed() {
+            stop!(
+                Refused,
+                "{title} is not mounted here, but a container, swap or a program still holds it\ndo not detach it yet"
+            );
+        }
+
+        match rest.top_layer() {
+            Some(Layer::Luks | Layer::Stripe) => layer::close(host, rest.top(), When::Now)
+                .with_context(|| format!("{title} is not mounted, but cannot be closed; do not detach it yet"))?,
+            Some(Layer::Partition(_)) => {}
+            None => return Ok(()),
+        }
+        rest = rest.below_top();
+    }
 }
 
 /// Another program made the device that holds the disk, so it is not novanode's to remove.

@@ -2,16 +2,15 @@
 
 use super::lifecycle::Locked;
 use super::locate;
-use crate::config::Volume;
 use crate::config::applied::Services;
+use crate::config::{Growth, Volume};
 use crate::reason::Obstacle;
 use crate::services::dependents::Dependents;
 use crate::services::holds::{self, Cause};
 use crate::state::lock::{Lock, LockName};
 use crate::step_report::StepReport;
-use crate::storage::block::Disk;
-use crate::storage::fs::grow;
-use crate::storage::layer::{Layer, Stack};
+use crate::storage::grow::Growing;
+use crate::storage::layer::Stack;
 use crate::storage::mount::{Target, protect};
 use crate::storage::select::VolumeResolver;
 use crate::storage::status::{Assessment, Backoff, SeenDisk, State, VolumeStatus};
@@ -29,11 +28,23 @@ pub fn after_mount(host: &Host, locked: &Locked, stack: &Stack, mut report: Step
     VolumeStatus::new(locked.volume, mounted).save(host, locked.name)?;
     grow(host, locked, stack, None, &mut report)?;
 
+    Ok(follow_up(host, locked, report))
+}
+
+/// The same for somebody else's stack, which is never grown.
+pub fn after_foreign_mount(host: &Host, locked: &Locked, disk: SeenDisk, report: StepReport) -> Result<StepReport> {
+    let grown_to = disk.block().size(host);
+    VolumeStatus::new(locked.volume, State::Mounted { disk, grown_to }).save(host, locked.name)?;
+
+    Ok(follow_up(host, locked, report))
+}
+
+fn follow_up(host: &Host, locked: &Locked, mut report: StepReport) -> StepReport {
     report.warn_if_failed(hold_early_failures(host, locked.volume));
     report.warn_if_failed(renew_watches(host, locked.volume));
     let protected = protect_inner_paths(host, locked, &mut StepReport::default());
     report.warn_if_failed(protected);
-    Ok(report)
+    report
 }
 
 /// A service can fail on its protected directory before its gate has had a say, and is then owed a start too.
@@ -78,7 +89,7 @@ pub fn grow_if_mounted(host: &Host, locked: &Locked, now: &Assessment) -> Result
     let status = now.status.as_ref().context("a mounted volume has a status")?;
     let disk = status.disk().context("a mounted volume has a disk")?;
 
-    let node = disk.block().node();
+    let node = if disk.layers.is_empty() && !disk.is_foreign { disk.block() } else { disk.top(host) }.node();
     let paths = joined(volume.paths().map(Path::display), ", ");
     let mut report = StepReport::saying(format!("{} at {paths} is mounted", node.display()));
 
@@ -86,22 +97,30 @@ pub fn grow_if_mounted(host: &Host, locked: &Locked, now: &Assessment) -> Result
         report.warnings.push(format!("volume {name} will wait after the next reboot: {wait:#}"));
     }
 
+    if disk.is_foreign {
+        let grown_to = disk.block().size(host);
+        if host.can_act() {
+            VolumeStatus::new(volume, State::Mounted { disk: disk.clone(), grown_to }).save(host, name)?;
+        }
+        return Ok(report);
+    }
+
     let resolver = VolumeResolver::gather(host, Some(config));
-    let Some(attached) = resolver.identify(Disk::read(host, disk.block())) else {
+    let Some(base) = disk.base(host, &resolver) else {
         log::debug!("volume {name} gives no serial just now, so it is not grown");
         return Ok(report);
     };
     if let Ok(tagged) = resolver.resolve(&volume.selector)
-        && !tagged.matches(&attached.id)
+        && !tagged.matches(&base.id)
     {
         report.warnings.push(format!(
             "{} is now on volume {tagged}; {} stays mounted until the next reboot, which will refuse {tagged}\n\
                  to change over, unmount volume {name} and run `novanode boot --accept-new-volume {name}`",
-            volume.selector, attached.id
+            volume.selector, base.id
         ));
     }
 
-    let stack = Stack::open(host, &attached, &Layer::all_of(volume))?;
+    let stack = Stack::find(host, base, volume)?;
     grow(host, locked, &stack, status.backoff, &mut report)?;
     Ok(report)
 }
@@ -112,8 +131,11 @@ fn grow(host: &Host, locked: &Locked, stack: &Stack, earlier: Option<Backoff>, r
     let mut status =
         VolumeStatus::new(locked.volume, State::Mounted { disk: SeenDisk::of(host, stack), grown_to: size });
 
-    if locked.volume.grow {
-        match grow::grow(host, locked.name, stack, RunMode::Act) {
+    if locked.volume.grow != Growth::Nothing {
+        let title = format!("volume {}", locked.name);
+        let growing =
+            Growing { title: &title, stack, growth: locked.volume.grow, key: locked.volume.encryption.as_ref() };
+        match growing.run(host, RunMode::Act) {
             Ok(grown) if grown.changed => report.add(&grown.message),
             Ok(_) => {}
             Err(error) => {

@@ -1,6 +1,6 @@
 //! Whether a volume's keys agree with each other, and whether volumes can stand together.
 
-use super::{Filesystem, FormatPolicy, Volume, Volumes};
+use super::{Filesystem, FormatPolicy, Growth, KeySource, Selector, Volume, Volumes};
 use crate::config::mistake::Mistake;
 use crate::storage::block::VolumeId;
 use crate::text::quoted;
@@ -27,12 +27,43 @@ impl Volume {
             return Err(mistake("names a `partition`, which is never formatted; remove `format`"));
         }
 
+        if let Some(why) = self.contradiction_in_layers() {
+            return Err(mistake(why));
+        }
+
         let names_a_service = self.required_by.iter().any(|unit| unit != Self::AUTO);
         if names_a_service && !self.is_to_be_mounted() {
             return Err(mistake("has `required-by` but no `mount` or `binds` to wait for"));
         }
 
         Ok(())
+    }
+
+    /// What is wrong with the keys for what lies below the filesystem, as the rest of a sentence about the volume.
+    fn contradiction_in_layers(&self) -> Option<&'static str> {
+        let is_local = matches!(self.selector, Selector::Local(_));
+        if self.stripe && !is_local {
+            return Some("has `stripe`, which is only for the disks that `local` finds");
+        }
+        if is_local && self.partition.is_some() {
+            return Some("has both `local` and `partition`; a local disk is used whole");
+        }
+        if is_local && !self.is_to_be_mounted() {
+            return Some("has `local` but no `mount` or `binds`");
+        }
+        if self.grow == Growth::Partition && self.partition.is_none() {
+            return Some("has `grow: partition` but names no `partition`");
+        }
+
+        match &self.encryption {
+            Some(KeySource::Random) if !self.disposable => {
+                Some("has `key: random`, which loses its data at each boot; if you mean that, add `disposable: true`")
+            }
+            Some(KeySource::File(file)) if self.paths().any(|path| file.starts_with(path)) => {
+                Some("has its `key-file` on the volume itself, where it could never be read")
+            }
+            _ => None,
+        }
     }
 
     /// Checks that each bind names a directory right below the filesystem's root.

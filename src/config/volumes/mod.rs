@@ -1,33 +1,52 @@
 //! The `volumes:` part of the config.
 
 mod check;
+mod encryption;
+mod growth;
+mod selector;
 mod values;
 
 pub use check::declare;
+pub use encryption::KeySource;
+pub use growth::Growth;
+pub use selector::{LocalKind, Selector};
 pub use values::mount_point;
 
 use super::{Mode, Tag, field};
 use crate::duration::Wait;
-use crate::storage::block::{Claim, VolumeId, Witness};
+use crate::storage::block::{Claim, Witness};
 use crate::sys::owner::Owner;
 use crate::text::unknown_word;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::fmt;
+use std::ops::Not;
 use std::path::{Path, PathBuf};
 use strum::{Display, EnumString, VariantArray, VariantNames};
 
 /// The declared volumes, by name. Add to them with `declare`.
 pub type Volumes = BTreeMap<String, Volume>;
 
+/// The keys that are serialised only when they are on. A config without them so keeps the digest and the stored form
+/// that it had in a release that did not know them.
+const KEYS_ONLY_WHEN_ON: [&str; 5] = ["id", "local", "stripe", "disposable", "encryption"];
+
 /// A declared volume: which disk it is, what may be done to it, and where it goes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default = "Volume::defaults", deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Volume {
-    /// Written as the key `id` or `tag`.
+    /// Written as the key `id`, `tag` or `local`.
     #[serde(flatten)]
     pub selector: Selector,
+    /// Whether several local disks become one RAID 0.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub stripe: bool,
+    /// Whether its data may be lost, so that a disk which comes back empty is set up again.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub disposable: bool,
+    /// None for a plain filesystem.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub encryption: Option<KeySource>,
     /// An existing partition, counted from 1. None means the whole disk.
     #[serde(deserialize_with = "values::read_partition")]
     pub partition: Option<u32>,
@@ -51,24 +70,13 @@ pub struct Volume {
     #[serde(deserialize_with = "values::read_options")]
     pub options: Vec<String>,
     pub existing_data: ExistingData,
-    /// Whether the filesystem is grown to fill its disk.
-    pub grow: bool,
+    pub grow: Growth,
     /// How long a command waits for the disk to be attached.
     #[serde(deserialize_with = "field::parsed")]
     pub wait: Wait,
     /// The services that must not run without the volume, with `.service`; or `AUTO`.
     #[serde(deserialize_with = "values::read_services")]
     pub required_by: Vec<String>,
-}
-
-/// How a volume's disk is found.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Selector {
-    /// By its Cinder ID, which is the disk's serial.
-    Id(VolumeId),
-    /// By its device tag, which Nova's metadata ties to an ID.
-    Tag(Tag),
 }
 
 /// Where one subdirectory of a volume is mounted.
@@ -94,7 +102,7 @@ pub enum Filesystem {
     Xfs,
 }
 
-/// When a disk may be formatted. One with a signature never is.
+/// When a disk may be formatted.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantNames, VariantArray,
 )]
@@ -105,6 +113,8 @@ pub enum FormatPolicy {
     Never,
     /// If it has no signature, and no data where it is sampled.
     IfBlank,
+    /// If it is blank, or is a local disk with Nova's own filesystem and no file in that.
+    IfEmpty,
     /// If it has no signature, even if it holds raw data.
     IfNoSignature,
 }
@@ -123,6 +133,17 @@ pub enum ExistingData {
     Hide,
 }
 
+impl FormatPolicy {
+    /// The policy that formats only what both would.
+    pub fn and(self, other: Self) -> Self {
+        match (self, other) {
+            _ if self == other => self,
+            (Self::Never, _) | (_, Self::Never) => Self::Never,
+            _ => Self::IfBlank,
+        }
+    }
+}
+
 impl Volume {
     /// The word in `required-by` for the units that novanode works out itself.
     pub const AUTO: &str = "auto";
@@ -131,6 +152,9 @@ impl Volume {
     pub fn new(selector: Selector) -> Self {
         Self {
             selector,
+            stripe: false,
+            disposable: false,
+            encryption: None,
             partition: None,
             mount: None,
             binds: BTreeMap::new(),
@@ -141,7 +165,7 @@ impl Volume {
             filesystem_label: None,
             options: Vec::new(),
             existing_data: ExistingData::Refuse,
-            grow: true,
+            grow: Growth::Filesystem,
             wait: Wait::seconds(300),
             required_by: vec![Self::AUTO.into()],
         }
@@ -154,7 +178,7 @@ impl Volume {
 
     /// The keys that a volume may have in the config.
     pub(super) fn keys() -> Result<Vec<String>> {
-        let mut keys = vec!["id".to_owned()];
+        let mut keys = Vec::from(KEYS_ONLY_WHEN_ON.map(String::from));
         if let serde_json::Value::Object(fields) = serde_json::to_value(Self::defaults())? {
             keys.extend(fields.keys().cloned());
         }
@@ -221,33 +245,6 @@ impl Volume {
 /// Whether a volume is among these, under its own name or as the same disk or path.
 pub fn is_declared_in(volumes: &Volumes, name: &str, volume: &Volume) -> bool {
     volumes.contains_key(name) || volumes.values().any(|other| other.clash(volume).is_some())
-}
-
-impl Selector {
-    /// Whether both stand for one volume. Two IDs have to agree as far as both go.
-    pub fn names_the_same_volume(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Id(one), Self::Id(two)) => one.matches(two),
-            _ => self == other,
-        }
-    }
-
-    /// Whether both would find the same disk. IDs count only as far as the shortest serial shows them.
-    fn is_same_disk(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Id(one), Self::Id(two)) => one.short() == two.short(),
-            _ => self == other,
-        }
-    }
-}
-
-impl fmt::Display for Selector {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Id(id) => id.fmt(f),
-            Self::Tag(tag) => write!(f, "tag:{tag}"),
-        }
-    }
 }
 
 /// Whether `path` is strictly below `outer`.

@@ -3,7 +3,7 @@
 use super::directories::{self, Content, Directory};
 use super::disks::{self, LocalDisk};
 use super::links::{self, Link};
-use crate::config::{Config, Selector};
+use crate::config::{Config, Growth, Selector};
 use crate::identity::CURRENT;
 use crate::reason::Obstacle;
 use crate::storage::block::VolumeId;
@@ -71,7 +71,7 @@ impl Declared {
                 selector: volume.selector.clone(),
                 moved_from: earlier.filter(|earlier| id.as_ref().is_some_and(|id| !id.matches(earlier))),
                 id,
-                grows: volume.grow,
+                grows: volume.grow != Growth::Nothing,
                 obstacle,
                 shortage,
             });

@@ -57,12 +57,13 @@ pub fn drop_ins(host: &Host, unit: &str) -> Result<Vec<PathBuf>> {
 ///
 /// For `a-b.service` they are `a-b.service.d`, `a-.service.d` and `service.d`.
 fn drop_in_dir_names(unit: &str) -> Vec<String> {
+    let kind = unit.rsplit('.').next().unwrap_or_default();
     let mut names = vec![format!("{unit}.d")];
 
     for (dash, _) in unit.rmatch_indices('-') {
-        names.push(format!("{}-.service.d", &unit[..dash]));
+        names.push(format!("{}-.{kind}.d", &unit[..dash]));
     }
-    names.push("service.d".into());
+    names.push(format!("{kind}.d"));
 
     names
 }

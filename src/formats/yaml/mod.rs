@@ -17,6 +17,7 @@ mod tree;
 pub use deserialize::deserialize;
 pub use emit::emit;
 pub use parse::{Series, parse, parse_forgiving};
+pub use read::boolean;
 
 use std::collections::HashMap;
 use std::fmt;

@@ -99,10 +99,15 @@ impl Node {
 
     /// The text as a boolean, in any of the usual spellings.
     pub fn boolean(&self) -> Result<bool> {
-        self.convert(|text| match text.to_ascii_lowercase().as_str() {
-            "true" | "yes" | "on" => Ok(true),
-            "false" | "no" | "off" => Ok(false),
-            _ => Err("expected true or false"),
-        })
+        self.convert(|text| boolean(text).ok_or("expected true or false"))
+    }
+}
+
+/// The boolean that a word stands for, in any letter case.
+pub fn boolean(word: &str) -> Option<bool> {
+    match word.to_ascii_lowercase().as_str() {
+        "true" | "yes" | "on" => Some(true),
+        "false" | "no" | "off" => Some(false),
+        _ => None,
     }
 }

@@ -152,6 +152,21 @@ impl Fat {
         Ok(content)
     }
 
+    /// The name of the first file or directory, if there is any.
+    pub fn first_entry(&self, image: &mut Image<impl Read + Seek>) -> Result<Option<String>, DriveError> {
+        let root = self.read_root(image)?;
+        let pieces: Vec<Entry> = entries(&root)
+            .filter(|entry| !entry.is_volume_label())
+            .take_while(|entry| entry.is_long_name_piece())
+            .collect();
+        let Some(entry) = entries(&root).find(|entry| !entry.is_volume_label() && !entry.is_long_name_piece()) else {
+            return Ok(None);
+        };
+
+        let long_name = entry.long_name(&pieces);
+        Ok(Some(if long_name.is_empty() { entry.short_name() } else { long_name }))
+    }
+
     fn read_root(&self, image: &mut Image<impl Read + Seek>) -> Result<Vec<u8>, DriveError> {
         match self.root {
             Root::Fixed { offset, length } => image.read(offset, length),

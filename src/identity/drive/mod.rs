@@ -10,6 +10,8 @@ mod iso9660;
 mod scan;
 mod stacked;
 
+pub use fat::Fat;
+pub use image::Image;
 pub use scan::scan;
 
 use super::document::{self, Instance};
@@ -17,14 +19,13 @@ use super::miss::Miss;
 use super::{DriveUse, Identity};
 use crate::config::Source;
 use crate::sys::{open_without_waiting, read_file};
-use fat::Fat;
-use image::{DriveError, Image};
+use image::DriveError;
 use iso9660::Iso;
 use std::io::{ErrorKind, Read, Seek};
 use std::path::Path;
 
 /// The filesystem label that marks a config drive.
-const LABEL: &str = "config-2";
+pub const LABEL: &str = "config-2";
 
 /// Reads a device, image or directory that the operator named, whatever its label.
 pub fn read_named(path: &Path) -> Result<Identity, Miss> {

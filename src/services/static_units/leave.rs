@@ -1,6 +1,7 @@
 //! Writes the plain units for each declared volume, at novanode's removal.
 
-use super::{BANNER, is_mounted_by_another, links, remove, units};
+use super::source::{Known, Source};
+use super::{BANNER, is_mounted_by_another, remove, units};
 use crate::config::applied::Services;
 use crate::config::{Selector, Volume, Volumes};
 use crate::identity;
@@ -66,8 +67,15 @@ impl Leaving<'_> {
         };
         let needed_by = self.write_dependencies(writer, &root, &targets)?;
 
-        let id = match id {
-            Ok(id) => id,
+        let mut unprovided = Vec::new();
+        for target in &targets {
+            if !is_mounted_by_another(self.host, &target.path)? {
+                unprovided.push(target);
+            }
+        }
+
+        let (id, source) = match id.and_then(|id| self.source(&id, &unprovided).map(|source| (id, source))) {
+            Ok(found) => found,
             Err(error) => {
                 let why = format!("{error:#}").lines().next().unwrap_or_default().to_owned();
                 let advice = format!("put {} in /etc/fstab{needed_by}", paths(&targets));
@@ -75,7 +83,10 @@ impl Leaving<'_> {
                 return Ok(());
             }
         };
-        let mounted_by = self.write_mounts(writer, &id, &root, &targets)?;
+        let mounted_by = match source {
+            Some(source) => self.write_mounts(writer, &source, &root, &unprovided)?,
+            None => "your own fstab line or unit".into(),
+        };
         report.add(&format!("volume {name} at {} is left to {mounted_by}{needed_by}", paths(&targets)));
 
         if !self.history.as_ref().is_ok_and(|history| history.has_mounted(&id)) {
@@ -105,6 +116,16 @@ impl Leaving<'_> {
             refuse_changed_directory(history, self.name, &id, &Target::all(self.host, self.volume))?;
         }
         Ok(id)
+    }
+
+    /// None if the operator has provided for every path.
+    fn source(&self, id: &VolumeId, unprovided: &[&Target]) -> Result<Option<Source>> {
+        if unprovided.is_empty() {
+            return Ok(None);
+        }
+
+        let Self { resolver, name, volume, .. } = *self;
+        Source::of(self.host, &Known { resolver, history: self.history.as_ref().ok(), name, volume, id }).map(Some)
     }
 
     /// The paths to leave a unit for, and those where the services still use the root disk, whose files a unit would hide.
@@ -152,17 +173,20 @@ impl Leaving<'_> {
     }
 
     /// Writes a unit for each path that the operator has not provided for. Returns the words for what mounts them.
-    fn write_mounts(&self, writer: &mut Writer, id: &VolumeId, root: &Path, targets: &[Target]) -> Result<String> {
-        let mut unprovided = Vec::new();
-        for target in targets {
-            if !is_mounted_by_another(self.host, &target.path)? {
-                unprovided.push(target);
-            }
+    fn write_mounts(
+        &self,
+        writer: &mut Writer,
+        source: &Source,
+        root: &Path,
+        unprovided: &[&Target],
+    ) -> Result<String> {
+        let mut left = Vec::new();
+        if let Some((service, text)) = units::unlock(self.name, source) {
+            self.write(writer, &service, &text)?;
+            left.push(service);
         }
 
-        let source = links::source(self.host, self.resolver, id, self.volume.partition);
-        let mut left = Vec::new();
-        for (path, text) in units::mounts(self.name, self.volume, &source, root, &unprovided, self.table) {
+        for (path, text) in units::mounts(self.name, self.volume, source, root, unprovided, self.table) {
             if !is_mounted_by_another(self.host, &path)? {
                 let unit = mount_unit(&path);
                 self.write(writer, &unit, &text)?;

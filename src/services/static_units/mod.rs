@@ -4,6 +4,7 @@
 
 mod leave;
 pub mod links;
+mod source;
 mod units;
 
 pub use leave::leave;
@@ -34,6 +35,8 @@ pub fn remove(writer: &mut Writer, is_meant: impl Fn(&str) -> bool) -> Result<BT
         let path = format!("{LOCAL_UNITS}/{name}");
         if name.ends_with(".mount") {
             writer.unlink(wants_link(units::STARTED_WITH, &name))?;
+            writer.remove(path)?;
+        } else if name.ends_with(".service") {
             writer.remove(path)?;
         } else {
             writer.remove_with_its_dir(path)?;
@@ -91,6 +94,7 @@ struct LeftFile {
 fn find(host: &Host) -> Result<Vec<LeftFile>> {
     let entries = host.list(LOCAL_UNITS)?;
     let mut names: Vec<String> = entries.iter().filter(|name| name.ends_with(".mount")).cloned().collect();
+    names.extend(entries.iter().filter(|name| name.starts_with(units::UNLOCK_PREFIX)).cloned());
     for dir in entries.iter().filter(|name| name.ends_with(".service.d")) {
         let drop_ins = host.list(format!("{LOCAL_UNITS}/{dir}"))?.into_iter();
         names.extend(drop_ins.filter(|name| name.starts_with("novanode-")).map(|name| format!("{dir}/{name}")));

@@ -1,6 +1,8 @@
 //! The text of the units that are left.
 
+use super::source::Source;
 use crate::config::{Filesystem, Volume};
+use crate::storage::layer::luks;
 use crate::storage::mount::copy::UNFINISHED;
 use crate::storage::mount::{self, Target};
 use crate::sys::mounts::Mounts;
@@ -10,11 +12,30 @@ use std::path::{Path, PathBuf};
 /// The target that wants the mounts. As with `nofail` in fstab, a missing volume holds up its services and not the boot.
 pub const STARTED_WITH: &str = "local-fs.target";
 
+/// How the name starts of a service that opens a LUKS container.
+pub const UNLOCK_PREFIX: &str = "novanode-unlock-";
+
+/// The service that opens a volume's container, with its name. None for a volume that has none.
+pub fn unlock(name: &str, source: &Source) -> Option<(String, String)> {
+    let Source::Container { link, key_file } = source else { return None };
+    let device = format!("{}.device", escape_path(link.as_ref()));
+    let mapping = luks::mapping_name(name);
+
+    let text = format!(
+        "[Unit]\nDescription=Open the LUKS container of volume {name}\nDefaultDependencies=no\n\
+         Requires={device}\nAfter={device}\nRequiresMountsFor={key}\nConditionPathExists=!/dev/mapper/{mapping}\n\n\
+         [Service]\nType=oneshot\nExecStart=cryptsetup open --type luks --key-file {} {link} {mapping}\n",
+        quoted(key_file).replace('$', "$$"),
+        key = quoted(key_file)
+    );
+    Some((format!("{UNLOCK_PREFIX}{name}.service"), text))
+}
+
 /// The units that bring `targets` into place, each with its mount point. The filesystem's root goes to `root`.
 pub fn mounts(
     name: &str,
     volume: &Volume,
-    source: &str,
+    source: &Source,
     root: &Path,
     targets: &[&Target],
     table: &Mounts,
@@ -24,10 +45,18 @@ pub fn mounts(
     }
 
     let filesystem = table.at(root).and_then(|mount| mount.filesystem.parse().ok()).or(volume.filesystem);
-    let check = format!("systemd-fsck@{}.service", escape_path(source.as_ref()));
+    let what = match source {
+        Source::Device(link) => link.clone(),
+        Source::Container { .. } => format!("/dev/mapper/{}", luks::mapping_name(name)),
+    };
+    let mut first = format!("systemd-fsck@{}.service", escape_path(what.as_ref()));
+    if let Some((service, _)) = unlock(name, source) {
+        first += &format!(" {service}");
+    }
+
     let whole = MountUnit {
-        needs: format!("Requires={check}\nAfter={check}"),
-        what: source.into(),
+        needs: format!("Requires={first}\nAfter={first}"),
+        what,
         path: root,
         kind: filesystem.map_or(format!("{},{}", Filesystem::Ext4, Filesystem::Xfs), |kind| kind.to_string()),
         options: mount::options(filesystem, &volume.options),
@@ -61,7 +90,7 @@ impl MountUnit<'_> {
         let Self { needs, what, path, kind, options } = self;
 
         format!(
-            "[Unit]\nDescription=Cinder volume {name}\n{needs}\n\n\
+            "[Unit]\nDescription=Volume {name}\n{needs}\n\n\
              [Mount]\nWhat={what}\nWhere={}\nType={kind}\nOptions={},nofail\n\n\
              [Install]\nWantedBy={STARTED_WITH}\n",
             plain(path),

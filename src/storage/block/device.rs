@@ -43,15 +43,16 @@ pub enum Claim {
 impl Device {
     pub fn open(host: &Host, stack: &Stack) -> Result<Self> {
         let whole_disk = open_node(host, stack.disk())?;
-        let file = open_node(host, &stack.top)?;
+        let top = stack.top();
+        let file = open_node(host, top)?;
         prove(host, stack, &whole_disk)?;
         prove(host, stack, &file)?;
 
-        let length = stack.top.size(host);
+        let length = top.size(host);
         if length == 0 {
-            blocked!(DiskNotReady, "{} has no size yet", stack.top.node().display());
+            blocked!(DiskNotReady, "{} has no size yet", top.node().display());
         }
-        Ok(Self { block: stack.top.clone(), number: stack.number(host), length, file, whole_disk })
+        Ok(Self { block: top.clone(), number: top.number(host).unwrap_or_default(), length, file, whole_disk })
     }
 
     pub fn node(&self) -> PathBuf {
@@ -92,7 +93,7 @@ impl Device {
         format!("/proc/{}/fd/{}", std::process::id(), self.file.as_raw_fd()).into()
     }
 
-    /// Writes each block at its offset, and returns once they are on the disk.
+    /// Writes each block at its offset, and has it on the disk before the next.
     pub fn write_blocks(&self, claim: Claim, blocks: &[(u64, &[u8])]) -> Result<()> {
         let node = self.node();
         let flags = if claim == Claim::Exclusive { libc::O_EXCL } else { 0 };
@@ -138,8 +139,9 @@ impl Device {
 fn write_and_close(file: File, blocks: &[(u64, &[u8])]) -> io::Result<()> {
     for (offset, block) in blocks {
         file.write_all_at(block, *offset)?;
+        file.sync_all()?;
     }
-    file.sync_all()
+    Ok(())
 }
 
 fn open_node(host: &Host, block: &Block) -> Result<File> {
@@ -161,9 +163,9 @@ fn prove(host: &Host, stack: &Stack, opened: &File) -> Result<()> {
     }
 
     let actual = Block::with_number(host, &number(metadata.rdev()));
-    let is_expected = actual == *stack.disk() || actual == stack.top;
-    if !is_expected || Serial::read(host, &actual.whole_disk(host)) != stack.volume.disk.serial {
-        blocked!(DiskNotReady, "{} is no longer volume {}", stack.top.node().display(), stack.volume.id);
+    let is_expected = (actual == *stack.disk() || actual == *stack.top()) && stack.is_intact(host);
+    if !is_expected || Serial::read(host, stack.disk()) != stack.base.disks[0].serial {
+        blocked!(DiskNotReady, "{} is no longer volume {}", stack.top().node().display(), stack.base.id);
     }
     Ok(())
 }

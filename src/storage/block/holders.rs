@@ -1,6 +1,6 @@
 //! What is built on a disk: multipath, LVM, LUKS, RAID and the like, stacked to any height. It reads only sysfs.
 //!
-//! The kernel calls such a device a *holder* of the one below it. novanode makes none and removes none.
+//! The kernel calls such a device a *holder* of the one below it.
 
 use super::Block;
 use crate::sys::Host;
@@ -54,7 +54,7 @@ pub struct HolderRow {
 
 impl HolderKind {
     /// Each program that makes maps starts their UUIDs with a word of its own.
-    fn of(host: &Host, block: &Block) -> Self {
+    pub fn of(host: &Host, block: &Block) -> Self {
         if block.name.starts_with("md") {
             return Self::Raid;
         }
@@ -147,6 +147,26 @@ impl Holders {
         Ok(holders)
     }
 
+    /// All that is mounted from a device, from its partitions, or through their holders.
+    pub fn all_mounts(host: &Host, table: &Mounts, device: &Block) -> io::Result<Vec<Mount>> {
+        let blocks = device.with_partitions(host);
+        let mut mounts: Vec<Mount> = blocks.iter().flat_map(|block| block.mounts(host, table)).cloned().collect();
+
+        mounts.extend(Self::of(host, table, device)?.mounts().cloned());
+        Ok(mounts)
+    }
+
+    /// The nodes of a device, of its partitions, and of all that is built on them.
+    pub fn all_nodes(host: &Host, device: &Block) -> io::Result<Vec<PathBuf>> {
+        let mut nodes: Vec<PathBuf> = device.with_partitions(host).iter().map(Block::node).collect();
+
+        for holder in Self::of(host, &Mounts::default(), device)?.iter() {
+            nodes.push(holder.node());
+            nodes.extend(holder.block.with_partitions(host).iter().map(Block::node));
+        }
+        Ok(nodes)
+    }
+
     /// `seen` has the names that were met before, since one holder can lie on several devices of the same disk.
     fn add_all_on(
         &mut self,
@@ -182,7 +202,7 @@ impl Holders {
     }
 
     /// The multipath device that the disk is one path of.
-    fn multipath(&self) -> Option<&Holder> {
+    pub fn multipath(&self) -> Option<&Holder> {
         self.lowest().filter(|holder| holder.kind == HolderKind::Multipath)
     }
 

@@ -30,6 +30,11 @@ impl VolumeId {
         &self.0[..SHORT]
     }
 
+    /// The ID that is only those.
+    pub fn shortened(&self) -> Self {
+        Self(self.short().into())
+    }
+
     /// The hex digits in those 20 characters, as a number. It equals `short_number_of` for the whole ID.
     pub fn short_number(&self) -> u128 {
         self.short().chars().filter_map(|c| c.to_digit(16)).fold(0, |number, digit| number << 4 | u128::from(digit))

@@ -19,6 +19,7 @@ pub use scan::Scan;
 pub use serial::fuzz;
 pub use serial::{Bus, Serial};
 
+use crate::identity::is_pci_address;
 use crate::sys::Host;
 use crate::sys::mounts::{Mount, Mounts};
 use anyhow::Result;
@@ -107,6 +108,31 @@ impl Block {
     /// Whether SCSI has lost touch with the disk. It then stays in sysfs, and fails every request.
     pub fn is_offline(&self, host: &Host) -> bool {
         self.attribute(host, "device/state").is_some_and(|state| state.ends_with("offline"))
+    }
+
+    /// The PCI address of a virtio-blk disk, as Nova writes it. On other buses that would be the controller's.
+    pub fn pci_address(&self) -> Option<&str> {
+        if !self.name.starts_with("vd") {
+            return None;
+        }
+
+        self.sys.iter().rev().filter_map(|part| part.to_str()).find(|part| is_pci_address(part))
+    }
+
+    /// Whether a disk has been pulled from under this mapping or array, however far down. sysfs then keeps a dead link
+    /// to it. A multipath device has lost its disk only with its last path.
+    pub fn has_lost_a_disk(&self, host: &Host) -> bool {
+        let below = host.list(self.sys.join("slaves")).unwrap_or_default();
+        let is_lost = |name: &String| {
+            let link = self.sys.join("slaves").join(name);
+            !host.exists(&link) || Self::at(host.resolve(link)).has_lost_a_disk(host)
+        };
+
+        if HolderKind::of(host, self) == HolderKind::Multipath {
+            below.iter().all(is_lost)
+        } else {
+            below.iter().any(is_lost)
+        }
     }
 
     pub fn mounts<'a>(&self, host: &Host, table: &'a Mounts) -> impl Iterator<Item = &'a Mount> + use<'a> {

@@ -6,14 +6,18 @@
 use crate::config::Filesystem;
 use crate::storage::block::VolumeId;
 use crate::storage::block::device::{Claim, Device};
+use crate::storage::select::Base;
+use crate::storage::select::local::stamp;
 use crate::uuid::Uuid;
-use anyhow::{Context, Result};
+use anyhow::Result;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
 const MAGIC: &[u8] = b"novanode unfinished format, version 1\n";
-const BLOCK: usize = 4096;
+pub const BLOCK: usize = 4096;
 const MIB: u64 = 1 << 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,36 +34,47 @@ pub fn offset(length: u64) -> u64 {
     (length / MIB).saturating_sub(1) * MIB
 }
 
+/// A block with a line that says what it is, and then JSON.
+pub fn block(magic: &[u8], content: &impl Serialize) -> Result<Vec<u8>> {
+    let mut block = [magic, &serde_json::to_vec(content)?].concat();
+
+    block.resize(BLOCK, 0);
+    Ok(block)
+}
+
+/// The content of such a block, if there is one at this offset.
+pub fn read_block<T: DeserializeOwned>(device: &File, offset: u64, magic: &[u8]) -> io::Result<Option<T>> {
+    let mut block = [0; BLOCK];
+    device.read_exact_at(&mut block, offset)?;
+
+    let text = block.strip_prefix(magic).and_then(|rest| rest.split(|&byte| byte == 0).next());
+    Ok(text.and_then(|text| serde_json::from_slice(text).ok()))
+}
+
 impl Marker {
     /// The marker for a new format. `earlier` is that of an interrupted one, whose UUID may already be on the disk.
-    pub fn for_format(volume: &VolumeId, filesystem: Filesystem, earlier: Option<&Self>) -> Result<Self> {
+    pub fn for_format(base: &Base, filesystem: Filesystem, earlier: Option<&Self>) -> Result<Self> {
         let uuid = match earlier {
             Some(marker) => marker.uuid,
-            None => Uuid::parse(fs_err::read_to_string("/proc/sys/kernel/random/uuid")?.trim())
-                .context("the kernel gave no UUID")?,
+            None => stamp::new_uuid(base)?,
         };
 
-        Ok(Self { volume: volume.clone(), filesystem, uuid })
+        Ok(Self { volume: base.id.clone(), filesystem, uuid })
     }
 
     /// The marker on a device, if it has one for this volume.
     pub fn read(device: &Device, volume: &VolumeId) -> io::Result<Option<Self>> {
-        let mut block = [0; BLOCK];
-        device.file.read_exact_at(&mut block, offset(device.length))?;
-
-        Ok(Self::parse(&block).filter(|marker| marker.volume.matches(volume)))
+        Ok(Self::read_any(&device.file, device.length)?.filter(|marker| marker.volume.matches(volume)))
     }
 
-    fn parse(block: &[u8]) -> Option<Self> {
-        let text = block.strip_prefix(MAGIC)?.split(|&byte| byte == 0).next()?;
-
-        serde_json::from_slice(text).ok()
+    /// The marker on a device of this length, for whichever volume.
+    pub fn read_any(device: &File, length: u64) -> io::Result<Option<Self>> {
+        read_block(device, offset(length), MAGIC)
     }
 
     /// Writes it, and clears the first block, so that anything found there later is either mkfs's or not ours.
     pub fn write(&self, device: &Device) -> Result<()> {
-        let mut block = [MAGIC, &serde_json::to_vec(self)?].concat();
-        block.resize(BLOCK, 0);
+        let block = block(MAGIC, self)?;
 
         device.write_blocks(Claim::Exclusive, &[(offset(device.length), &block), (0, &[0; BLOCK])])
     }

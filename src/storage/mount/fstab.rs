@@ -2,7 +2,7 @@
 
 use crate::sys::Host;
 use crate::sys::mounts::FstabLine;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// The first column of a line in fstab, set against one device.
 #[derive(Clone, Debug)]
@@ -43,4 +43,16 @@ impl FstabSource {
         };
         Self { text, leads }
     }
+}
+
+/// The device that the first column of a line leads to just now.
+pub fn node_of(host: &Host, source: &str) -> Option<PathBuf> {
+    let link = match source.split_once('=') {
+        Some((kind @ ("UUID" | "LABEL" | "PARTUUID" | "PARTLABEL" | "ID"), value)) => {
+            format!("/dev/disk/by-{}/{}", kind.to_lowercase(), value.trim_matches('"'))
+        }
+        _ => source.to_owned(),
+    };
+
+    (link.starts_with("/dev/") && host.exists(&link)).then(|| host.resolve(link))
 }

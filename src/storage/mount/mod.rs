@@ -7,6 +7,7 @@ mod openers;
 pub mod parent;
 pub mod prepare;
 pub mod protect;
+pub mod provider;
 mod target;
 pub mod unmount;
 

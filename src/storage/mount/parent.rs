@@ -36,7 +36,7 @@ pub fn wait_for(parent: &Path) -> Obstacle {
 }
 
 /// The mount points of the mount units that some target starts.
-fn enabled_mount_units(host: &Host) -> Result<Vec<PathBuf>> {
+pub fn enabled_mount_units(host: &Host) -> Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
 
     for dir in host.list(LOCAL_UNITS)? {

@@ -1,14 +1,18 @@
 //! The table in docs/volumes.md: from what a disk holds to a mount, a format or a refusal.
 
-use super::{Case, DiskFacts, DiskUser, past};
+use super::{Case, DiskUser, fresh, past};
 use crate::config::{Filesystem, FormatPolicy};
 use crate::reason::{Obstacle, Reason};
-use crate::storage::block::probe::{Content, Remnant};
+use crate::storage::block::probe::{Content, Foreign};
 use crate::storage::layer::Layer;
 use crate::storage::select::csi::CsiUse;
 use crate::text::{printable, size};
 
 const TAKE_A_SNAPSHOT: &str = "take a snapshot before any repair";
+const MOUNT_IT_YOURSELF: &str = "to keep that stack, mount it from /etc/fstab, and novanode only checks it";
+const CLOUD_INIT_MOUNTS_IT: &str = "cloud-init mounts the first ephemeral disk at /mnt; \
+    this line in the user-data turns that off: mounts: [[ephemeral0, null]]\n\
+    on this server, unmount the disk and remove its line from /etc/fstab";
 
 /// What the disk needs before it can be used.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,13 +40,11 @@ pub fn decide(case: Case) -> Result<Action, Obstacle> {
     let disk = &case.facts.disk;
     refuse_if_in_use(case)?;
 
-    if is_our_killed_mkfs(disk) {
+    if fresh::holds_nothing(case)? {
         return may_format(case);
     }
     let decision = match &disk.content {
         Content::Filesystem { kind, .. } => may_mount(case, kind),
-        Content::Blank => may_format(case),
-        Content::Data { .. } if case.request.volume.format == FormatPolicy::IfNoSignature => may_format(case),
         content => Err(refuse_content(case, content)),
     };
     decision.map_err(|obstacle| with_advice_on_chance(case, obstacle))
@@ -54,7 +56,7 @@ fn with_advice_on_chance(case: Case, obstacle: Obstacle) -> Obstacle {
     let Obstacle { reason, message } = &obstacle;
     let is_about_signature =
         matches!(reason, Reason::ForeignSignature | Reason::OtherFilesystem | Reason::FilesystemDamaged);
-    let is_whole_disk = case.facts.node == case.facts.disk_node;
+    let is_whole_disk = case.facts.top_layer.is_none() && !case.facts.is_local;
     if !is_about_signature || !is_whole_disk || !case.facts.disk.is_signature_amid_noise || past::has_been_mounted(case)
     {
         return obstacle;
@@ -69,15 +71,21 @@ fn with_advice_on_chance(case: Case, obstacle: Obstacle) -> Obstacle {
     ))
 }
 
-fn refuse_if_in_use(case: Case) -> Result<(), Obstacle> {
-    let advice = format!("{}, and release it first", case.is_it_right());
+pub fn refuse_if_in_use(case: Case) -> Result<(), Obstacle> {
+    let advice = match case.facts.disk.novas_filesystem {
+        Some(_) => CLOUD_INIT_MOUNTS_IT.into(),
+        None => format!("{}, and release it first", case.is_it_right()),
+    };
 
     match &case.facts.disk.user {
         None => Ok(()),
         Some(DiskUser::Mount(user)) => Err(case.refuse(Reason::DiskInUse, format!("it is in use: {user}"), advice)),
+        Some(DiskUser::Fstab(path)) => {
+            let why = printable(&format!("it is in use: /etc/fstab mounts it at {}", path.display()));
+            Err(case.refuse(Reason::DiskInUse, why, advice))
+        }
         Some(DiskUser::Held { what, way_out }) => {
-            let advice =
-                format!("{}; novanode mounts only a disk or a partition itself\n{way_out}", case.is_it_right());
+            let advice = format!("{}; {MOUNT_IT_YOURSELF}\n{way_out}", case.is_it_right());
             Err(case.refuse(Reason::DiskInUse, format!("it is in use: {what}"), advice))
         }
         // systemd's own check for a line in fstab claims the disk, and its mount waits for that.
@@ -95,27 +103,24 @@ fn is_left_to_fstab(case: Case) -> bool {
     case.facts.disk.superblock.is_some() && !paths.is_empty() && paths.iter().all(|path| path.fstab.is_some())
 }
 
-/// Whether all that the disk holds is a mkfs of ours that was cut short. mkfs.ext4 writes its first superblock last,
-/// and mkfs.xfs marks its own until the end, so neither can have been mounted.
-pub fn is_our_killed_mkfs(disk: &DiskFacts) -> bool {
-    let Some(marker) = disk.marker() else { return false };
-
-    match &disk.content {
-        Content::Filesystem { .. } => {
-            disk.has_our_uuid() && disk.superblock.as_ref().is_some_and(|superblock| superblock.is_half_made)
-        }
-        Content::Data { .. } => disk.starts_with_zeros,
-        Content::Remnant { what, .. } => disk.starts_with_zeros && *what == Remnant::Superblock(marker.filesystem),
-        Content::Blank | Content::Signature(_) | Content::Unreadable(_) => false,
-    }
-}
-
-fn refuse_content(case: Case, content: &Content) -> Obstacle {
+pub fn refuse_content(case: Case, content: &Content) -> Obstacle {
     let is_it_right = case.is_it_right();
 
     let (reason, advice) = match content {
         Content::Unreadable(_) => {
             (Reason::DiskUnreadable, "see the kernel's log, and the volume's state in Cinder".into())
+        }
+        Content::Blank | Content::Data { .. } if matches!(case.facts.top_layer, Some(Layer::Luks | Layer::Stripe)) => {
+            let why =
+                format!("{} shows no filesystem, and nothing proves that it is new", case.facts.disk.node.display());
+            let advice = "novanode formats only a container or a stripe that it has just made";
+            return case.refuse(Reason::UnknownData, why, format!("{advice}; {TAKE_A_SNAPSHOT}"));
+        }
+        Content::Signature(Foreign::Luks) if case.request.volume.encryption.is_none() => {
+            (Reason::ForeignSignature, format!("{is_it_right}; `encryption:` opens it"))
+        }
+        Content::Signature(Foreign::Lvm | Foreign::Raid) if !case.facts.is_local => {
+            (Reason::ForeignSignature, format!("{is_it_right}; {MOUNT_IT_YOURSELF}"))
         }
         Content::Data { .. } => (
             Reason::UnknownData,
@@ -174,7 +179,7 @@ fn may_mount(case: Case, kind: &str) -> Result<Action, Obstacle> {
     Ok(Action::Finish(filesystem))
 }
 
-fn may_format(case: Case) -> Result<Action, Obstacle> {
+pub fn may_format(case: Case) -> Result<Action, Obstacle> {
     let filesystem = case.request.volume.filesystem.unwrap_or(Filesystem::Ext4);
 
     past::refuse_if_emptied(case)?;
@@ -188,8 +193,9 @@ fn may_format(case: Case) -> Result<Action, Obstacle> {
     refuse_if_read_only(case)?;
 
     let smallest = smallest_disk_for(filesystem);
-    if case.facts.disk.length < smallest {
-        let why = format!("it is smaller than the {} that {filesystem} needs", size(smallest));
+    if case.facts.capacity() < smallest {
+        let header = if case.facts.pending.contains(&Layer::Luks) { " beside a LUKS header" } else { "" };
+        let why = format!("it is smaller than the {} that {filesystem} needs{header}", size(smallest));
         return Err(case.refuse(Reason::DiskTooSmall, why, "extend the volume"));
     }
     Ok(Action::Format(filesystem))
@@ -197,12 +203,10 @@ fn may_format(case: Case) -> Result<Action, Obstacle> {
 
 fn refuse_unless_allowed(case: Case) -> Result<(), Obstacle> {
     let volume = case.request.volume;
-    let advice = match Layer::all_of(volume).into_iter().find_map(Layer::forbids_format) {
-        Some(advice) => advice,
-        None if volume.format == FormatPolicy::Never => {
-            "allow it with `format: if-blank` in the config, or --format if-blank"
-        }
-        None => return Ok(()),
+    let advice = match volume.format {
+        _ if volume.partition.is_some() => "a partition is never formatted; make its filesystem yourself",
+        FormatPolicy::Never => "allow it with `format: if-blank` in the config, or --format if-blank",
+        _ => return Ok(()),
     };
 
     let why = match case.facts.disk.content {

@@ -1,10 +1,13 @@
 //! The plain values that a plan is made from.
 
 use crate::config::{FormatPolicy, Volume};
+use crate::reason::Obstacle;
 use crate::storage::block::VolumeId;
-use crate::storage::block::probe::{Content, Superblock};
+use crate::storage::block::probe::{Content, Emptiness, Labels, Superblock};
 use crate::storage::fs::marker::Marker;
 use crate::storage::history::MountHistory;
+use crate::storage::layer::note::Place;
+use crate::storage::layer::{Layer, Unfinished, luks};
 use crate::storage::mount::Target;
 use crate::storage::mount::fstab::FstabSource;
 use crate::storage::mount::mount_point::Occupant;
@@ -68,11 +71,18 @@ impl Past {
 #[derive(Clone, Debug)]
 pub struct Facts {
     pub id: VolumeId,
-    /// The node of the whole disk, by which messages name it.
-    pub disk_node: PathBuf,
-    /// The node of the device that holds the filesystem.
-    pub node: PathBuf,
+    pub is_local: bool,
+    /// Of the highest device that is there. While a stripe is pending, that is its first member.
     pub disk: DiskFacts,
+    /// The rest of the members, while a stripe is pending.
+    pub other_members: Vec<DiskFacts>,
+    /// The layer that makes that device. None if it is a disk.
+    pub top_layer: Option<Layer>,
+    /// The layers above it that are still to be opened or made.
+    pub pending: Vec<Layer>,
+    pub unfinished: Unfinished,
+    /// A warning about the key, or why there is none to be had.
+    pub key: Result<Option<String>, Obstacle>,
     pub paths: Vec<PathFacts>,
     /// Or why it cannot be read.
     pub history: Result<MountHistory, String>,
@@ -88,7 +98,16 @@ pub struct Facts {
 /// What the device holds, and who has it.
 #[derive(Clone, Debug)]
 pub struct DiskFacts {
+    pub node: PathBuf,
+    /// The whole disk or disks below it, by which messages name the volume.
+    pub disk_nodes: String,
     pub content: Content,
+    pub labels: Labels,
+    /// What the filesystem holds, if it is on a local disk and has Nova's label.
+    pub novas_filesystem: Option<Emptiness>,
+    /// Where it has our note of an unfinished layer.
+    pub note: Option<Place>,
+    pub luks_mark: luks::Mark,
     pub superblock: Option<Superblock>,
     /// Or why its place cannot be read.
     pub marker: Result<Option<Marker>, String>,
@@ -105,6 +124,8 @@ pub struct DiskFacts {
 pub enum DiskUser {
     /// It or one of its partitions is mounted, as this says.
     Mount(String),
+    /// fstab has it mounted at this path, which is not the volume's.
+    Fstab(PathBuf),
     /// Another device is built on it.
     Held { what: String, way_out: String },
     /// It is open exclusively: by a program that may soon be done, or by a mount at one of its own paths.
@@ -121,6 +142,18 @@ pub struct PathFacts {
 }
 
 impl Facts {
+    /// The highest device, or each member of a pending stripe.
+    pub fn members(&self) -> impl Iterator<Item = &DiskFacts> {
+        [&self.disk].into_iter().chain(&self.other_members)
+    }
+
+    /// The room for a filesystem, once the pending layers have taken theirs.
+    pub fn capacity(&self) -> u64 {
+        let header = if self.pending.contains(&Layer::Luks) { luks::HEADER } else { 0 };
+
+        self.members().map(|disk| disk.length).sum::<u64>().saturating_sub(header)
+    }
+
     pub fn targets(&self) -> Vec<Target> {
         self.paths.iter().map(|path| path.target.clone()).collect()
     }
@@ -146,16 +179,5 @@ impl DiskFacts {
     /// Whether it holds the filesystem that our marker announces.
     pub fn has_our_uuid(&self) -> bool {
         self.marker().is_some_and(|marker| self.filesystem_uuid() == Some(&marker.uuid.to_string()))
-    }
-
-    /// What it shows that `policy` would not format over.
-    pub fn seen_under(&self, policy: FormatPolicy) -> Seen {
-        match self.content {
-            _ if super::disk::is_our_killed_mkfs(self) => Seen::Nothing,
-            Content::Blank | Content::Unreadable(_) => Seen::Nothing,
-            Content::Data { .. } if policy == FormatPolicy::IfNoSignature => Seen::Nothing,
-            Content::Data { .. } => Seen::Noise,
-            Content::Filesystem { .. } | Content::Signature(_) | Content::Remnant { .. } => Seen::Signature,
-        }
     }
 }

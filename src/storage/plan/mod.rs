@@ -4,6 +4,8 @@
 
 mod disk;
 mod facts;
+mod fresh;
+mod layers;
 mod past;
 mod paths;
 #[cfg(test)]
@@ -11,13 +13,16 @@ mod tests;
 
 pub use disk::Action;
 pub use facts::{DiskFacts, DiskUser, Facts, Past, PathFacts, Request, Seen, Tenure};
+pub use layers::LayerStep;
 pub use past::refuse_changed_directory;
 
+use super::block::probe::Content;
 use super::fs::format;
+use super::layer::{key, luks, stripe};
 use super::mount::mount_point::Occupant;
 use super::mount::{Target, copy, prepare};
 use super::select::csi::CsiUse;
-use crate::config::{ExistingData, Filesystem};
+use crate::config::{ExistingData, Filesystem, KeySource};
 use crate::reason::{Obstacle, Reason};
 use crate::text::joined;
 use std::fmt::Display;
@@ -25,12 +30,16 @@ use std::fmt::Display;
 /// One thing to do to a volume.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
+    /// Open or make a layer. What comes after it is decided afresh.
+    Layer(LayerStep),
     /// Write the marker, and run mkfs.
     Format,
     /// Run the check that a boot makes of an ext4 that was not unmounted cleanly.
     Check,
     /// Give a new filesystem its modes and the files of these paths, and then erase the marker.
     Prepare { copy_from: Vec<Target> },
+    /// Erase the marks that say that the layers have never been used.
+    Seal,
     /// Add the mount to the history. It comes before the mount, so that no kill can leave one unrecorded.
     Remember,
     /// Mount the filesystem where only novanode sees it, and make the subdirectories that the paths show.
@@ -47,6 +56,29 @@ pub enum Step {
     Accept,
     /// Unmount the staging mount. A volume with only binds keeps it, as the one place that shows its root.
     Unstage,
+}
+
+impl Step {
+    fn below_the_filesystem(&self) -> Option<LayerStep> {
+        if let Self::Layer(step) = self { Some(*step) } else { None }
+    }
+
+    /// The programs that it runs.
+    fn programs(&self, case: Case, action: Action) -> Vec<&'static str> {
+        let has_key_command = matches!(case.request.volume.encryption, Some(KeySource::Command { .. }));
+
+        match self {
+            Self::Layer(LayerStep::MakeStripe | LayerStep::AssembleStripe) => vec![stripe::PROGRAM],
+            Self::Layer(_) if has_key_command => vec![luks::PROGRAM, key::TIMER],
+            Self::Layer(_) => vec![luks::PROGRAM],
+            Self::Format => vec![format::maker(action.filesystem())],
+            Self::Check => vec![format::CHECKER],
+            Self::Prepare { copy_from } if !copy_from.is_empty() => vec![copy::COPIER],
+            Self::Stage | Self::MountFromFstab(_) => vec!["mount"],
+            Self::Relabel(_) => vec![prepare::RELABELLER],
+            _ => Vec::new(),
+        }
+    }
 }
 
 /// What will bring a volume into place.
@@ -83,22 +115,45 @@ impl Case<'_> {
             return Err(self.refuse(Reason::StagedByCsi, format!("CSI has staged it ({owner})"), advice));
         }
 
+        layers::refuse_plain_filesystem(self)?;
         let mounted = paths::mounted_filesystem(self)?;
         for path in self.facts.pending_paths() {
             self.check_mount_point(&path.target, &path.occupant, self.request.volume.existing_data)?;
         }
 
-        let action = match mounted {
-            Some(filesystem) => Action::Mount(filesystem),
-            None => disk::decide(self)?,
+        let (layer_steps, action) = match mounted {
+            Some(filesystem) => (Vec::new(), Action::Mount(filesystem)),
+            None if self.facts.pending.is_empty() => (Vec::new(), disk::decide(self)?),
+            None => layers::decide(self)?,
         };
         past::refuse_other_filesystem(self)?;
-        paths::check_fstab(self, action)?;
+        // A line in fstab can be judged only by the device that it is to mount, unless that is still to be made.
+        if layer_steps.is_empty() || action.is_new() {
+            paths::check_fstab(self, action)?;
+        }
 
-        let steps = self.steps(action, mounted);
+        let mut steps: Vec<Step> = layer_steps.into_iter().map(Step::Layer).collect();
+        steps.extend(self.steps(action, mounted));
         paths::check_copy(self, action)?;
         self.check_means(action, &steps)?;
         Ok(Plan { action, steps, warnings: self.warnings() })
+    }
+
+    /// What its disks show that would not be formatted over. A later try is held to that.
+    pub fn seen(self) -> Seen {
+        let seen_on = |disk: &DiskFacts| {
+            let facts = Facts { disk: disk.clone(), ..self.facts.clone() };
+            match disk.content {
+                _ if disk.luks_mark.is_new || fresh::holds_nothing(Case { facts: &facts, ..self }) == Ok(true) => {
+                    Seen::Nothing
+                }
+                Content::Blank | Content::Unreadable(_) => Seen::Nothing,
+                Content::Data { .. } => Seen::Noise,
+                Content::Filesystem { .. } | Content::Signature(_) | Content::Remnant { .. } => Seen::Signature,
+            }
+        };
+
+        self.facts.members().map(seen_on).max().unwrap_or_default()
     }
 
     fn steps(self, action: Action, mounted: Option<Filesystem>) -> Vec<Step> {
@@ -114,6 +169,9 @@ impl Case<'_> {
         if action.is_new() {
             let copy_from = self.paths_to_copy(action).iter().map(|path| path.target.clone()).collect();
             steps.push(Step::Prepare { copy_from });
+        }
+        if self.facts.unfinished.has_marks {
+            steps.push(Step::Seal);
         }
         if self.request.past != Past::Accepted {
             steps.push(Step::Remember);
@@ -169,23 +227,24 @@ impl Case<'_> {
             return Err(Reason::Failed.because(format!("cannot mount {}: {error}", self.subject())));
         }
 
-        for step in steps {
-            let program = match step {
-                Step::Format => format::maker(action.filesystem()),
-                Step::Check => format::CHECKER,
-                Step::Prepare { copy_from } if !copy_from.is_empty() => copy::COPIER,
-                Step::Stage | Step::MountFromFstab(_) => "mount",
-                Step::Relabel(_) => prepare::RELABELLER,
-                _ => continue,
-            };
-            if self.facts.missing_programs.contains(&program) {
-                return Err(Reason::ProgramMissing.because(format!(
-                    "cannot mount {}, so it was not touched: {program} is not installed",
-                    self.subject()
-                )));
-            }
+        let mut missing: Vec<&str> = steps.iter().flat_map(|step| step.programs(self, action)).collect();
+        missing.retain(|program| self.facts.missing_programs.contains(program));
+        missing.dedup();
+        if !missing.is_empty() {
+            let are = if missing.len() == 1 { "is" } else { "are" };
+            return Err(Reason::ProgramMissing.because(format!(
+                "cannot mount {}, so it was not touched: {} {are} not installed",
+                self.subject(),
+                missing.join(" and ")
+            )));
         }
-        Ok(())
+
+        match &self.facts.key {
+            Err(Obstacle { reason, message }) if !self.facts.pending.is_empty() => {
+                Err(reason.because(format!("cannot mount {}, so it was not touched: {message}", self.subject())))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn warnings(self) -> Vec<String> {
@@ -195,6 +254,9 @@ impl Case<'_> {
             && let Ok(history) = &self.facts.history
         {
             warnings.extend(history.warn_of_other_data(&self.facts.id, &self.facts.targets()));
+        }
+        if let Ok(warning) = &self.facts.key {
+            warnings.extend(warning.clone());
         }
         if self.facts.disk.read_only && !self.facts.pending_paths().is_empty() {
             warnings.push(format!("volume {} is attached read-only", self.request.name));
@@ -209,14 +271,14 @@ impl Case<'_> {
 
     /// The volume as messages name it.
     pub fn subject(self) -> String {
-        format!("volume {} ({})", self.request.name, self.facts.disk_node.display())
+        format!("volume {} ({})", self.request.name, self.facts.disk.disk_nodes)
     }
 
     /// The device and its paths, as reports name them.
     pub fn place(self) -> String {
         let paths = joined(self.request.volume.paths().map(|path| path.display()), ", ");
 
-        format!("{} at {paths}", self.facts.node.display())
+        format!("{} at {paths}", joined(self.facts.members().map(|disk| disk.node.display()), ", "))
     }
 
     /// An obstacle that says why the volume is left alone, and what to do.
@@ -240,6 +302,11 @@ impl Plan {
     /// Whether the volume is at all of its paths already.
     pub fn is_in_place(&self) -> bool {
         self.steps.contains(&Step::Adopt)
+    }
+
+    /// What it does below the filesystem.
+    pub fn layer_steps(&self) -> Vec<LayerStep> {
+        self.steps.iter().filter_map(Step::below_the_filesystem).collect()
     }
 
     /// Whether it copies files onto the volume.

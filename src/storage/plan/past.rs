@@ -67,6 +67,10 @@ pub fn refuse_changed_directory(
 pub fn refuse_other_filesystem(case: Case) -> Result<(), Obstacle> {
     let (Ok(history), Some(now)) = (&case.facts.history, case.facts.disk.filesystem_uuid()) else { return Ok(()) };
 
+    if case.request.volume.disposable {
+        return Ok(());
+    }
+
     match history.filesystem_uuid(&case.facts.id, case.request.volume.partition) {
         Some(before) if is_remembered(case) && before != now => {
             let why = format!(
@@ -85,6 +89,10 @@ pub fn refuse_other_filesystem(case: Case) -> Result<(), Obstacle> {
 pub fn refuse_if_emptied(case: Case) -> Result<(), Obstacle> {
     let why = match case.request.past {
         Past::Accepted => return Ok(()),
+        _ if case.request.volume.disposable => return Ok(()),
+        _ if has_been_mounted(case) && case.facts.is_local => {
+            "the local disk that held it is gone, and this one is empty, as after a shelve or an evacuation"
+        }
         _ if has_been_mounted(case) => "it held a filesystem when it was last mounted here, and now shows none",
         Past::HeldData => "it held data at an earlier try, and now shows none",
         Past::Counts => return Ok(()),
@@ -96,7 +104,7 @@ pub fn refuse_if_emptied(case: Case) -> Result<(), Obstacle> {
 /// Refuses to format while the history cannot say that the disk is new.
 pub fn refuse_if_unknown(case: Case) -> Result<(), Obstacle> {
     match gap_in_history(case) {
-        Some(why) if case.request.past != Past::Accepted => {
+        Some(why) if case.request.past != Past::Accepted && !case.request.volume.disposable => {
             let why = format!("cannot tell whether it has held a filesystem: {why}");
             Err(case.refuse(Reason::HistoryUnreadable, why, how_to_start_empty(case)))
         }

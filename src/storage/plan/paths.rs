@@ -104,7 +104,7 @@ pub fn check_copy(case: Case, action: Action) -> Result<(), Obstacle> {
         }
     }
 
-    let length = case.facts.disk.length;
+    let length = case.facts.capacity();
     let lacks_inodes = action.filesystem() == Filesystem::Ext4 && files > length / BYTES_PER_INODE / 10 * 9;
     if lacks_inodes || bytes > length / 10 * 9 {
         let why = format!("the {files} files of {} to copy would not fit\nextend the volume", size(bytes));

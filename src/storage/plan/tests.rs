@@ -18,7 +18,13 @@ fn case(content: &Content, format: FormatPolicy, bits: u32) -> (Facts, Volume) {
     let bit = |n: u32| bits >> n & 1 == 1;
     let marker = Marker { volume: ID.parse().unwrap(), filesystem: Filesystem::Xfs, uuid: Uuid::parse(ID).unwrap() };
     let disk = DiskFacts {
+        node: "/dev/vdb".into(),
+        disk_nodes: "/dev/vdb".into(),
         content: content.clone(),
+        labels: Default::default(),
+        novas_filesystem: None,
+        note: None,
+        luks_mark: Default::default(),
         superblock: matches!(content, Content::Filesystem { kind, .. } if kind == "xfs")
             .then(|| Superblock { is_half_made: bit(0), ..Superblock::default() }),
         marker: Ok(bit(1).then_some(marker)),
@@ -33,9 +39,13 @@ fn case(content: &Content, format: FormatPolicy, bits: u32) -> (Facts, Volume) {
     let history: MountHistory = serde_json::from_value(serde_json::json!({"volumes": mounted, "tags": []})).unwrap();
     let facts = Facts {
         id: ID.parse().unwrap(),
-        disk_node: "/dev/vdb".into(),
-        node: "/dev/vdb".into(),
+        is_local: false,
         disk,
+        other_members: Vec::new(),
+        top_layer: None,
+        pending: Vec::new(),
+        unfinished: Default::default(),
+        key: Ok(None),
         paths: Vec::new(),
         history: if bit(6) { Err(String::new()) } else { Ok(history) },
         instance: None,

@@ -1,5 +1,6 @@
 //! The udev properties that the links under /dev/disk/openstack are made of.
 
+use super::local::{self, Evidence};
 use super::tags::Tags;
 use super::{Attached, VolumeResolver, array_volume, current_claims, short_ids};
 use crate::config::{Config, Selector, Tag};
@@ -48,6 +49,19 @@ pub fn properties(
     properties
 }
 
+/// The properties of a disk that is no Cinder volume. `uuid` is that of the filesystem or container which udev saw on it.
+pub fn local_properties(host: &Host, block: &Block, uuid: Option<&str>) -> Vec<(&'static str, String)> {
+    let tags = Tags::load(host);
+    let Some((tag, evidence)) = local::tag_of(&tags, &block.whole_disk(host), uuid) else { return Vec::new() };
+
+    let mut properties = vec![(TAG_PROPERTIES[0], escape(tag))];
+    // Another disk may have come to its old address, and must not get the link.
+    if evidence == Evidence::Stamp {
+        properties.push((".NOVANODE_STAMPED", "1".into()));
+    }
+    properties
+}
+
 /// A disk's whole ID from the cheapest source that has it, since this runs for every disk on every event.
 fn whole_id(host: &Host, serial: &Serial, tags: &Tags, config: impl FnOnce() -> Option<Config>) -> Option<VolumeId> {
     let known_to = |ids: &KnownIds| ids.identify(serial).filter(|id| id.full().is_some());
@@ -70,7 +84,7 @@ fn whole_id(host: &Host, serial: &Serial, tags: &Tags, config: impl FnOnce() -> 
 
 /// The names of a volume's links by tag. A tag that two disks share gets none.
 fn tag_links(tags: &Tags, id: &VolumeId) -> Vec<String> {
-    tags.of(id).filter(|tag| tags.volume(tag).is_ok()).take(TAG_PROPERTIES.len()).map(escape).collect()
+    tags.of(id).filter(|tag| tags.find(tag).is_ok()).take(TAG_PROPERTIES.len()).map(escape).collect()
 }
 
 /// The volume that a link below `DIR` leads to.
@@ -141,7 +155,7 @@ pub fn refresh(
     let stored = KnownIds::load(host);
     let mut resolver = VolumeResolver { ids: stored.clone(), tags, short_ids: short_ids(config) };
     resolver.ids.learn(&claims);
-    let attached: Vec<Attached> = disks.into_iter().filter_map(|disk| resolver.identify(disk)).collect();
+    let attached: Vec<Attached> = disks.iter().filter_map(|disk| resolver.identify(disk.clone())).collect();
     resolver
         .ids
         .forget_oldest(|id| attached.iter().any(|volume| volume.id.short_number() == VolumeId::short_number_of(id)));
@@ -150,11 +164,17 @@ pub fn refresh(
     log_if_failed(udev_copies::renew_all(writer));
     drop(lock);
 
-    let has_udev = host.is_live() && has_rules(host) && host.exists(UDEV_SOCKET);
+    let has_udev = has_udev(host);
     let outdated = if has_udev { outdated(host, &resolver.tags, &attached) } else { Vec::new() };
     if !writer.mode.is_dry_run() {
         for volume in &outdated {
             events::announce_change(host, &volume.disk.block)?;
+        }
+    }
+
+    if has_udev && !writer.mode.is_dry_run() && lacks_a_local_link(host, &resolver.tags) {
+        for disk in disks.iter().filter(|disk| disk.serial.id.is_none() && disk.block.pci_address().is_some()) {
+            events::announce_change(host, &disk.block)?;
         }
     }
 
@@ -167,9 +187,28 @@ pub fn await_udev(host: &Host, volumes: &[Attached]) {
     let deadline = Wait::seconds(10).start();
     let tags = Tags::load(host);
 
-    while !volumes.is_empty() && !deadline.has_passed() && !outdated(host, &tags, volumes).is_empty() {
+    let is_local_link_due = || has_udev(host) && lacks_a_local_link(host, &tags);
+    let is_due = || !volumes.is_empty() && !outdated(host, &tags, volumes).is_empty() || is_local_link_due();
+    while !deadline.has_passed() && is_due() {
         std::thread::sleep(Duration::from_millis(10));
     }
+}
+
+/// Whether there is a local disk at a tag's address, and no link by that tag.
+fn lacks_a_local_link(host: &Host, tags: &Tags) -> bool {
+    let is_linked = |tag: &Tag| host.exists(Path::new(DIR).join("by-tag").join(escape(tag)));
+    let mut unlinked = tags.on_local_disks().filter(|(tag, _)| !is_linked(tag)).filter_map(|(_, address)| address);
+
+    unlinked.any(|address| {
+        let taken = links_by_node(host);
+        let is_free = |disk: &Block| disk.pci_address() == Some(address) && !taken.contains_key(&disk.node());
+        Block::disks(host).unwrap_or_default().iter().any(is_free)
+    })
+}
+
+/// Whether udev runs, with novanode's rules.
+fn has_udev(host: &Host) -> bool {
+    host.is_live() && has_rules(host) && host.exists(UDEV_SOCKET)
 }
 
 /// Whether novanode's udev rules are installed.
@@ -180,10 +219,19 @@ pub fn has_rules(host: &Host) -> bool {
 /// The device that udev's link for a volume leads to. That asks no disk, and is for showing, never for acting on.
 pub fn linked_device(host: &Host, selector: &Selector) -> Option<PathBuf> {
     let resolver = VolumeResolver { ids: KnownIds::default(), tags: Tags::load(host), short_ids: Vec::new() };
-    let id = resolver.resolve(selector).ok()?;
-    let link = Path::new(DIR).join("by-volume").join(id.short());
+    let link = match selector {
+        Selector::Tag(tag) if resolver.tags.is_local(selector) => Path::new(DIR).join("by-tag").join(escape(tag)),
+        _ => Path::new(DIR).join("by-volume").join(resolver.resolve(selector).ok()?.short()),
+    };
 
     if host.exists(&link) { Some(host.resolve(link)) } else { None }
+}
+
+/// The devices that udev has linked as Cinder volumes. It keeps such a link while a disk fails to give its serial.
+pub fn linked_volumes(host: &Host) -> Vec<PathBuf> {
+    let is_volume = |links: &BTreeSet<String>| links.iter().any(|link| link.starts_with("by-volume/"));
+
+    links_by_node(host).into_iter().filter(|(_, links)| is_volume(links)).map(|(node, _)| node).collect()
 }
 
 pub fn is_linked(host: &Host, id: &VolumeId) -> bool {

@@ -1,11 +1,15 @@
-//! From a volume's ID or tag to its disk, and back.
+//! From a volume's selector to its disks, and back.
 
+mod base;
 pub mod csi;
 pub mod links;
+pub mod local;
 pub mod tags;
 
+pub use base::{Base, BaseKind};
+
 use super::block::{Claim, Disk, Holders, KnownIds, Origin, Scan, Serial, VolumeId, Witness};
-use crate::config::{Config, Selector, Volume};
+use crate::config::{Config, Selector, Volume, Volumes};
 use crate::reason::{Obstacle, Reason, blocked};
 use crate::sys::Host;
 use crate::sys::mounts::Mounts;
@@ -57,10 +61,7 @@ impl VolumeResolver {
 
     /// The ID that a selector stands for.
     pub fn resolve(&self, selector: &Selector) -> Result<VolumeId> {
-        match selector {
-            Selector::Id(id) => Ok(id.clone()),
-            Selector::Tag(tag) => Ok(self.tags.volume(tag)?.into()),
-        }
+        self.tags.resolve(selector)
     }
 
     /// Whether a selector stands for this volume.
@@ -68,25 +69,46 @@ impl VolumeResolver {
         self.resolve(selector).is_ok_and(|own| own.matches(id))
     }
 
-    /// The one disk that a selector stands for, by the kernel's serials alone and never by a link.
+    /// A volume's disks, of whichever kind. `declared` has the volumes that may claim local ones.
+    pub fn base_of(&self, host: &Host, declared: &Volumes, name: &str, volume: &Volume) -> Result<Base> {
+        if self.tags.is_local(&volume.selector) {
+            return local::locate(host, self, declared, name, volume);
+        }
+
+        Ok(self.locate(host, &volume.selector)?.into())
+    }
+
+    /// The one disk of a Cinder volume, by the kernel's serials alone and never by a link.
     pub fn locate(&self, host: &Host, selector: &Selector) -> Result<Attached> {
         let wanted = self.resolve(selector)?;
         let scan = Scan::take(host)?;
 
-        let mut matches = Vec::new();
-        for disk in &scan.disks {
-            if let Some(shown) = self.shown_by(disk, &wanted)
-                && shown.matches(&wanted)
-            {
-                matches.push(Attached { disk: disk.clone(), id: shown });
-            }
-        }
-
-        match matches.as_slice() {
+        match self.showing(&scan, &wanted).as_slice() {
             [found] => self.with_whole_id(found, wanted),
             [] => Err(self.not_found(&wanted, &scan).into()),
             several => Err(several_disks(host, &wanted, several).into()),
         }
+    }
+
+    /// One of the disks that show a volume's ID, if they are all paths of one multipath device.
+    pub fn paths_of_multipath(&self, host: &Host, selector: &Selector) -> Result<Option<Base>> {
+        let paths = self.showing(&Scan::take(host)?, &self.resolve(selector)?);
+        let is_multipath = Holders::shared_multipath(&holders_of_each(host, &paths)).is_some();
+
+        Ok(paths.into_iter().next().filter(|_| is_multipath).map(Base::from))
+    }
+
+    fn showing(&self, scan: &Scan, wanted: &VolumeId) -> Vec<Attached> {
+        let mut matches = Vec::new();
+
+        for disk in &scan.disks {
+            if let Some(shown) = self.shown_by(disk, wanted)
+                && shown.matches(wanted)
+            {
+                matches.push(Attached { disk: disk.clone(), id: shown });
+            }
+        }
+        matches
     }
 
     /// Says that no disk shows the volume's ID, and what each disk does show.
@@ -193,12 +215,11 @@ fn array_volume(serial: &Serial, ids: &[VolumeId]) -> Option<VolumeId> {
 fn several_disks(host: &Host, wanted: &VolumeId, several: &[Attached]) -> Obstacle {
     let devices = joined(several.iter().map(|found| found.disk.block.node().display().to_string()), " and ");
 
-    let holders_of = |found: &Attached| Holders::of(host, &Mounts::default(), &found.disk.block).unwrap_or_default();
-    let holders: Vec<Holders> = several.iter().map(holders_of).collect();
+    let holders = holders_of_each(host, several);
     if let Some(multipath) = Holders::shared_multipath(&holders) {
         return Reason::SeveralDisks.because(format!(
             "{devices} are paths to volume {wanted}, and {} holds them\n\
-             novanode does not use a multipath device; mount it from /etc/fstab instead",
+             novanode does not mount a multipath device; mount it from /etc/fstab, and novanode checks that",
             multipath.title()
         ));
     }
@@ -206,6 +227,10 @@ fn several_disks(host: &Host, wanted: &VolumeId, several: &[Attached]) -> Obstac
     Reason::SeveralDisks.because(format!(
         "{devices} all claim to be volume {wanted}; refusing to choose\ndetach the one that should not be here"
     ))
+}
+
+fn holders_of_each(host: &Host, disks: &[Attached]) -> Vec<Holders> {
+    disks.iter().map(|found| Holders::of(host, &Mounts::default(), &found.disk.block).unwrap_or_default()).collect()
 }
 
 fn describe_serial(Disk { block, serial }: &Disk) -> String {

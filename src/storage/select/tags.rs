@@ -1,6 +1,7 @@
 //! Nova's device tags: the service's first, then those that this instance saved, then the config drive's.
 
-use crate::config::{Source, Tag};
+use super::local::stamp;
+use crate::config::{Selector, Source, Tag};
 use crate::duration::uptime;
 use crate::identity::{CURRENT, Identity, Instance, Search, TaggedDisk};
 use crate::reason::blocked;
@@ -26,6 +27,13 @@ pub struct Tags {
     /// None until this boot has an identity: the file may have come with an image.
     instance: Option<Uuid>,
     disks: Vec<TaggedDisk>,
+}
+
+/// What a tag is on.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Tagged {
+    Volume(Uuid),
+    Local { address: Option<String> },
 }
 
 /// When the metadata service was last asked for tags, and when it last answered, in seconds of uptime.
@@ -137,18 +145,54 @@ impl Tags {
         self.disks.iter().filter(is_it).flat_map(|disk| &disk.tags)
     }
 
-    /// The one volume that has a tag.
-    pub fn volume(&self, tag: &Tag) -> Result<Uuid> {
-        let holders: Vec<&Option<Uuid>> =
-            self.disks.iter().filter(|disk| disk.tags.contains(tag)).map(|disk| &disk.volume).collect();
+    /// The tags that are each on one local disk, with the address that Nova gives for that.
+    pub fn on_local_disks(&self) -> impl Iterator<Item = (&Tag, Option<&str>)> {
+        let local = self.disks.iter().filter(|disk| disk.volume.is_none());
+        let tags = local.flat_map(|disk| disk.tags.iter().map(|tag| (tag, disk.address.as_deref())));
+
+        tags.filter(|(tag, _)| self.find(tag).is_ok())
+    }
+
+    /// The ID that a volume has on this instance, if it is on local disks.
+    pub fn local_id(&self, selector: &Selector) -> Result<VolumeId> {
+        let Some(instance) = &self.instance else {
+            blocked!(
+                IdentityUnknown,
+                "local disks cannot be told apart until `novanode boot` has found this instance's identity"
+            )
+        };
+
+        Ok(stamp::id_of(instance, selector))
+    }
+
+    /// The ID of the volume that a selector stands for.
+    pub fn resolve(&self, selector: &Selector) -> Result<VolumeId> {
+        match selector {
+            Selector::Id(id) => Ok(id.clone()),
+            Selector::Tag(tag) => match self.find(tag)? {
+                Tagged::Volume(volume) => Ok(volume.into()),
+                Tagged::Local { .. } => self.local_id(selector),
+            },
+            Selector::Local(_) => self.local_id(selector),
+        }
+    }
+
+    /// Whether a selector is known to stand for local disks.
+    pub fn is_local(&self, selector: &Selector) -> bool {
+        match selector {
+            Selector::Id(_) => false,
+            Selector::Tag(tag) => matches!(self.find(tag), Ok(Tagged::Local { .. })),
+            Selector::Local(_) => true,
+        }
+    }
+
+    /// The one disk that has a tag.
+    pub fn find(&self, tag: &Tag) -> Result<Tagged> {
+        let holders: Vec<&TaggedDisk> = self.disks.iter().filter(|disk| disk.tags.contains(tag)).collect();
 
         match holders[..] {
-            [Some(volume)] => Ok(*volume),
-            [None] => blocked!(
-                TagOnLocalDisk,
-                "tag {tag} is on a local disk, which has no serial, so nothing proves which disk it is\n\
-                 tag a Cinder volume instead"
-            ),
+            [TaggedDisk { volume: Some(volume), .. }] => Ok(Tagged::Volume(*volume)),
+            [TaggedDisk { address, .. }] => Ok(Tagged::Local { address: address.clone() }),
             [] if self.instance.is_none() => {
                 blocked!(
                     TagUnknown,
@@ -164,7 +208,8 @@ impl Tags {
                 )
             }
             _ => {
-                let names = holders.iter().map(|volume| volume.as_ref().map_or("a local disk".into(), Uuid::to_string));
+                let names =
+                    holders.iter().map(|disk| disk.volume.as_ref().map_or("a local disk".into(), Uuid::to_string));
                 blocked!(
                     SeveralDisks,
                     "tag {tag} is on {}; refusing to choose\nattach one of them again with another tag",
@@ -180,6 +225,11 @@ fn layered(upper: Vec<TaggedDisk>, lower: Vec<TaggedDisk>) -> Vec<TaggedDisk> {
     let mut disks = upper.clone();
 
     for mut disk in lower {
+        // An earlier release saved no addresses.
+        for same in disks.iter_mut().filter(|other| other.volume.is_none() && other.tags == disk.tags) {
+            same.address = same.address.take().or(disk.address.clone());
+        }
+
         disk.tags.retain(|tag| !upper.iter().any(|other| other.tags.contains(tag)));
         let is_retagged = disk.volume.is_some() && upper.iter().any(|other| other.volume == disk.volume);
         if !disk.tags.is_empty() && !is_retagged {

@@ -5,15 +5,15 @@
 
 mod condition;
 mod next;
+mod seen_disk;
 mod sight;
 mod version_1;
 
 pub use condition::Condition;
 pub use next::{Caller, NextStep, after_failure, is_overdue, next_step};
+pub use seen_disk::{Arrival, SeenDisk};
 pub use sight::Sight;
 
-use super::block::{Block, VolumeId};
-use super::layer::Stack;
 use super::plan::{Past, Seen};
 use crate::config::{Filesystem, FormatPolicy, Selector, Volume};
 use crate::reason::{Class, Obstacle};
@@ -24,7 +24,6 @@ use crate::sys::mounts::Mounts;
 use crate::sys::write::{RunMode, Writer};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use std::path::PathBuf;
 
 /// The longest pause between two tries after an error, in seconds.
 const LONGEST_BACKOFF: u64 = 60;
@@ -56,18 +55,6 @@ pub enum State {
     Mounted { disk: SeenDisk, grown_to: u64 },
     /// `volume unmount` released it.
     Released { disk: SeenDisk },
-}
-
-/// One attachment of one disk. The same volume is another `SeenDisk` after a detach and an attach.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct SeenDisk {
-    /// Its directory in sysfs.
-    pub sys: PathBuf,
-    pub arrival: u64,
-    /// `major:minor` of the device that holds the filesystem.
-    pub device: String,
-    /// None where the first release wrote the status.
-    pub id: Option<VolumeId>,
 }
 
 /// What the first try was told and saw. It keeps a later try from making a filesystem that the first would not have.
@@ -154,39 +141,11 @@ fn file(name: &str) -> StateFile<Stored> {
     StateFile::new(catalog::volume_status(name))
 }
 
-impl SeenDisk {
-    pub fn of(host: &Host, stack: &Stack) -> Self {
-        Self {
-            sys: stack.disk().sys().into(),
-            arrival: stack.disk().arrival(host).unwrap_or_default(),
-            device: stack.number(host),
-            id: Some(stack.volume.id.clone()),
-        }
-    }
-
-    pub fn block(&self) -> Block {
-        Block::at(self.sys.clone())
-    }
-
-    pub fn is_still_attached(&self, host: &Host) -> bool {
-        self.block().arrival(host) == Some(self.arrival)
-    }
-
-    /// Whether any attached device has its number now.
-    pub fn is_number_in_use(&self, host: &Host) -> bool {
-        host.exists(Block::with_number(host, &self.device).sys())
-    }
-}
-
 impl Limits {
     /// The volume as a try that novanode makes by itself may treat it: no more freely than either the config or the
     /// first try's flags allow.
     pub fn narrow(self, volume: &Volume) -> Volume {
-        let format = match (self.format, volume.format) {
-            (None | Some(FormatPolicy::IfNoSignature), declared) => declared,
-            (Some(FormatPolicy::Never), _) | (_, FormatPolicy::Never) => FormatPolicy::Never,
-            (Some(FormatPolicy::IfBlank), _) => FormatPolicy::IfBlank,
-        };
+        let format = self.format.map_or(volume.format, |flag| flag.and(volume.format));
 
         volume.with_policy(self.filesystem, Some(format))
     }

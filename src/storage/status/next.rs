@@ -53,6 +53,8 @@ pub fn next_step(status: Option<&VolumeStatus>, sight: &Sight, caller: Caller) -
             Class::Waiting => again,
             // A try causes disk events of its own, so only the clock may bring the next.
             Class::Retrying if is_due => again,
+            // Somebody else's stack has lost its disk, and no event tells when they have cleared it away.
+            Class::Broken => again,
             // The refusal was of a choice between disks, which an attach or a detach can settle.
             Class::Refused if disk.is_none() || obstacle.reason == Reason::SeveralDisks => again,
             _ => NextStep::Leave,

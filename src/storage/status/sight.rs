@@ -2,11 +2,12 @@
 
 use super::{SeenDisk, VolumeStatus};
 use crate::config::{Selector, Volume};
+use crate::storage::block::Holders;
 use crate::storage::fs::health::{self, Failure};
 use crate::storage::mount::Target;
 use crate::storage::select::tags::Tags;
 use crate::sys::Host;
-use crate::sys::mounts::Mounts;
+use crate::sys::mounts::{Mount, Mounts};
 use std::path::PathBuf;
 
 /// The facts that a volume's stored status is read against.
@@ -47,27 +48,37 @@ impl Sight {
         let Some(disk) = status.and_then(VolumeStatus::disk) else { return sight };
 
         if disk.is_still_attached(host) {
-            let block = disk.block();
-            sight.disk = Some(PresentDisk { size: block.size(host), is_offline: block.is_offline(host) });
+            let is_offline = disk.members().any(|member| member.block().is_offline(host));
+            sight.disk = Some(PresentDisk { size: disk.block().size(host), is_offline });
             sight.has_tag_moved = has_tag_moved(host, volume, disk);
         }
 
-        let targets = Target::all(host, volume);
-        for target in &targets {
-            sight.look_at(host, mounts, target, &disk.device);
+        let is_under_foreign_stack = disk.is_foreign && sight.disk.is_some();
+        let carried = if is_under_foreign_stack {
+            Holders::all_mounts(host, mounts, &disk.block()).unwrap_or_default()
+        } else {
+            Vec::new()
+        };
+        for target in Target::all(host, volume) {
+            // Which device and which of its directories a foreign stack shows is its owner's choice.
+            let shows_it = |mount: &Mount| match disk.is_foreign {
+                true if is_under_foreign_stack => mount.target == target.path && carried.contains(mount),
+                true => mount.target == target.path && mount.device == disk.device,
+                false => target.is_shown_by(mount, &disk.device),
+            };
+            sight.look_at(host, mounts, &target, shows_it);
         }
-        // The kernel reuses a number only once its mounts are gone, so those are another attachment's.
-        if sight.disk.is_none() && disk.is_number_in_use(host) {
+        if sight.disk.is_none() && disk.has_number_passed_on(host) {
             sight.has_mounts = false;
         }
         sight
     }
 
-    fn look_at(&mut self, host: &Host, mounts: &Mounts, target: &Target, device: &str) {
-        if let Some(mount) = target.visible_mount(mounts, device) {
+    fn look_at(&mut self, host: &Host, mounts: &Mounts, target: &Target, shows_it: impl Fn(&Mount) -> bool) {
+        if let Some(mount) = mounts.at(&target.path).filter(|mount| shows_it(mount)) {
             self.has_mounts = true;
             self.failure = self.failure.or_else(|| health::failure(host, mount));
-        } else if mounts.iter().any(|mount| target.is_shown_by(mount, device)) {
+        } else if mounts.iter().any(shows_it) {
             self.has_mounts = true;
             self.gap = Some(Gap::Covered(target.path.clone()));
         } else if self.gap.is_none() {
@@ -77,7 +88,7 @@ impl Sight {
 }
 
 fn has_tag_moved(host: &Host, volume: &Volume, disk: &SeenDisk) -> bool {
-    let (Selector::Tag(tag), Some(id)) = (&volume.selector, &disk.id) else { return false };
+    let (Selector::Tag(_), Some(id)) = (&volume.selector, &disk.id) else { return false };
 
-    Tags::load(host).volume(tag).is_ok_and(|tagged| !id.matches(&tagged.into()))
+    Tags::load(host).resolve(&volume.selector).is_ok_and(|tagged| !id.matches(&tagged))
 }

@@ -1,6 +1,6 @@
 //! A volume's status as the first release wrote it. An upgrade without a reboot finds these in /run.
 
-use super::{SeenDisk, State, VolumeStatus};
+use super::{Arrival, SeenDisk, State, VolumeStatus};
 use crate::config::Volume;
 use crate::reason::Reason;
 use serde::{Deserialize, Serialize};
@@ -26,7 +26,7 @@ enum Outcome {
 impl Attempt {
     /// It names no selector, so it is taken to be about the volume as that is declared.
     pub fn into_status(self, volume: &Volume) -> VolumeStatus {
-        let disk = SeenDisk { sys: self.disk, arrival: self.arrival, device: self.device, id: None };
+        let disk = SeenDisk::plain(Arrival { sys: self.disk, arrival: self.arrival }, self.device);
 
         let state = match self.outcome {
             Outcome::Mounted => State::Mounted { disk, grown_to: self.size },

@@ -3,6 +3,8 @@
 //! libblkid is asked first (`signature`). If it recognises nothing, that does not yet prove the disk blank, so parts of
 //! it are read (`places` and `sample`) and searched for what is left of earlier use (`magic`).
 
+mod emptiness;
+mod labels;
 mod magic;
 mod noise;
 mod places;
@@ -10,12 +12,14 @@ mod sample;
 mod signature;
 mod superblock;
 
+pub use emptiness::Emptiness;
+pub use labels::{Labels, labels};
 pub use magic::Remnant;
 pub use noise::is_noise_at_both_ends;
-pub use signature::{Foreign, Signature, look_up};
-pub use superblock::Superblock;
+pub use signature::{Foreign, Signature, Table, look_up};
 #[cfg(any(test, feature = "fuzzing"))]
 pub use superblock::fuzz;
+pub use superblock::{Superblock, little_endian};
 
 use crate::text::{printable, size};
 use std::fmt;

@@ -61,14 +61,18 @@ pub fn look_up(device: &File) -> Result<Option<Signature>> {
 }
 
 /// A prober that looks for superblocks and for partition tables.
-fn prober_for(device: &File) -> Result<Prober> {
+pub(super) fn prober_for(device: &File) -> Result<Prober> {
     let mut prober = Prober::new()?;
     prober.set_device(device.as_raw_fd(), 0, None).context("libblkid cannot use it")?;
 
     // Without BADCSUM, a damaged superblock would count as none.
     prober.enable_superblocks(true)?;
     prober.set_superblocks_flags(
-        SuperblocksFlags::TYPE | SuperblocksFlags::UUID | SuperblocksFlags::USAGE | SuperblocksFlags::BADCSUM,
+        SuperblocksFlags::TYPE
+            | SuperblocksFlags::UUID
+            | SuperblocksFlags::LABEL
+            | SuperblocksFlags::USAGE
+            | SuperblocksFlags::BADCSUM,
     )?;
 
     // Without FORCE_GPT, so would a backup GPT.

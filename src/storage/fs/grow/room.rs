@@ -22,7 +22,7 @@ impl Room {
     pub fn measure(host: &Host, volume: &Attached, partition: Option<u32>, mount: &Mount) -> Result<Option<Self>> {
         let Ok(kind) = mount.filesystem.parse() else { return Ok(None) };
         let layers = Vec::from_iter(partition.map(Layer::Partition));
-        let device = Device::open(host, &Stack::open(host, volume, &layers)?)?;
+        let device = Device::open(host, &Stack::with_layers(host, volume.clone().into(), &layers)?)?;
 
         Ok(Some(Self { filesystem: current_size(host, &device, kind, &mount.target)?, device: device.length }))
     }
