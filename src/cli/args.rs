@@ -167,8 +167,11 @@ pub struct Named {
 
 #[derive(Subcommand)]
 pub enum VolumeCommand {
-    /// Show each attached volume
+    /// Show each attached volume and local disk
     List {
+        /// Also show the root, swap and config drive, and in JSON the local disks that are not declared
+        #[arg(long)]
+        all: bool,
         #[command(flatten)]
         json: Json,
         #[command(flatten)]

@@ -11,6 +11,7 @@ use crate::config::Growth;
 use crate::duration::Wait;
 use crate::step_report::StepReport;
 use crate::storage::plan::Tenure;
+use crate::storage::select::local::Role;
 use crate::sys::write::RunMode;
 use crate::text::{joined, size};
 use anyhow::Result;
@@ -21,7 +22,11 @@ pub fn run(context: &Context, command: VolumeCommand) -> Result<ExitCode> {
     let as_mounted = |named: &Named| Subject::as_mounted(context, &named.volume, named.sources.overrides());
 
     match command {
-        VolumeCommand::List { json, sources } => print_list(&list::run(context, &sources.overrides())?, json.format())?,
+        VolumeCommand::List { all, json, sources } => {
+            let mut rows = list::run(context, &sources.overrides())?;
+            rows.retain(|row| all || is_shown_unasked(row, json.format()));
+            print_list(&rows, json.format())?;
+        }
         VolumeCommand::Path { wait, named } => {
             let device = volume::path(&as_configured(&named)?, wait.unwrap_or(Wait::NONE))?;
             output::print(&format!("{}\n", device.display()))?;
@@ -76,6 +81,15 @@ fn print_report(report: &StepReport) -> Result<()> {
     output::print(&(output::indented(&report.message, 0) + "\n"))
 }
 
+/// Scripts take each row of the JSON to have an ID, so a local disk is there only if the config has asked for it.
+fn is_shown_unasked(row: &list::Row, format: Format) -> bool {
+    match &row.local {
+        None => true,
+        Some(_) if format == Format::Json => row.name.is_some(),
+        Some(local) => local.role == Role::Data,
+    }
+}
+
 fn print_list(rows: &[list::Row], format: Format) -> Result<()> {
     if format == Format::Json {
         return output::print_json(&rows);
@@ -88,7 +102,7 @@ fn print_list(rows: &[list::Row], format: Format) -> Result<()> {
     let mut table = vec![["ID", "NAME", "DEVICE", "BUS", "SIZE", "TAGS", "CONTENT", "PV", "MOUNTS"].map(String::from)];
     for row in rows {
         table.push([
-            row.id.to_string(),
+            row.id.as_ref().map_or_else(|| local_cell(row), ToString::to_string),
             row.name.clone().unwrap_or_default(),
             row.device.clone(),
             row.bus.to_string(),
@@ -100,6 +114,17 @@ fn print_list(rows: &[list::Row], format: Format) -> Result<()> {
         ]);
     }
     output::print(&output::table(table))
+}
+
+/// What stands for the ID of a local disk, such as "local, ephemeral0".
+fn local_cell(row: &list::Row) -> String {
+    let detail = match &row.local {
+        Some(local) if local.role != Role::Data => Some(local.role.to_string()),
+        Some(local) => local.label.clone().filter(|label| label.starts_with("ephemeral")).or(local.model.clone()),
+        None => None,
+    };
+
+    detail.map_or("local".into(), |detail| format!("local, {detail}"))
 }
 
 /// A volume that another device is built on is in use, even if nothing is mounted.

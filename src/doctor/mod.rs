@@ -100,7 +100,7 @@ pub fn examine(host: &Host, request: &Request) -> (Report, Result<()>) {
         Some(subject) => narrow_to(subject, &request.config, &mut volumes, &mut findings),
         None => Ok(()),
     };
-    (Report::new(&views, &volumes, findings), outcome)
+    (Report::new(&views, &volumes, request.subject.as_deref(), findings), outcome)
 }
 
 /// Prepares a connection to the API server, unless the request rules that out.
@@ -150,7 +150,7 @@ fn narrow_to(
             volumes.push(selected);
             Ok(())
         }
-        // A declared volume has no ID while its tag leads nowhere, and its findings then name none.
+        // A declared volume has no ID on local disks, or while its tag leads nowhere, and its findings then name none.
         None if config.volumes.contains_key(subject) => Ok(()),
         None => stop!(
             NotYet,

@@ -4,7 +4,7 @@ use super::cloud::{CinderVolume, CloudVolume, NovaAttachment};
 use super::cluster::Cluster;
 use super::cluster::volumes::{Attachment, ClusterVolume};
 use super::node::directories::Directory;
-use super::node::disks::LocalDisk;
+use super::node::disks::NodeDisk;
 use super::node::{Declared, Storage};
 use super::{View, Views};
 use crate::config::Selector;
@@ -23,7 +23,7 @@ pub struct VolumeViews<'a> {
     /// The kubelet's record that CSI manages it.
     pub record: Option<&'a Record>,
     /// The disks that have its serial. More than one is a fault, unless they are paths of a multipath device.
-    pub disks: Vec<&'a LocalDisk>,
+    pub disks: Vec<&'a NodeDisk>,
     /// What Kubernetes says of it.
     pub cluster: Option<&'a ClusterVolume>,
     /// What Nova and Cinder say of it.
@@ -171,7 +171,7 @@ impl<'a> VolumeViews<'a> {
     }
 
     /// The disks that show no ID and may be this volume, if no disk shows its ID and yet it is said to be attached.
-    pub fn disks_that_may_be_it(&self) -> Vec<&LocalDisk> {
+    pub fn disks_that_may_be_it(&self) -> Vec<&NodeDisk> {
         let Ok(storage) = &self.views.storage else { return Vec::new() };
 
         let is_said_to_be_attached = match self.in_cloud() {
@@ -188,7 +188,7 @@ impl<'a> VolumeViews<'a> {
     }
 
     /// Its one disk, or the first of several that are paths of one multipath device.
-    pub fn disk(&self) -> Option<&LocalDisk> {
+    pub fn disk(&self) -> Option<&NodeDisk> {
         let are_paths = || Holders::shared_multipath(self.disks.iter().map(|disk| &disk.holders)).is_some();
 
         if self.disks.len() == 1 || are_paths() { self.disks.first().copied() } else { None }

@@ -4,6 +4,7 @@ mod foreign;
 pub mod grow;
 pub mod lifecycle;
 pub mod list;
+pub mod local_disks;
 pub mod locate;
 pub mod mount;
 pub mod probe;

@@ -103,9 +103,10 @@ fn check_declared(declared: &Declared, storage: &Storage) -> Option<Finding> {
         return Some(finding.with_fix_steps(steps.lines()));
     }
     if let Some(shortage) = &declared.shortage {
+        let or_extend = format!(", or extend it in Cinder and run `novanode volume grow {name}`");
         let finding = Finding::new(Kind::VolumeFull, format!("volume {name} is full"))
             .with_evidence(shortage)
-            .with_fix(format!("free some room on it, or extend it in Cinder and run `novanode volume grow {name}`"));
+            .with_fix(format!("free some room on it{}", if declared.is_local { "" } else { &or_extend }));
         return Some(finding);
     }
 

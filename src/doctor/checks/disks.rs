@@ -1,10 +1,12 @@
 //! Disks as the kernel shows them: their serials and their device names.
 
 use super::UNMOUNT_FIRST;
+use crate::config::LocalKind;
 use crate::doctor::finding::{Finding, Kind, Side};
 use crate::doctor::node::Storage;
-use crate::doctor::node::disks::LocalDisk;
+use crate::doctor::node::disks::NodeDisk;
 use crate::doctor::volume_views::VolumeViews;
+use crate::storage::select::local::Role;
 use crate::text::size;
 use std::path::Path;
 
@@ -17,27 +19,35 @@ const MADE_UP_SERIALS: [&str; 2] = ["drive-", "QM0"];
 pub fn check(storage: &Storage) -> Vec<Finding> {
     let mut findings = Vec::new();
     for disk in &storage.disks {
-        if is_nameless(disk) && !disk.is_in_use() && disk.size > CONFIG_DRIVE {
+        if is_nameless(disk) && !disk.is_in_use() && disk.size > CONFIG_DRIVE && !is_accounted_for(disk, storage) {
             findings.push(without_serial(disk));
         }
     }
     findings
 }
 
+/// Whether a disk shows what it is: the flavor's swap or ephemeral disk, or a declared or tagged local one.
+fn is_accounted_for(disk: &NodeDisk, storage: &Storage) -> bool {
+    storage.as_local(disk).is_some_and(|named| {
+        let is_novas = named.local.role != Role::Data || named.local.is_of(&LocalKind::Ephemeral);
+        is_novas || named.volume.is_some() || named.tag.is_some()
+    })
+}
+
 /// Whether the hypervisor gave a disk neither a serial nor a WWN.
-fn is_nameless(disk: &LocalDisk) -> bool {
+fn is_nameless(disk: &NodeDisk) -> bool {
     let serial = &disk.serial.text;
     let has_no_serial = serial.is_empty() || MADE_UP_SERIALS.iter().any(|start| serial.starts_with(start));
     has_no_serial && disk.id.is_none() && disk.serial.wwn.is_none()
 }
 
-fn without_serial(disk: &LocalDisk) -> Finding {
+fn without_serial(disk: &NodeDisk) -> Finding {
     let device = disk.device.display();
     let message = format!("{device} is not in use and has no serial, so nothing can tell which volume it is");
     Finding::new(Kind::DiskWithoutSerial, message)
         .with_evidence(format!("it has {} on bus {}", size(disk.size), disk.serial.bus))
         .with_fix(
-            "nothing, if it is the flavor's ephemeral disk; \
+            "nothing, if it is a local disk; \
              else ask the cloud's operator why the hypervisor gives no serial",
         )
 }
@@ -51,7 +61,7 @@ pub fn serial_duplicated(volume: &VolumeViews) -> Finding {
 }
 
 /// Finds a volume that Nova or Kubernetes reports under another device name than the kernel gave it.
-pub fn check_device_path(volume: &VolumeViews, disk: &LocalDisk, storage: &Storage) -> Option<Finding> {
+pub fn check_device_path(volume: &VolumeViews, disk: &NodeDisk, storage: &Storage) -> Option<Finding> {
     let in_status = volume.cluster.and_then(|in_cluster| in_cluster.listed_device.as_deref());
     let in_attachment = volume.attachment().and_then(|attachment| attachment.device.as_deref());
     let reports = [
@@ -84,6 +94,6 @@ pub fn check_device_path(volume: &VolumeViews, disk: &LocalDisk, storage: &Stora
 }
 
 /// Whether `path` is a device name, as opposed to a link, and not that of `disk`.
-fn is_other_device(path: &Path, disk: &LocalDisk) -> bool {
+fn is_other_device(path: &Path, disk: &NodeDisk) -> bool {
     path.parent() == Some(Path::new("/dev")) && path != disk.device
 }

@@ -2,7 +2,7 @@
 
 use crate::doctor::cluster::volumes::Attachment;
 use crate::doctor::node::directories::Content;
-use crate::doctor::node::disks::LocalDisk;
+use crate::doctor::node::disks::NodeDisk;
 use crate::doctor::volume_views::{Presence, VolumeViews};
 use crate::text::joined;
 
@@ -43,7 +43,7 @@ fn node_says(volume: &VolumeViews) -> String {
     }
 }
 
-fn disk_and_mount(disk: &LocalDisk) -> String {
+fn disk_and_mount(disk: &NodeDisk) -> String {
     let device = disk.device.display();
     if let Some(held) = disk.holders.describe() {
         return held;

@@ -1,13 +1,13 @@
 //! Whether the filesystem on a volume still works.
 
 use crate::doctor::finding::{Finding, Kind};
-use crate::doctor::node::disks::LocalDisk;
+use crate::doctor::node::disks::NodeDisk;
 use crate::doctor::volume_views::VolumeViews;
 use crate::reason::Class;
 use crate::storage::fs::health::Failure;
 
 /// Finds a filesystem that has given up, whoever mounted it.
-pub fn check(volume: &VolumeViews, disk: &LocalDisk) -> Option<Finding> {
+pub fn check(volume: &VolumeViews, disk: &NodeDisk) -> Option<Finding> {
     let (mount, failure) = disk.failed.as_ref()?;
 
     // The check of declared volumes reports this one from its status.

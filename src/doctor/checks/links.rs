@@ -3,7 +3,7 @@
 use super::found;
 use crate::doctor::finding::{Finding, Kind};
 use crate::doctor::node::Storage;
-use crate::doctor::node::disks::LocalDisk;
+use crate::doctor::node::disks::NodeDisk;
 use crate::doctor::node::links::{BY_ID, BY_VOLUME, Link};
 use crate::doctor::volume_views::VolumeViews;
 use crate::storage::block::VolumeId;
@@ -53,12 +53,12 @@ fn why_misleading(link: &Link, storage: &Storage) -> Option<String> {
 }
 
 /// Finds the links that a volume's disk should have, and lacks.
-pub fn check_volume(volume: &VolumeViews, disk: &LocalDisk, storage: &Storage) -> Vec<Finding> {
+pub fn check_volume(volume: &VolumeViews, disk: &NodeDisk, storage: &Storage) -> Vec<Finding> {
     found([check_csi_link(volume, disk, storage), check_own_link(volume, disk, storage)])
 }
 
 /// Finds a disk that Cinder CSI may be looking for, and cannot find.
-fn check_csi_link(volume: &VolumeViews, disk: &LocalDisk, storage: &Storage) -> Option<Finding> {
+fn check_csi_link(volume: &VolumeViews, disk: &NodeDisk, storage: &Storage) -> Option<Finding> {
     let may_be_wanted_by_csi = match &volume.views.cluster {
         Ok(_) => volume.cluster.is_some(),
         Err(_) => volume.declared.is_none(),
@@ -102,7 +102,7 @@ fn names_csi_looks_for(id: &VolumeId) -> Vec<String> {
 }
 
 /// Finds a disk that lacks the link which novanode's rules should have made.
-fn check_own_link(volume: &VolumeViews, disk: &LocalDisk, storage: &Storage) -> Option<Finding> {
+fn check_own_link(volume: &VolumeViews, disk: &NodeDisk, storage: &Storage) -> Option<Finding> {
     let short = disk.id.as_ref()?.short();
     if !volume.views.setup.installation.has_rules || has_link(storage, BY_VOLUME, short) {
         return None;

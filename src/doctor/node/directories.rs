@@ -2,7 +2,7 @@
 //!
 //! CSI mounts a volume twice: it *stages* it once for the node, and *publishes* that with a bind mount to each pod.
 
-use super::disks::LocalDisk;
+use super::disks::NodeDisk;
 use super::{Declared, or_note_gap};
 use crate::config::Config;
 use crate::storage::block::VolumeId;
@@ -57,7 +57,7 @@ pub enum Content {
 
 impl Directory {
     /// Looks at what is at a place.
-    pub fn observe(host: &Host, place: Place, mounts: &Mounts, disks: &[LocalDisk], gaps: &mut Vec<String>) -> Self {
+    pub fn observe(host: &Host, place: Place, mounts: &Mounts, disks: &[NodeDisk], gaps: &mut Vec<String>) -> Self {
         let content = match mounts.at(&place.path) {
             Some(mount) if mount.root.ends_with(STAGING) => Content::BindOfPlainDirectory,
             Some(mount) => {

@@ -4,6 +4,7 @@ use super::or_note_gap;
 use crate::storage::block::{Block, Disk, Holders, Origin, Serial, VolumeId};
 use crate::storage::fs::grow::room::Room;
 use crate::storage::fs::health::{self, Failure};
+use crate::storage::layer::partition;
 use crate::storage::select::{Attached, VolumeResolver};
 use crate::sys::Host;
 use crate::sys::mounts::{Mount, Mounts};
@@ -16,7 +17,7 @@ use std::path::{Path, PathBuf};
 const SERIAL_FILES: [&str; 4] = ["serial", "device/serial", "device/vpd_pg80", "device/vpd_pg83"];
 
 /// A disk of this node, whether or not it is a Cinder volume.
-pub struct LocalDisk {
+pub struct NodeDisk {
     /// Its device node, such as /dev/vdb.
     pub device: PathBuf,
     pub serial: Serial,
@@ -39,6 +40,8 @@ pub struct LocalDisk {
     /// The size of its filesystem beside that of the device. Known only for a volume that is mounted, with no holder
     /// in between.
     pub measured: Option<Measured>,
+    /// The mounts of its last partition and the bytes behind that, if those are worth extending it for.
+    pub room_behind: Option<(Vec<Mount>, u64)>,
     /// A mount whose filesystem has given up, and how. It is looked for on every disk that may be a volume.
     pub failed: Option<(Mount, Failure)>,
 }
@@ -51,7 +54,7 @@ pub struct Measured {
     pub mount: Mount,
 }
 
-impl LocalDisk {
+impl NodeDisk {
     /// Whether it is this volume.
     pub fn is_volume(&self, id: &VolumeId) -> bool {
         // The serial and not the ID that it was completed to: the rest may be a typing error in the config.
@@ -83,7 +86,7 @@ pub fn read_all(
     resolver: &VolumeResolver,
     mounts: &Mounts,
     gaps: &mut Vec<String>,
-) -> Result<Vec<LocalDisk>> {
+) -> Result<Vec<NodeDisk>> {
     let swaps = host.read_text("/proc/swaps")?.unwrap_or_default();
 
     let all = Disk::all(host)?;
@@ -110,7 +113,7 @@ pub fn read_all(
         let is_swap =
             blocks.iter().chain(holders.iter().map(|holder| &holder.block)).any(|block| is_listed(block, &swaps));
 
-        disks.push(LocalDisk {
+        disks.push(NodeDisk {
             device: disk.block.node(),
             serial: disk.serial.clone(),
             is_serial_unreadable: is_serial_unreadable(host, disk),
@@ -119,6 +122,7 @@ pub fn read_all(
             is_swap,
             may_be_any_volume: id.is_none() && possible_volumes.iter().any(|other| other.block == disk.block),
             failed: if may_be_volume { find_failure(host, &own_mounts, mounts) } else { None },
+            room_behind: room_behind(host, &disk.block, mounts),
             mounts: own_mounts,
             holders,
             measured,
@@ -126,6 +130,12 @@ pub fn read_all(
         });
     }
     Ok(disks)
+}
+
+fn room_behind(host: &Host, disk: &Block, mounts: &Mounts) -> Option<(Vec<Mount>, u64)> {
+    let last = partition::last(host, disk)?;
+
+    Some((last.mounts(host, mounts).cloned().collect(), partition::room_behind(host, &last)?))
 }
 
 /// Measures the first of a volume's filesystems that has a mount which no other mount covers.

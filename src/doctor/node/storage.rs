@@ -1,8 +1,9 @@
 //! The part of the node's view that has to ask disks and filesystems.
 
 use super::directories::{self, Content, Directory};
-use super::disks::{self, LocalDisk};
+use super::disks::{self, NodeDisk};
 use super::links::{self, Link};
+use crate::commands::volume::local_disks::{self, NamedDisk};
 use crate::config::{Config, Growth, Selector};
 use crate::identity::CURRENT;
 use crate::reason::Obstacle;
@@ -20,7 +21,9 @@ use std::path::{Path, PathBuf};
 
 /// The node's disks, and everything that leads to them.
 pub struct Storage {
-    pub disks: Vec<LocalDisk>,
+    pub disks: Vec<NodeDisk>,
+    /// Those of them that are provably no Cinder volume, with what they hold.
+    pub local: Vec<NamedDisk>,
     pub links: Vec<Link>,
     /// The kubelet's records of the volumes that CSI manages.
     pub records: Vec<csi::Record>,
@@ -40,12 +43,12 @@ pub struct Storage {
 pub struct Declared {
     pub name: String,
     pub selector: Selector,
-    /// The volume that the selector picks. None while its tag leads nowhere.
+    /// The volume that the selector picks. None while its tag leads nowhere, and on local disks.
     pub id: Option<VolumeId>,
     /// The volume that its tag led to when it was last mounted, if the tag has moved to another since.
     pub moved_from: Option<VolumeId>,
-    /// Whether its filesystem is meant to grow with it.
-    pub grows: bool,
+    pub is_local: bool,
+    pub growth: Growth,
     /// Why it cannot be used, if it cannot.
     pub obstacle: Option<Obstacle>,
     /// What it has run out of, if it is mounted and full.
@@ -63,7 +66,8 @@ impl Declared {
                 _ => None,
             };
 
-            let id = resolver.resolve(&volume.selector).ok();
+            let is_local = resolver.tags.is_local(&volume.selector);
+            let id = if is_local { None } else { resolver.resolve(&volume.selector).ok() };
             let earlier = last_mounted_by_tag(host, &volume.selector);
 
             all.push(Self {
@@ -71,7 +75,8 @@ impl Declared {
                 selector: volume.selector.clone(),
                 moved_from: earlier.filter(|earlier| id.as_ref().is_some_and(|id| !id.matches(earlier))),
                 id,
-                grows: volume.grow != Growth::Nothing,
+                is_local,
+                growth: volume.grow,
                 obstacle,
                 shortage,
             });
@@ -102,6 +107,7 @@ impl Storage {
 
         let declared = Declared::observe_all(host, config, &resolver, &mounts);
         let disks = disks::read_all(host, &resolver, &mounts, &mut gaps)?;
+        let local = local_disks::all(host, config, &resolver)?;
         let records = csi::survey(host, kubelet_root_dirs, &mut gaps);
 
         let mut places = directories::places_of_csi(host, &records);
@@ -115,7 +121,7 @@ impl Storage {
 
         let links = links::read_all(host, &resolver)?;
         let mapped = directories::mapped_volumes(host, &records, &mounts);
-        Ok(Self { disks, links, records, mapped, declared, tags: resolver.tags, directories, gaps })
+        Ok(Self { disks, local, links, records, mapped, declared, tags: resolver.tags, directories, gaps })
     }
 
     /// The directories where this volume should be mounted.
@@ -124,8 +130,13 @@ impl Storage {
     }
 
     /// The disk whose device node is `device`.
-    pub fn disk_at(&self, device: &Path) -> Option<&LocalDisk> {
+    pub fn disk_at(&self, device: &Path) -> Option<&NodeDisk> {
         self.disks.iter().find(|disk| disk.device == device)
+    }
+
+    /// What is known of a disk as a local one.
+    pub fn as_local(&self, disk: &NodeDisk) -> Option<&NamedDisk> {
+        self.local.iter().find(|named| named.local.disk.block.node() == disk.device)
     }
 
     /// Whether some disk has this volume's serial.
@@ -139,7 +150,7 @@ impl Storage {
     }
 
     /// A disk in use that gives no serial just now, and may well be this volume, which no other disk is.
-    pub fn silent_disk_for(&self, id: &VolumeId) -> Option<&LocalDisk> {
+    pub fn silent_disk_for(&self, id: &VolumeId) -> Option<&NodeDisk> {
         if self.has_disk_for(id) {
             return None;
         }
@@ -162,14 +173,14 @@ impl Storage {
     }
 
     /// Whether `disk`, which is not the root disk, is mounted where this volume should be.
-    fn is_mounted_in_place_of(&self, disk: &LocalDisk, id: &VolumeId) -> bool {
+    fn is_mounted_in_place_of(&self, disk: &NodeDisk, id: &VolumeId) -> bool {
         let is_root_disk = disk.mounts.iter().any(|mount| mount.target == Path::new("/"));
         let showing_it = Content::Mounted(Some(disk.device.clone()));
         !is_root_disk && self.directories_of(id).any(|dir| dir.content == showing_it)
     }
 
     /// Whether a link that is named after this volume leads to `disk`.
-    fn is_linked_as(&self, disk: &LocalDisk, id: &VolumeId) -> bool {
+    fn is_linked_as(&self, disk: &NodeDisk, id: &VolumeId) -> bool {
         self.links.iter().any(|link| link.claim.matches(id) && disk.nodes.contains(&link.target))
     }
 

@@ -5,7 +5,7 @@ use crate::cloud_config::keys;
 use crate::doctor::cloud::Cloud;
 use crate::doctor::cluster::Cluster;
 use crate::doctor::node::cloud_conf::CloudConf;
-use crate::doctor::node::disks::LocalDisk;
+use crate::doctor::node::disks::NodeDisk;
 use crate::doctor::node::{Setup, Storage};
 use crate::doctor::volume_views::{Presence, VolumeViews};
 use crate::doctor::{View, Views};
@@ -97,7 +97,7 @@ fn cloud_conf(conf: &CloudConf) -> Value {
     json!({"path": shown(&conf.path), "settings": settings})
 }
 
-fn disk(disk: &LocalDisk, storage: &Storage) -> Value {
+fn disk(disk: &NodeDisk, storage: &Storage) -> Value {
     let links = storage.links.iter().filter(|link| link.target == disk.device);
     json!({
         "device": shown(&disk.device),
@@ -108,6 +108,7 @@ fn disk(disk: &LocalDisk, storage: &Storage) -> Value {
         "links": links.map(|link| shown(&link.path)).collect::<Value>(),
         "mounts": disk.mounts.iter().map(|mount| shown(&mount.target)).collect::<Value>(),
         "holders": disk.holders.rows(),
+        "local": storage.as_local(disk).map(|named| json!({"role": named.local.role, "name": named.volume, "tag": named.tag})),
     })
 }
 

@@ -27,8 +27,13 @@ pub struct Report {
 }
 
 impl Report {
-    /// Builds the report.
-    pub(super) fn new(views: &Views, volumes: &[VolumeViews], mut findings: Vec<Finding>) -> Self {
+    /// Builds the report. `subject` is the one volume that it is about, if one was named.
+    pub(super) fn new(
+        views: &Views,
+        volumes: &[VolumeViews],
+        subject: Option<&str>,
+        mut findings: Vec<Finding>,
+    ) -> Self {
         for finding in &mut findings {
             finding.message = printable(&finding.message);
             for line in &mut finding.evidence {
@@ -36,12 +41,15 @@ impl Report {
             }
         }
 
+        let mut local_rows = summary::local_rows(views);
+        local_rows.retain(|[_, name, ..]| subject.is_none_or(|subject| subject == name));
+
         Self {
             views: all_printable(json::views(views)),
             volumes: all_printable(volumes.iter().map(json::volume).collect()),
             findings,
             overview: summary::overview(views),
-            table: volumes.iter().map(summary::row).collect(),
+            table: volumes.iter().map(summary::row).chain(local_rows).collect(),
         }
     }
 

@@ -4,8 +4,9 @@ use crate::doctor::Views;
 use crate::doctor::cloud::Cloud;
 use crate::doctor::finding::Finding;
 use crate::doctor::node::Setup;
-use crate::doctor::node::disks::LocalDisk;
+use crate::doctor::node::disks::NodeDisk;
 use crate::doctor::volume_views::{Presence, VolumeViews};
+use crate::storage::select::local::Role;
 use crate::text::{joined, size};
 
 const NOT_CHECKED: &str = "not checked";
@@ -59,6 +60,20 @@ pub fn row(volume: &VolumeViews) -> [String; 5] {
     [volume.id.to_string(), name.into(), node_cell(volume), cluster_cell(volume).into(), cloud_cell(volume)]
 }
 
+/// The same for each local disk that could hold data. Neither Kubernetes nor Cinder knows of those.
+pub fn local_rows(views: &Views) -> Vec<[String; 5]> {
+    let Ok(storage) = &views.storage else { return Vec::new() };
+
+    let mut rows = Vec::new();
+    for disk in &storage.disks {
+        if let Some(named) = storage.as_local(disk).filter(|named| named.local.role == Role::Data) {
+            let name = named.volume.clone().unwrap_or_default();
+            rows.push(["local disk".into(), name, disk_words(disk), String::new(), String::new()]);
+        }
+    }
+    rows
+}
+
 fn node_cell(volume: &VolumeViews) -> String {
     match volume.on_node() {
         Presence::Unknown => NOT_CHECKED.into(),
@@ -67,7 +82,7 @@ fn node_cell(volume: &VolumeViews) -> String {
     }
 }
 
-fn disk_words(disk: &LocalDisk) -> String {
+fn disk_words(disk: &NodeDisk) -> String {
     let state = match (disk.holders.lowest(), disk.mounts.is_empty()) {
         (Some(holder), true) => format!("held by {}", holder.title()),
         (Some(holder), false) => format!("mounted, held by {}", holder.title()),

@@ -7,7 +7,7 @@ mod without_disk;
 use super::{NOT_OURS, evidence, found, openstack};
 use crate::doctor::cluster::watch::FLAPPING;
 use crate::doctor::finding::{Finding, Kind, Side};
-use crate::doctor::node::disks::LocalDisk;
+use crate::doctor::node::disks::NodeDisk;
 use crate::doctor::volume_views::{Presence, VolumeViews};
 use crate::storage::block::HolderKind;
 
@@ -89,7 +89,7 @@ fn check_other_servers(volume: &VolumeViews) -> Option<Finding> {
 
 /// Whether a disk's filesystem would be destroyed by a second server. Servers can share a volume group, each with
 /// logical volumes of its own.
-fn is_for_one_writer(disk: &LocalDisk) -> bool {
+fn is_for_one_writer(disk: &NodeDisk) -> bool {
     let has_lvm = disk.holders.iter().any(|holder| holder.kind == HolderKind::Lvm);
 
     !has_lvm && disk.mounts.iter().any(|mount| FOR_ONE_WRITER.contains(&mount.filesystem.as_str()))
