@@ -14,6 +14,7 @@ mod gates;
 mod health;
 mod interruptions;
 mod kubeadm;
+mod layers;
 mod links;
 mod mounts;
 mod packages;

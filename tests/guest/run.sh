@@ -23,13 +23,17 @@ fi
 
 # Each test in systems/ is for one system. Any other test can be asked for on any x86-64 system that has its tools.
 case $NOVANODE_SYSTEM in
-  debian13-selinux) own=(systems::selinux::) ;;
+  debian13-selinux) own=(systems::selinux:: layers::lives::) ;;
   debian13-dnf) own=(systems::dnf::) ;;
   debian13-arm64) own=(systems::arm64::) ;;
   debian11) own=(gates:: links:: packages::the_deb services::) ;;
   *) own=() skipped+=(--skip systems::) ;;
 esac
-[ $# -gt 0 ] || set -- "${own[@]}"
+if [ $# = 0 ]; then
+  # They need tools that only that system has.
+  [ "$NOVANODE_SYSTEM" = debian13-selinux ] || skipped+=(--skip layers::lives::)
+  set -- "${own[@]}"
+fi
 
 # Each guest notes here the scenarios that it plays.
 scratch=$(mktemp -d)

@@ -44,6 +44,10 @@ pub struct Disk {
     pub bus: Bus,
     pub file: PathBuf,
     pub fault: Option<Fault>,
+    /// Its place on the PCI bus, for virtio-blk. None takes any that is free.
+    pub slot: Option<u8>,
+    /// For SCSI. None gives QEMU's own.
+    pub model: Option<String>,
 }
 
 impl Disk {
@@ -59,6 +63,8 @@ impl Disk {
             bus,
             file: guest.dir.join(format!("{name}.img")),
             fault: None,
+            slot: None,
+            model: None,
         };
         File::create(&disk.file).unwrap();
         disk.sized(320)
@@ -71,6 +77,19 @@ impl Disk {
 
     pub fn with(self, fault: Fault) -> Self {
         Self { fault: Some(fault), ..self }
+    }
+
+    pub fn in_slot(self, slot: u8) -> Self {
+        Self { slot: Some(slot), ..self }
+    }
+
+    /// With the empty filesystem that Nova puts on an ephemeral disk, and nothing else.
+    pub fn with_novas_filesystem(self) -> Self {
+        let length = self.open().metadata().unwrap().len();
+        File::create(&self.file).unwrap().set_len(length).unwrap();
+
+        run(tool("mkfs.vfat").args(["-n", "ephemeral0"]).arg(&self.file));
+        self
     }
 
     /// A new volume with this one's content.
@@ -156,13 +175,19 @@ impl Disk {
             Bus::ScsiWholeId => json!({"driver": "scsi-hd", "bus": "scsi.0", "device_id": self.id}),
             Bus::Ide => json!({"driver": "ide-hd", "bus": "ide.0"}),
             Bus::Sata => json!({"driver": "ide-hd", "bus": "sata.0"}),
-            Bus::Nvme => json!({"driver": "nvme"}),
+            Bus::Nvme => json!({"driver": "nvme", "serial": self.name}),
             Bus::Usb => json!({"driver": "usb-storage", "bus": "usb.0"}),
             Bus::Cdrom => json!({"driver": "ide-cd", "bus": "ide.1"}),
             Bus::ScsiCdrom => json!({"driver": "scsi-cd", "bus": "scsi.0"}),
         };
         device["id"] = self.name.as_str().into();
         device["drive"] = self.name.as_str().into();
+        if let Some(model) = &self.model {
+            device["product"] = model.as_str().into();
+        }
+        if let Some(slot) = self.slot {
+            device["addr"] = format!("{slot:#x}").into();
+        }
         if !self.id.is_empty() {
             device["serial"] =
                 if matches!(self.bus, Bus::Ide | Bus::Sata | Bus::Nvme) { self.short_id() } else { &self.id }.into();
@@ -178,7 +203,7 @@ impl Guest {
         let mut device = disk.device();
         // Slots go round, since the guest may still eject from one that it has just emptied.
         let plugged = (0..32).any(|_| {
-            if matches!(disk.bus, Bus::Virtio | Bus::Nvme) {
+            if matches!(disk.bus, Bus::Virtio | Bus::Nvme) && disk.slot.is_none() {
                 self.last_slot = (self.last_slot + 1) % 32;
                 device["addr"] = format!("{:#x}", self.last_slot).into();
             }
@@ -205,6 +230,10 @@ impl Guest {
 
     pub fn extend(&mut self, disk: &Disk, mebibytes: u64) {
         self.running().qmp.call("block_resize", json!({"node-name": disk.name, "size": mebibytes << 20}));
+    }
+
+    pub fn extend_root(&mut self, mebibytes: u64) {
+        self.running().qmp.call("block_resize", json!({"device": "virtio0", "size": mebibytes << 20}));
     }
 
     /// Write requests a second.

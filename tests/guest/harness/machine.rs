@@ -22,6 +22,10 @@ fn is_arm64() -> bool {
     system().ends_with("-arm64")
 }
 
+pub fn has_selinux() -> bool {
+    system().ends_with("-selinux")
+}
+
 /// QEMU with a processor and firmware, and no devices yet.
 pub fn qemu() -> Command {
     if is_arm64() {
@@ -39,7 +43,7 @@ pub fn qemu() -> Command {
 /// Those that every boot of this system gets.
 pub fn kernel_arguments() -> String {
     let architecture = if is_arm64() { "console=ttyAMA0" } else { X86_64 };
-    let security = if system().ends_with("-selinux") { WITH_SELINUX } else { WITHOUT_SELINUX };
+    let security = if has_selinux() { WITH_SELINUX } else { WITHOUT_SELINUX };
 
     format!("root=LABEL=root rw quiet panic=1 {FOR_SPEED} {architecture} {security}")
 }

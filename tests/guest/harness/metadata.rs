@@ -2,7 +2,7 @@
 
 use crate::support::http::{Reply, Request, Server};
 use crate::support::network::{Network, TAP};
-use crate::support::{INSTANCE, document};
+use crate::support::{INSTANCE, document, virtio_device};
 use std::net::SocketAddrV6;
 use std::sync::{Arc, Mutex};
 
@@ -32,6 +32,15 @@ impl Metadata {
 
     pub fn describe(&self, uuid: &str, tagged: &[(&str, &str)]) {
         self.content.lock().unwrap().document = document(uuid, tagged).to_string();
+    }
+
+    /// Adds a tag on the local disk in this PCI slot.
+    pub fn tag_local_disk(&self, tag: &str, slot: u8) {
+        let mut content = self.content.lock().unwrap();
+        let mut document: serde_json::Value = serde_json::from_str(&content.document).unwrap();
+
+        document["devices"].as_array_mut().unwrap().push(virtio_device(None, tag, slot.into()));
+        content.document = document.to_string();
     }
 
     pub fn offer_user_data(&self, text: &str) {

@@ -1,6 +1,7 @@
 //! A server under QEMU, in a network namespace of its own with a mock metadata service.
 
 mod agent;
+pub mod audit;
 mod disk;
 mod machine;
 mod metadata;
@@ -9,6 +10,7 @@ mod scenario;
 mod shell;
 
 pub use disk::{Bus, Disk, Fault};
+pub use machine::has_selinux;
 pub use metadata::Metadata;
 
 use crate::support::network::{Network, TAP};

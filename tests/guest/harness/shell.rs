@@ -1,6 +1,6 @@
 //! Commands in the guest, and the questions that tests ask most.
 
-use super::{Disk, Guest};
+use super::{Disk, Guest, machine};
 use crate::support::eventually;
 use crate::support::process::Finished;
 use serde_json::Value;
@@ -47,6 +47,19 @@ impl Guest {
         ));
         self.until(&format!("test -s {dir}/status # of {command}"));
         self.try_sh(&format!("cat {dir}/out; cat {dir}/err >&2; exit $(<{dir}/status)"))
+    }
+
+    /// Runs a script as an operator would. Under SELinux that is a login through sshd, for the sake of its domain.
+    #[track_caller]
+    pub fn as_administrator(&mut self, script: &str) -> Finished {
+        if !machine::has_selinux() {
+            return self.try_sh(script);
+        }
+
+        self.write("/run/script", script);
+        self.try_sh(
+            "cat /run/script | ssh -o StrictHostKeyChecking=no -o LogLevel=error localhost bash -e 2> >(cat >&2) | cat",
+        )
     }
 
     pub fn write(&mut self, path: &str, content: &str) {

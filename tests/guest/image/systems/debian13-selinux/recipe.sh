@@ -1,7 +1,8 @@
 # shellcheck shell=bash
 # Debian 13 with its own SELinux policy, unchanged and enforcing.
 
-install_debian trixie cloud-init selinux-policy-default policycoreutils auditd
+install_debian trixie cloud-init selinux-policy-default policycoreutils auditd \
+  cryptsetup-bin systemd-cryptsetup mdadm lvm2 multipath-tools dosfstools fdisk clevis tang
 
 in_root <<'SCRIPT'
 sed -i 's/^SELINUX=.*/SELINUX=enforcing/' /etc/selinux/config
@@ -16,6 +17,11 @@ rm /usr/sbin/dhcpcd
 ln -s /dev/null /etc/systemd/system-generators/cloud-init-generator
 ln -s /usr/lib/systemd/system/cloud-init.target /etc/systemd/system/multi-user.target.wants/
 
+# Arrays, volume groups and crypttab come up as on a real node. The tests start these daemons when they want them.
+rm /etc/udev/rules.d/64-md-raid-assembly.rules /etc/udev/rules.d/69-lvm.rules
+rm /etc/systemd/system-generators/systemd-cryptsetup-generator
+systemctl --quiet disable multipathd.service multipathd.socket tangd.socket
+
 # The harness's shell gets copies of these. With their own labels they would be denied its output files, and 9p.
 mkdir -p /opt/harness/bin /etc/systemd/system/guest-agent.service.d
 for tool in auditctl journalctl mount restorecon ssh udevadm; do cp "$(command -v $tool)" /opt/harness/bin/; done
@@ -29,4 +35,8 @@ UNIT
 # mke2fs copies the labels.
 setfiles -F /etc/selinux/default/contexts/files/file_contexts /
 SCRIPT
-make_disk
+
+# As in Debian's cloud images, the root is partition 1, and lies behind another.
+truncate --size 4G "$new/root.img"
+printf 'label: gpt\np14: start=1MiB, size=3MiB\np1: start=4MiB, size=4091MiB\n' | as_root sfdisk --quiet "$new/root.img"
+as_root mke2fs -q -t ext4 -L root -E offset=$((4 << 20)) -d "$root" "$new/root.img" 4091M

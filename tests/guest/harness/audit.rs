@@ -1,9 +1,9 @@
 //! The denials that auditd has recorded.
 
-use crate::harness::Guest;
+use super::Guest;
 
 /// The domains that novanode runs in, and those that the policy has for its tools and for the units that it writes.
-const DOMAINS: [&str; 12] = [
+const DOMAINS: [&str; 14] = [
     "init_t",
     "initrc_t",
     "unconfined_t",
@@ -16,7 +16,17 @@ const DOMAINS: [&str; 12] = [
     "unconfined_mount_t",
     "setfiles_t",
     "kubelet_t",
+    "lvm_t",
+    "mdadm_t",
 ];
+
+#[track_caller]
+pub fn assert_no_denial(guest: &mut Guest) {
+    assert_eq!(guest.sh("getenforce"), "Enforcing");
+
+    let denials = new_denials(guest);
+    assert!(denials.is_empty(), "SELinux denied:\n{}", denials.join("\n"));
+}
 
 /// The denials since the last call that may be novanode's doing.
 pub fn new_denials(guest: &mut Guest) -> Vec<String> {

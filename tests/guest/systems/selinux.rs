@@ -3,12 +3,10 @@
 //! novanode is run only by cloud-init, systemd, udev and a login through sshd, so it gets the domains of a real node.
 //! The harness's own shell only prepares and looks.
 
-mod audit;
-
+use crate::harness::audit::{self, assert_no_denial};
 use crate::harness::{Bus, Disk, Guest, scenarios};
 use crate::links::{await_watches, stage_by_csi};
 use crate::support::INSTANCE;
-use crate::support::process::Finished;
 
 const LINKS: &str = "/dev/disk/openstack";
 const PATHS: [&str; 3] = ["/var/lib/etcd", "/var/lib/kubelet", "/srv/logs"];
@@ -82,24 +80,6 @@ runcmd:
     )
 }
 
-/// Runs a script in a login as root.
-#[track_caller]
-fn as_administrator(guest: &mut Guest, script: &str) -> Finished {
-    guest.write("/run/script", script);
-
-    guest.try_sh(
-        "cat /run/script | ssh -o StrictHostKeyChecking=no -o LogLevel=error localhost bash -e 2> >(cat >&2) | cat",
-    )
-}
-
-#[track_caller]
-fn assert_no_denial(guest: &mut Guest) {
-    assert_eq!(guest.sh("getenforce"), "Enforcing");
-
-    let denials = audit::new_denials(guest);
-    assert!(denials.is_empty(), "SELinux denied:\n{}", denials.join("\n"));
-}
-
 /// The path shows that volume and has that type, and everything below it has the type that the policy gives it.
 #[track_caller]
 fn assert_labelled(guest: &mut Guest, path: &str, disk: &Disk, wanted: &str) {
@@ -137,7 +117,7 @@ fn a_denial_would_be_seen(guest: &mut Guest) {
 }
 
 fn a_late_volume_is_formatted_and_opens_its_gate(guest: &mut Guest, volumes: &Volumes) {
-    as_administrator(guest, "systemctl start etcd").exits(1);
+    guest.as_administrator("systemctl start etcd").exits(1);
     guest.await_log("etcd", "holding etcd.service: volume etcd");
 
     guest.attach(&volumes.etcd);
@@ -149,7 +129,7 @@ fn a_late_volume_is_formatted_and_opens_its_gate(guest: &mut Guest, volumes: &Vo
 }
 
 fn a_late_tag_leads_to_a_copy_and_the_kubelet_starts(guest: &mut Guest, volumes: &Volumes) {
-    as_administrator(guest, "systemctl start kubelet").exits(1);
+    guest.as_administrator("systemctl start kubelet").exits(1);
     guest.await_log("kubelet", "holding kubelet.service");
 
     guest.plug(&volumes.data);
@@ -211,7 +191,8 @@ fn a_pulled_disk_stops_its_service_until_it_is_back(guest: &mut Guest, volumes: 
 }
 
 fn an_administrator_runs_the_commands(guest: &mut Guest) {
-    as_administrator(guest, "id -Z; novanode boot; novanode status; novanode volume list; novanode doctor || true")
+    guest
+        .as_administrator("id -Z; novanode boot; novanode status; novanode volume list; novanode doctor || true")
         .exits(0)
         .says(":unconfined_t:");
 
@@ -219,13 +200,13 @@ fn an_administrator_runs_the_commands(guest: &mut Guest) {
     guest.plug(&disk);
     let mount = format!("novanode volume mount {} /srv/www --format if-blank", disk.id);
     guest.sh("mv /usr/sbin/restorecon /usr/sbin/kept");
-    let refused = as_administrator(guest, &mount);
+    let refused = guest.as_administrator(&mount);
     guest.sh("mv /usr/sbin/kept /usr/sbin/restorecon");
     refused.exits(1).says("restorecon is not installed");
 
-    as_administrator(guest, &mount).exits(0);
+    guest.as_administrator(&mount).exits(0);
     assert_labelled(guest, "/srv/www", &disk, "httpd_sys_content_t");
-    as_administrator(guest, &format!("novanode volume unmount {}", disk.id)).exits(0);
+    guest.as_administrator(&format!("novanode volume unmount {}", disk.id)).exits(0);
     guest.detach(&disk);
 
     assert_no_denial(guest);
@@ -236,7 +217,7 @@ fn an_upgrade_gives_udev_what_an_earlier_release_did_not(guest: &mut Guest) {
     let before = guest.sh(&links);
 
     guest.sh("rm -r /etc/udev/novanode /run/udev/novanode");
-    as_administrator(guest, "dpkg --install /host/novanode.deb").exits(0);
+    guest.as_administrator("dpkg --install /host/novanode.deb").exits(0);
     assert_eq!(guest.sh(&links), before);
     guest.sh("test -e /run/udev/novanode/config-in-force");
 
@@ -244,7 +225,7 @@ fn an_upgrade_gives_udev_what_an_earlier_release_did_not(guest: &mut Guest) {
 }
 
 fn all_is_back_after_a_relabel_and_a_reboot(guest: &mut Guest, volumes: &Volumes) {
-    as_administrator(guest, "restorecon -RF /etc/udev /etc/novanode /etc/systemd /var/lib/novanode").exits(0);
+    guest.as_administrator("restorecon -RF /etc/udev /etc/novanode /etc/systemd /var/lib/novanode").exits(0);
     assert_no_denial(guest);
 
     // It sees the links that fstab would: those from before any unit of novanode's has run.
@@ -269,13 +250,13 @@ fn all_is_back_after_a_relabel_and_a_reboot(guest: &mut Guest, volumes: &Volumes
     assert_all_labelled(guest, volumes);
     guest.until(&format!("test -b {LINKS}/by-tag/data"));
     guest.sh(&format!("grep {} /run/early-links; grep precious /var/lib/etcd/member", volumes.staged.id));
-    as_administrator(guest, "systemctl start novanode-ready.target").exits(0);
+    guest.as_administrator("systemctl start novanode-ready.target").exits(0);
 
     assert_no_denial(guest);
 }
 
 fn after_a_removal_plain_units_mount_the_volumes(guest: &mut Guest, volumes: &Volumes) {
-    as_administrator(guest, "dpkg --remove novanode").exits(0).says("var-lib-etcd.mount");
+    guest.as_administrator("dpkg --remove novanode").exits(0).says("var-lib-etcd.mount");
     guest.reboot();
     guest.until("! systemctl list-jobs | grep mount");
 
@@ -285,7 +266,7 @@ fn after_a_removal_plain_units_mount_the_volumes(guest: &mut Guest, volumes: &Vo
 }
 
 fn a_bare_binary_from_a_home_takes_over(guest: &mut Guest, volumes: &Volumes) {
-    as_administrator(guest, "cp /var/lib/novanode/novanode .; mv novanode /usr/local/bin; novanode install").exits(0);
+    guest.as_administrator("cp /var/lib/novanode/novanode .; mv novanode /usr/local/bin; novanode install").exits(0);
     guest.until("systemctl is-active novanode-ready.target");
 
     guest.extend(&volumes.logs, 1024);
@@ -295,7 +276,7 @@ fn a_bare_binary_from_a_home_takes_over(guest: &mut Guest, volumes: &Volumes) {
 }
 
 fn a_purge_leaves_nothing(guest: &mut Guest) {
-    as_administrator(guest, "novanode uninstall --purge; dpkg --purge novanode").exits(0);
+    guest.as_administrator("novanode uninstall --purge; dpkg --purge novanode").exits(0);
     assert_eq!(guest.sh("find /etc /run/udev /var/lib -maxdepth 2 -name novanode"), "/etc/novanode");
 
     assert_no_denial(guest);

@@ -1,0 +1,5 @@
+//! Local disks, stripes, LUKS, partitions and other people's stacks.
+
+mod cuts;
+mod decoys;
+mod lives;
