@@ -36,13 +36,16 @@
 #    Networking:
 #      internal-network-name: [nodes]
 
-## Two examples. No other disk is ever formatted or mounted.
+## true extends the root partition and filesystem whenever their disk has room.
+#grow-root: false
+
+## Three examples. No other disk is ever formatted or mounted.
 #volumes:
 #  etcd:
 #    ## From `openstack volume list`.
 #    id: 17c1e9a2-4b6d-4f38-a5c0-91d2e3f4a5b6
 #    mount: /var/lib/etcd
-#    ## never (the default), if-blank or if-no-signature
+#    ## never (the default), if-blank, if-empty or if-no-signature
 #    format: if-blank
 #    mode: "0700"
 #  data:
@@ -57,3 +60,13 @@
 #    binds:
 #      containerd: /var/lib/containerd
 #      kubelet: {path: /var/lib/kubelet, mode: "0700"}
+#  scratch:
+#    ## The flavor's ephemeral disks, as one RAID 0.
+#    local: ephemeral
+#    stripe: true
+#    format: if-empty
+#    ## Its data may be lost.
+#    disposable: true
+#    ## key-file: PATH, key-command: [PROGRAM, ARGUMENT], or a key that is new at each boot.
+#    encryption: {key: random}
+#    mount: /srv/scratch

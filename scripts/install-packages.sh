@@ -17,7 +17,8 @@ case ${1:-} in
     syslinux-common) ;;
   python) wanted=(python3-venv) ;;
   download) wanted=(ca-certificates curl) ;;
-  check) wanted+=(dosfstools e2fsprogs fdisk g++ genisoimage libudev-dev mtools python3-yaml shellcheck systemd) ;;
+  check) wanted+=(cryptsetup-bin dosfstools e2fsprogs fdisk g++ genisoimage libudev-dev mtools python3-yaml shellcheck
+    systemd xfsprogs) ;;
   cloud-conf) wanted+=(ca-certificates curl golang-go golang-gopkg-gcfg.v1-dev iproute2 libudev-dev python3-venv) ;;
   examples) wanted+=(ca-certificates curl gettext-base iproute2 libudev-dev python3-{configobj,jinja2,jsonpatch,jsonschema}
     python3-{netifaces,oauthlib,requests,serial,venv,yaml}) ;;

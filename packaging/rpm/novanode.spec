@@ -28,6 +28,8 @@ Requires: udev
 Requires: util-linux
 Recommends: e2fsprogs
 Recommends: xfsprogs
+Suggests: cryptsetup
+Suggests: mdadm
 @BUNDLED@
 
 %description

@@ -163,3 +163,24 @@ fn a_secret_that_would_be_cut_or_logged_is_refused_without_being_shown() {
         assert!(!(finished.stdout + &finished.stderr).contains("hunter2"));
     }
 }
+
+#[test]
+fn layers_that_contradict_each_other_are_refused() {
+    for (settings, cause) in [
+        ("tag: a, local: ephemeral, mount: /a", "exactly one"),
+        ("local: nvme, mount: /a", "expected `ephemeral`"),
+        ("local: {model: ''}, mount: /a", "expected `ephemeral`"),
+        ("local: ephemeral", "no `mount` or `binds`"),
+        ("local: ephemeral, partition: 1, mount: /a", "used whole"),
+        ("tag: a, stripe: true, mount: /a", "only for the disks that `local` finds"),
+        ("tag: a, grow: partition, mount: /a", "names no `partition`"),
+        ("tag: a, mount: /a, encryption: {key: random}", "add `disposable: true`"),
+        ("tag: a, mount: /a, encryption: {key-file: /a/key}", "on the volume itself"),
+        ("tag: a, mount: /a, encryption: {key-file: /key, key: random}", "exactly one"),
+        ("tag: a, mount: /a, encryption: {key-command: cat /key}", "is a list"),
+        ("tag: a, mount: /a, encryption: ", "encryption"),
+        ("tag: a, mount: /a, encryption: {}", "encryption"),
+    ] {
+        refused(&format!("volumes: {{a: {{{settings}}}}}"), 1, cause);
+    }
+}

@@ -129,7 +129,6 @@ fn of_novas_devices_only_the_tagged_volumes_can_be_named_by_a_tag() {
 
         node.nova("volume path tag:data").prints(&format!("{prefix}b"));
         node.nova(&format!("volume path {untagged}")).prints(&format!("{prefix}c"));
-        node.nova("volume path tag:scratch").exits(4).says("local disk").says("no serial");
         node.nova("volume path tag:uplink").exits(3).says("known tags: data, scratch\n");
     }
 }

@@ -93,12 +93,12 @@ fn a_grow_says_which_partition_holds_the_filesystem_and_how_to_grow_that() {
     let [root, boot] = [(1, "262144"), (15, "2048")].map(|(number, start)| disk.partition(number).with("start", start));
     grow().exits(3).says("is not mounted");
 
-    for (filesystem, command) in [("ext4", "`resize2fs /dev/vda1`"), ("xfs", "`xfs_growfs -d /`")] {
+    for filesystem in ["ext4", "xfs"] {
         let table = format!(
             "1 0 {} / / rw - {filesystem} /dev/root rw\n2 1 {} / /boot/efi rw - vfat /dev/vda15 rw\n",
             root.number, boot.number
         );
         node.write("/proc/self/mountinfo", table);
-        grow().exits(4).says("on the partition /dev/vda1,").says("`growpart /dev/vda 1`").says(command);
+        grow().exits(4).says("on the partition /dev/vda1,").says("add --partition");
     }
 }

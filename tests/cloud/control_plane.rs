@@ -3,10 +3,11 @@
 use crate::doctor::{
     self, the_commands_for_a_cloud_that_was_not_asked_work, the_fix_for_a_lost_disk_that_is_shared_works,
 };
-use crate::harness::{Server, Volume, announce, control_plane_user_data, openstack, scenarios};
+use crate::harness::{Server, Volume, announce, openstack, scenarios, user_data};
 use crate::kubernetes::{self, KUBECTL};
 use crate::manual;
 
+const EXAMPLE: &str = "cloud-init/kubeadm-control-plane.yaml";
 const ETCD_IS_NOT_EMPTY: &str = "[ERROR DirAvailable--var-lib-etcd]";
 
 #[test]
@@ -40,7 +41,7 @@ fn with_a_config_drive() {
     let etcd = Volume::create("etcd-2");
     let options = format!(
         "--image virtio-scsi --flavor large --network lab --use-config-drive --user-data {} {}",
-        control_plane_user_data(&etcd),
+        user_data(EXAMPLE, &etcd.id),
         etcd.at_creation(None)
     );
 
@@ -141,7 +142,7 @@ fn replace(old: Server, etcd: &Volume) -> Server {
     openstack(&format!("port create --network lab --fixed-ip ip-address={address} {name}"));
     let options = format!(
         "--image virtio-blk --flavor large --port {name} --user-data {} {}",
-        control_plane_user_data(etcd),
+        user_data(EXAMPLE, &etcd.id),
         etcd.at_creation(None)
     );
     let new = Server::create(&name, &options);

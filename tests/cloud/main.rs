@@ -9,5 +9,6 @@ mod support;
 mod control_plane;
 mod doctor;
 mod kubernetes;
+mod local_disks;
 mod manual;
 mod volumes;

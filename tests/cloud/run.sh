@@ -17,4 +17,4 @@ export NOVANODE_PATIENCE=${NOVANODE_PATIENCE:-1200}
 
 # Only the cloud and the test program run as root, and not the build. The tests take turns among themselves.
 runner="['$PWD/scripts/as-root.sh', '$PWD/tests/cloud/openstack/with-cloud.sh']"
-cargo test --locked --config "target.'cfg(all())'.runner = $runner" --test cloud -- --nocapture --test-threads 5 "$@"
+cargo test --locked --config "target.'cfg(all())'.runner = $runner" --test cloud -- --nocapture --test-threads 8 "$@"

@@ -3,10 +3,13 @@
 use crate::doctor::{self, the_fix_for_a_reserved_volume_works, the_fix_for_an_attachment_that_only_cinder_has_works};
 use crate::harness::{PACKAGE_URL, Server, Volume, home, openstack, scenarios};
 use std::fs;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// One such server at a time, beside a control plane, is all that two cores can carry.
-static TURN: Mutex<()> = Mutex::new(());
+/// Held while a server of these tests runs. One at a time, beside a control plane, is all that two cores can carry.
+pub fn take_turn() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 struct Volumes {
     early_id: Volume,
@@ -31,7 +34,7 @@ const NAMES: [&str; 4] = ["early-id", "early-tag", "late-id", "late-tag"];
 
 #[test]
 fn on_virtio_blk() {
-    let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    let _turn = take_turn();
     let volumes = Volumes::create();
     let server = create_server("virtio-blk", "", &volumes);
 
@@ -46,7 +49,7 @@ fn on_virtio_blk() {
 
 #[test]
 fn on_virtio_scsi() {
-    let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    let _turn = take_turn();
     let volumes = Volumes::create();
     // Its drive never learns of the late tag.
     let server = create_server("virtio-scsi", "--use-config-drive", &volumes);
@@ -62,6 +65,7 @@ fn play_on_either_bus(server: &Server, volumes: &Volumes, bus: &str) {
         the_root_volume_is_linked_and_left_alone(bus),
         late_volumes_are_mounted_and_start_the_service(volumes),
         an_online_extend_grows_ext4_and_xfs(volumes),
+        doctor_sees_room_behind_the_root_partition_and_its_fix_grows_that,
         a_detach_stops_the_service_and_an_attach_starts_it(&volumes.late_id),
         the_fix_for_a_lost_tag_works(&volumes.early_tag),
         the_fix_for_a_lost_disk_works_and_keeps_the_tag(&volumes.late_tag),
@@ -116,9 +120,14 @@ fn the_volumes_from_creation_are_mounted_and_the_service_waits(server: &Server, 
     server.try_sh("novanode status").exits(3).says("disk-missing").says("tag-unknown");
 }
 
-fn the_root_volume_is_linked_and_left_alone(server: &Server, bus: &str) {
+fn root_volume(server: &Server) -> String {
     let attached = openstack(&format!("server volume list {} -f value -c Device -c 'Volume ID'", server.id));
-    let root = attached.lines().find_map(|line| line.split_once("da ")).unwrap().1;
+
+    attached.lines().find_map(|line| line.split_once("da ")).unwrap().1.to_owned()
+}
+
+fn the_root_volume_is_linked_and_left_alone(server: &Server, bus: &str) {
+    let root = root_volume(server);
 
     let link = format!("/dev/disk/openstack/by-volume/{}-part2", &root[..20]);
     assert_eq!(server.sh(&format!("realpath -e {link}")), server.sh("findmnt --noheadings --output SOURCE /"));
@@ -173,6 +182,19 @@ fn an_online_extend_grows_ext4_and_xfs(server: &Server, volumes: &Volumes) {
         openstack(&format!("--os-volume-api-version 3.42 volume set --size 2 {}", volume.id));
         server.until(&is_over_one_gib);
     }
+}
+
+fn doctor_sees_room_behind_the_root_partition_and_its_fix_grows_that(server: &Server) {
+    let root = root_volume(server);
+    openstack(&format!("--os-volume-api-version 3.42 volume set --size 4 {root}"));
+
+    let finding = server.until("(novanode doctor || true) | grep --after-context=8 partition-not-grown");
+    let command = finding.split(['`', '\n']).map(str::trim).find(|text| text.contains("novanode volume grow"));
+    let command = command.unwrap_or_else(|| panic!("no command in {finding}"));
+    server.sh(command.trim_start_matches("fix: "));
+
+    server.sh("[ $(findmnt --noheadings --bytes --output SIZE /) -gt $((3500 << 20)) ]");
+    doctor::assert_healthy(server);
 }
 
 /// Nova takes the disk away although it is mounted.

@@ -2,6 +2,7 @@
 
 use crate::scene::{GIB, PUBLISHED, STAGING, Scene, VDB, listing};
 use crate::support::disks::Disk;
+use crate::support::process::{run, tool};
 use crate::support::root::Root;
 use crate::support::volume_id;
 use serde_json::json;
@@ -62,6 +63,12 @@ fn a_spare_disk_has_no_serial() {
     scene.doctor("--cloud").has_no_note();
     scene.root.remove("/proc/swaps");
     scene.doctor("--cloud").is_healthy().notes(&["disk-without-serial"]).says("/dev/vdd is not in use");
+
+    // Neither is the flavor's swap, which need not be on, nor its ephemeral disk.
+    for (program, options) in [("mkswap", &[][..]), ("mkfs.ext4", &["-q", "-F", "-L", "ephemeral0"])] {
+        run(tool(program).args(options).arg(scene.root.path("/dev/vdd")));
+        scene.doctor("--cloud").has_no_note();
+    }
 }
 
 #[test]

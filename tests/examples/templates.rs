@@ -1,4 +1,4 @@
-//! The files in docs/examples/. Each must give its server the control-plane example's config.
+//! The files in docs/examples/. Each must give its server the control-plane example's config, or its like.
 
 use crate::example::{CONFIG, CONTROL_PLANE, SHA256, URL, checked, config_in, documents, entry, fetched, filled, path};
 use crate::support::network::Network;
@@ -67,6 +67,18 @@ fn cluster_api_names_the_tag_of_its_block_device() {
     assert_eq!(checked(&entry(&bootstrap["files"], "path", CONFIG)["content"]), config_in(&by_tag));
     let runcmd = documents(&by_tag)[0]["runcmd"].as_array().unwrap().clone();
     assert_eq!(bootstrap["preKubeadmCommands"].as_array().unwrap(), runcmd.split_last().unwrap().1);
+}
+
+#[test]
+fn cluster_api_on_a_local_disk_differs_only_in_what_that_needs() {
+    let mut expected = documents(&filled("docs/examples/cluster-api.yaml").replace("type: Volume", "type: Local"));
+    let mut found = documents(&filled("docs/examples/cluster-api-local-disk.yaml"));
+    expected[1]["spec"]["kubeadmConfigSpec"]["mounts"] = json!([["ephemeral0"]]);
+
+    let [mut on_a_volume, on_a_local_disk] = [&mut expected, &mut found]
+        .map(|objects| checked(&objects[1]["spec"]["kubeadmConfigSpec"]["files"][0]["content"].take()));
+    on_a_volume["volumes"]["etcd"]["format"] = "if-empty".into();
+    assert_eq!((found, on_a_local_disk), (expected, on_a_volume));
 }
 
 #[test]

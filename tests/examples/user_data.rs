@@ -41,6 +41,8 @@ fn each_config_passes_config_check() {
     let data = &config_in(&filled("cloud-init/k3s-server.yaml"))["volumes"]["data"];
     assert_eq!(data["id"], volume_id(1));
     assert_eq!(data["binds"].as_object().unwrap().len(), 3);
+    let scratch = &config_in(&filled("cloud-init/kubeadm-worker-local-disks.yaml"))["volumes"]["scratch"];
+    assert_eq!([&scratch["local"], &scratch["format"]], ["ephemeral", "if-empty"]);
 }
 
 #[test]

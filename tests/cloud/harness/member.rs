@@ -1,6 +1,5 @@
 //! The member's own machine: a shell on the cloud's network, with the `openstack` client signed in.
 
-use super::Volume;
 use crate::support::process::{Finished, finish};
 use std::env;
 use std::fs;
@@ -18,13 +17,18 @@ pub fn home() -> PathBuf {
     setting("NOVANODE_CLOUD").join("home")
 }
 
-/// The control-plane example, with its placeholders filled in as docs/examples.md says. Returns the file's name.
-pub fn control_plane_user_data(etcd: &Volume) -> String {
-    let file = format!("user-data-{}", etcd.id);
+/// One of the project's examples, with its placeholders filled in as docs/examples.md says. Returns the file's name.
+///
+/// Nothing answers at the address of a worker's API server.
+pub fn user_data(example: &str, volume_id: &str) -> String {
+    let example = Path::new(PROJECT).join(example);
+    let file = format!("{}-{volume_id}", example.file_stem().unwrap().display());
+    fs::copy(example, home().join(format!("{file}.in"))).unwrap();
+
     sh(&format!(
-        "VOLUME_ID={} PACKAGE_URL={PACKAGE_URL} PACKAGE_SHA256=$(cut -c1-64 dist/SHA256SUMS) \
-         envsubst <cloud-init/kubeadm-control-plane.yaml >{file}",
-        etcd.id
+        "VOLUME_ID={volume_id} PACKAGE_URL={PACKAGE_URL} PACKAGE_SHA256=$(cut -c1-64 dist/SHA256SUMS) \
+         API_SERVER=192.0.2.1:6443 JOIN_TOKEN=abcdef.0123456789abcdef CA_HASH=sha256:$(printf %064d 0) \
+         envsubst <{file}.in >{file}"
     ));
     file
 }

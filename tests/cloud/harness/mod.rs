@@ -4,7 +4,7 @@ mod member;
 mod server;
 mod volume;
 
-pub use member::{PACKAGE_URL, control_plane_user_data, home, openstack, sh, try_sh};
+pub use member::{PACKAGE_URL, home, openstack, sh, try_sh, user_data};
 pub use server::Server;
 pub use volume::Volume;
 

@@ -11,7 +11,7 @@ kubernetes=$1 openstack=$2
 kubelet_unit=$here/../../guest/image/files/usr/lib/systemd/system/kubelet.service
 packages=(
   systemd systemd-sysv udev dbus kmod procps iproute2 linux-image-cloud-amd64 cloud-init dhcpcd-base
-  openssh-server sudo curl ca-certificates e2fsprogs xfsprogs containerd iptables
+  openssh-server sudo curl ca-certificates e2fsprogs xfsprogs mdadm containerd iptables
 )
 # Each option after `quiet` saves time under emulation.
 kernel_options='rw console=ttyS0 quiet mitigations=off norandmaps nokaslr no_timer_check init_on_alloc=0'

@@ -13,6 +13,7 @@ cloud.network.create_subnet(
 
 cloud.compute.create_flavor(name="small", ram=1024, vcpus=1, disk=3)
 cloud.compute.create_flavor(name="medium", ram=1536, vcpus=1, disk=3)
+cloud.compute.create_flavor(name="local", ram=1024, vcpus=1, disk=3, ephemeral=2, swap=128)
 # The least that kubeadm accepts for a control plane.
 cloud.compute.create_flavor(name="large", ram=2048, vcpus=2, disk=4)
 

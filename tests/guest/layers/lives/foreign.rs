@@ -94,7 +94,8 @@ pub fn a_pull_from_under_a_stack_is_noticed(guest: &mut Guest, stacks: &Stacks, 
 
     guest.until("! systemctl is-active lvm luks");
     guest.quiesce();
-    guest.as_administrator("! systemctl start lvm; novanode status").exits(4).says("was detached from under");
+    guest.as_administrator("systemctl start lvm").exits(1);
+    guest.as_administrator("novanode status").exits(4).says("was detached from under");
     guest.sh("findmnt --mountpoint /srv/lvm");
 
     // Multipath is there to survive the loss of a path.
