@@ -115,7 +115,10 @@ impl Guest {
 
     /// By the link that systemd's own rules make, so without taking novanode's word for it.
     pub fn device_of(&mut self, disk: &Disk) -> String {
-        let stock_links = format!("/dev/disk/by-id/*{{{},-{}}}*", disk.short_id(), disk.name);
+        let stock_links = match disk.id.as_str() {
+            "" => format!("/dev/disk/by-id/*[-_]{}", disk.name),
+            _ => format!("/dev/disk/by-id/*{{{},-{}}}*", disk.short_id(), disk.name),
+        };
         self.until(&format!(
             "udevadm settle; for link in {stock_links}; do
                case $link in *-part*|*-{}[0-9]*) ;; *) [ -b $link ] && readlink -f $link && exit ;; esac
