@@ -6,7 +6,7 @@ use super::fs::grow::{self as filesystem, room::Room};
 use super::layer::partition::{self, Extension};
 use super::layer::{Layer, Stack, luks};
 use super::select::csi::CsiUse;
-use crate::config::{Filesystem, Growth, KeySource};
+use crate::config::{Filesystem, Growth};
 use crate::exit::stop;
 use crate::reason::blocked;
 use crate::step_report::StepReport;
@@ -22,7 +22,6 @@ pub struct Growing<'a> {
     pub title: &'a str,
     pub stack: &'a Stack,
     pub growth: Growth,
-    pub key: Option<&'a KeySource>,
 }
 
 /// What has room to grow below the filesystem.
@@ -71,7 +70,7 @@ impl Growing<'_> {
         }
 
         require_programs(host, &below, kind, &subject)?;
-        self.grow_below(host, &below, &subject).with_context(|| format!("cannot grow {subject}"))?;
+        self.grow_below(host, &below).with_context(|| format!("cannot grow {subject}"))?;
         filesystem::fill(host, &device, kind, &mount).with_context(|| format!("cannot grow {subject}"))?;
 
         let after = filesystem::current_size(host, &device, kind, &mount.target)?;
@@ -124,12 +123,12 @@ impl Growing<'_> {
         Ok(below)
     }
 
-    fn grow_below(&self, host: &Host, below: &Below, subject: &str) -> Result<()> {
+    fn grow_below(&self, host: &Host, below: &Below) -> Result<()> {
         if let Some(partition) = below.partition {
             partition::extend(host, self.stack, partition)?;
         }
         if below.has_mapping_room {
-            luks::grow(host, self.stack.top(), subject, self.key.context("an encrypted volume has a key")?)?;
+            luks::grow(host, self.stack.top())?;
         }
         Ok(())
     }

@@ -50,7 +50,9 @@ impl Machine for Linux {
 
     fn run(&self, tool: &Tool) -> Result<Output> {
         let mut command = command::new(tool.program)?;
-        selinux::keep_our_domain(&Host::new(None)?, &mut command);
+        if !tool.has_own_domain {
+            selinux::keep_our_domain(&Host::new(None)?, &mut command);
+        }
 
         command::output_with(command.args(&tool.arguments), &tool.unlogged_arguments, tool.input.as_deref())
     }

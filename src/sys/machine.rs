@@ -21,11 +21,17 @@ pub struct Tool {
     pub input: Option<Vec<u8>>,
     /// Further arguments, which are the user's, and stay out of every message.
     pub unlogged_arguments: Vec<String>,
+    /// Whether SELinux chooses its domain. Otherwise it stays in novanode's.
+    pub has_own_domain: bool,
 }
 
 impl Tool {
     pub fn new(program: &'static str) -> Self {
-        Self { program, arguments: Vec::new(), input: None, unlogged_arguments: Vec::new() }
+        Self { program, arguments: Vec::new(), input: None, unlogged_arguments: Vec::new(), has_own_domain: false }
+    }
+
+    pub fn in_own_domain(self) -> Self {
+        Self { has_own_domain: true, ..self }
     }
 
     pub fn unlogged_args(self, arguments: &[String]) -> Self {

@@ -38,7 +38,7 @@ pub fn run(subject: &Subject, growth: Growth, mode: RunMode) -> Result<StepRepor
         refuse_if_further_up(host, name, stack.top())?;
     }
     let title = format!("volume {name}");
-    Growing { title: &title, stack: &stack, growth: volume.grow, key: volume.encryption.as_ref() }.run(host, mode)
+    Growing { title: &title, stack: &stack, growth: volume.grow }.run(host, mode)
 }
 
 /// The number of the partition that `--partition` extends. None on a disk that has none.

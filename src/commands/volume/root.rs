@@ -24,8 +24,8 @@ pub fn grow(host: &Host, mode: RunMode) -> Result<StepReport> {
 
     let layers = Vec::from_iter(device.partition_number(host).map(Layer::Partition));
     let stack = Stack::with_layers(host, Base::nameless(Disk::read(host, disk.clone())), &layers)?;
-    let mut report = Growing { title: "the root filesystem", stack: &stack, growth: Growth::Partition, key: None }
-        .run(host, mode)?;
+    let mut report =
+        Growing { title: "the root filesystem", stack: &stack, growth: Growth::Partition }.run(host, mode)?;
 
     if let Some(last) = partition::last(host, &disk)
         && last != device

@@ -133,8 +133,7 @@ fn grow(host: &Host, locked: &Locked, stack: &Stack, earlier: Option<Backoff>, r
 
     if locked.volume.grow != Growth::Nothing {
         let title = format!("volume {}", locked.name);
-        let growing =
-            Growing { title: &title, stack, growth: locked.volume.grow, key: locked.volume.encryption.as_ref() };
+        let growing = Growing { title: &title, stack, growth: locked.volume.grow };
         match growing.run(host, RunMode::Act) {
             Ok(grown) if grown.changed => report.add(&grown.message),
             Ok(_) => {}

@@ -24,7 +24,7 @@ pub fn unlock(name: &str, source: &Source) -> Option<(String, String)> {
     let text = format!(
         "[Unit]\nDescription=Open the LUKS container of volume {name}\nDefaultDependencies=no\n\
          Requires={device}\nAfter={device}\nRequiresMountsFor={key}\nConditionPathExists=!/dev/mapper/{mapping}\n\n\
-         [Service]\nType=oneshot\nExecStart=cryptsetup open --type luks --key-file {} {link} {mapping}\n",
+         [Service]\nType=oneshot\nExecStart=cryptsetup open --disable-keyring --type luks --key-file {} {link} {mapping}\n",
         quoted(key_file).replace('$', "$$"),
         key = quoted(key_file)
     );

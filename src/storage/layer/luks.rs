@@ -94,16 +94,32 @@ pub fn make(host: &Host, base: &Base, device: &Device, source: &KeySource, key: 
     Note::erase(device, Place::Tail)
 }
 
+/// cryptsetup for work on a mapping.
+///
+/// It waits for a sign from udev, which SELinux lets through only to cryptsetup's own domain. And it keeps the key out
+/// of the kernel's keyring, since a mapping could otherwise not grow without that key.
+fn on_mapping(action: &str) -> Tool {
+    Tool::new(PROGRAM).args([action, "--disable-keyring"]).in_own_domain()
+}
+
 /// Opens a container. That writes nothing to it.
 pub fn open(host: &Host, volume: &str, device: &Device, source: &KeySource, key: &Key) -> Result<()> {
-    let mut tool = Tool::new(PROGRAM).args(["open", "--type", "luks"]);
-    // To grow a mapping whose key is in the kernel's keyring takes the key again, and a random one is gone by then.
-    if *source == KeySource::Random {
-        tool = tool.arg("--disable-keyring");
-    }
+    let subject = format!("volume {volume} ({})", device.node().display());
+    // That domain may not use our open device. The caller checks afterwards that the mapping rests on it.
+    let tool = with_key(on_mapping("open"), key).args(["--type", "luks"]).arg(device.node());
+    let output = host.machine()?.run(&tool.arg(free_name(host, volume)?))?;
 
-    let tool = with_key(tool, key).arg(device.pinned_path()).arg(free_name(host, volume)?);
-    run_with_key(host, &tool, &format!("volume {volume} ({})", device.node().display()), source)
+    if output.status.code() == Some(WRONG_KEY) {
+        let ends_a_line = key.bytes().ends_with(b"\n");
+        let hint = if ends_a_line { "; it ends in a line break, which counts as part of it" } else { "" };
+        blocked!(
+            KeyRejected,
+            "{} does not open {subject}{hint}\nnothing was changed; put the right key there",
+            key::describe(source)
+        );
+    }
+    command::require_success(PROGRAM, &output).with_context(|| format!("cannot open {subject}"))?;
+    Ok(())
 }
 
 /// A mapping on a disk that was pulled keeps its name for as long as a process has it open.
@@ -119,13 +135,9 @@ fn free_name(host: &Host, volume: &str) -> Result<String> {
 }
 
 /// Extends a mapping to the end of the device below it.
-pub fn grow(host: &Host, mapping: &Block, subject: &str, source: &KeySource) -> Result<()> {
-    let mut tool = Tool::new(PROGRAM).arg("resize");
-    if *source != KeySource::Random {
-        tool = with_key(tool, &Key::fetch(host, source)?);
-    }
-
-    run_with_key(host, &tool.arg(name_of(host, mapping)?), subject, source)
+pub fn grow(host: &Host, mapping: &Block) -> Result<()> {
+    on_mapping("resize").arg(name_of(host, mapping)?).run(host.machine()?)?;
+    Ok(())
 }
 
 /// Gives up the right to make a filesystem in a container. That takes no key.
@@ -137,7 +149,7 @@ pub fn seal(host: &Host, id: &VolumeId, container: &Device, mark: Mark) -> Resul
 }
 
 pub fn close(host: &Host, mapping: &Block, when: When) -> Result<()> {
-    let mut tool = Tool::new(PROGRAM).arg("close");
+    let mut tool = on_mapping("close");
     if when == When::OnceFree {
         tool = tool.arg("--deferred");
     }
@@ -152,20 +164,4 @@ fn name_of(host: &Host, mapping: &Block) -> Result<String> {
 
 fn with_key(tool: Tool, key: &Key) -> Tool {
     tool.args(["--key-file", "-"]).input(key.bytes())
-}
-
-fn run_with_key(host: &Host, tool: &Tool, subject: &str, source: &KeySource) -> Result<()> {
-    let output = host.machine()?.run(tool)?;
-
-    if output.status.code() == Some(WRONG_KEY) {
-        let ends_a_line = tool.input.as_ref().is_some_and(|key| key.ends_with(b"\n"));
-        let hint = if ends_a_line { "; it ends in a line break, which counts as part of it" } else { "" };
-        blocked!(
-            KeyRejected,
-            "{} does not open {subject}{hint}\nnothing was changed; put the right key there",
-            key::describe(source)
-        );
-    }
-    command::require_success(PROGRAM, &output).with_context(|| format!("cannot open or grow {subject}"))?;
-    Ok(())
 }

@@ -3,13 +3,16 @@
 use super::note::{Note, Place};
 use super::{Stack, When, luks};
 use crate::reason::Reason;
+use crate::step_report::log_if_failed;
 use crate::storage::block::device::Device;
 use crate::storage::block::{Block, HolderKind, Holders, probe};
+use crate::storage::mount::prepare::restore_labels;
 use crate::storage::select::Base;
 use crate::storage::select::local::stamp;
-use crate::sys::Host;
 use crate::sys::machine::Tool;
 use crate::sys::mounts::Mounts;
+use crate::sys::write::create_dirs;
+use crate::sys::{Host, selinux};
 use anyhow::Result;
 use std::fs::File;
 use std::io;
@@ -82,8 +85,21 @@ fn run_on(host: &Host, mut tool: Tool, members: &[Device]) -> Result<()> {
         tool = tool.arg(member.pinned_path());
     }
 
+    log_if_failed(label_runtime_dir(host));
     tool.run(host.machine()?)?;
     Ok(())
+}
+
+/// Makes mdadm's directory with its SELinux label. Our mdadm would make it without, and the one that udev runs could
+/// then not read the array's name there.
+fn label_runtime_dir(host: &Host) -> Result<()> {
+    if !selinux::is_on(host) {
+        return Ok(());
+    }
+
+    let dir = host.path("/run/mdadm");
+    create_dirs(&dir)?;
+    restore_labels(host.machine()?, &dir)
 }
 
 /// The name goes by the volume's ID, since md takes only 32 characters.

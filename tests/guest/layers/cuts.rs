@@ -77,10 +77,10 @@ fn stop_at_every_step(guest: &mut Guest, kind: &str) -> Vec<Stripe> {
     let stripes: Vec<Stripe> = (1..=STEPS).map(|step| Stripe::declare(guest, kind, step)).collect();
     attach_all(guest, &members_of(&stripes));
 
-    guest.write("/run/stopper/mdadm", STOPPER);
-    guest.sh("cd /run/stopper; chmod +x mdadm; ln -f mdadm cryptsetup; ln -f mdadm mkfs.ext4
+    guest.write("/opt/stopper/mdadm", STOPPER);
+    guest.sh("cd /opt/stopper; chmod +x mdadm; ln -f mdadm cryptsetup; ln -f mdadm mkfs.ext4
          rm -rf /run/{steps,stopped}; mkdir /run/{steps,stopped}; sync
-         PATH=/run/stopper:$PATH novanode boot &>/run/boot.log & echo $! >/run/boot.pid");
+         PATH=/opt/stopper:$PATH novanode boot &>/run/boot.log & echo $! >/run/boot.pid");
     guest.until(&format!("cat /run/boot.log; [ $(ls /run/stopped | wc -l) = {STEPS} ]"));
     stripes
 }

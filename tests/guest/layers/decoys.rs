@@ -30,8 +30,9 @@ impl Decoys {
         let [member_device, lost_device, container_device] =
             [&member, &lost, &container].map(|disk| guest.device_of(disk));
         let make = format!(
-            "mdadm --create /dev/md/theirs --run --level=0 --raid-devices=2 {member_device} {lost_device}
-             udevadm settle; mdadm --stop /dev/md/theirs
+            "{LABEL_MDADMS_DIR}
+             mdadm --create /dev/md/theirs --run --level=0 --raid-devices=2 {member_device} {lost_device}
+             udevadm settle; mdadm --stop /dev/md/theirs; rm -r /run/mdadm
              printf theirs | cryptsetup luksFormat -q --key-file - {QUICK_KEY_SLOT} {container_device}; sync"
         );
         guest.as_administrator(&make).exits(0);
@@ -51,3 +52,6 @@ impl Decoys {
 
 /// Options for a test's own `luksFormat`. The defaults take a minute under emulation.
 pub const QUICK_KEY_SLOT: &str = "--pbkdf pbkdf2 --pbkdf-force-iterations 1000";
+
+/// What a test's own mdadm needs first under SELinux, for udev to name the array.
+pub const LABEL_MDADMS_DIR: &str = "mkdir -p /run/mdadm; [ ! -e /etc/selinux/config ] || restorecon /run/mdadm";

@@ -3,7 +3,7 @@
 use super::{Decoys, add_services, assert_no_harm, forget_denials, stack_under};
 use crate::fixtures::await_units;
 use crate::harness::{Bus, Disk, Guest};
-use crate::layers::decoys::QUICK_KEY_SLOT;
+use crate::layers::decoys::{LABEL_MDADMS_DIR, QUICK_KEY_SLOT};
 use crate::mounts::declare;
 
 /// Each has a service and a path in /srv of its name.
@@ -37,6 +37,7 @@ impl Stacks {
         );
         let script = format!(
             "vgcreate group {lvm}; lvcreate --yes --name data --extents 100%FREE group
+             {LABEL_MDADMS_DIR}
              mdadm --create /dev/md/mirror --run --homehost=any --level=1 --force --raid-devices=1 {raid}
 
              (umask 077; printf theirs >/etc/luks.key)

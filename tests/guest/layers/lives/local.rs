@@ -90,7 +90,8 @@ pub fn each_kind_is_set_up_and_its_service_starts(guest: &mut Guest, decoys: &De
 
     // In a unit, as at start-up.
     guest.as_administrator("novanode boot --dry-run; systemctl restart novanode").exits(0).says("would stripe");
-    guest.as_administrator("systemctl start etcd fast scratch").exits(0);
+    guest.as_administrator("systemctl start --no-block etcd fast scratch").exits(0);
+    await_units(guest, "etcd fast scratch");
     assert_stacks(guest);
     guest.sh("for dir in /var/lib/etcd /srv/fast /var/lib/containerd; do echo precious >$dir/data; done");
 
