@@ -176,11 +176,11 @@ fn describe_volume(host: &Host, volume: &Volume, assessment: &Assessment) -> (Pa
     if let Some(disk) = assessment.status.as_ref().and_then(|status| status.disk())
         && assessment.sight.disk.is_some()
     {
-        devices.push(disk.top(host).node());
+        devices.push(disk.top(host).known_node(host));
 
         // Below a partition there is nothing that its name does not say.
         if disk.is_foreign || !disk.layers.is_empty() || !disk.other_members.is_empty() {
-            devices.extend(disk.members().map(|member| member.block().node()));
+            devices.extend(disk.members().map(|member| member.block().known_node(host)));
             devices.dedup();
         }
     }

@@ -46,7 +46,7 @@ pub fn rescan(host: &Host, disk: &Block) -> Result<()> {
 
 impl Growing<'_> {
     pub fn run(&self, host: &Host, mode: RunMode) -> Result<StepReport> {
-        let subject = format!("{} ({})", self.title, self.stack.top().node().display());
+        let subject = format!("{} ({})", self.title, self.stack.top().known_node(host).display());
         let device = Device::open(host, self.stack)?;
         let (mount, kind) = self.mounted(host, &device, &subject)?;
 
@@ -56,7 +56,8 @@ impl Growing<'_> {
         if below.partition.is_none() && !(Room { filesystem: before, device: below.length }).is_worth_growing() {
             let finished = filesystem::finish_earlier_grow(host, &device, kind, &mount, &subject, mode)?;
             return Ok(finished.unwrap_or_else(|| {
-                StepReport::saying(format!("{subject} has nothing to grow into: {}", sizes(before)))
+                let hint = self.hint_at_partition(host).unwrap_or_default();
+                StepReport::saying(format!("{subject} has nothing to grow into: {}{hint}", sizes(before)))
             }));
         }
 
@@ -76,6 +77,15 @@ impl Growing<'_> {
         let after = filesystem::current_size(host, &device, kind, &mount.target)?;
         let message = format!("grew {subject}{with} from {}: {}", size(before), sizes(after));
         Ok(StepReport { changed: after != before, ..StepReport::saying(message) })
+    }
+
+    /// A further line, if there is room that only a larger partition would take.
+    fn hint_at_partition(&self, host: &Host) -> Option<String> {
+        let last = partition::last(host, self.stack.disk())?;
+        let room = partition::room_behind(host, &last)?;
+        let is_on_it = self.stack.opened.iter().any(|(_, device)| device.name == last.name);
+
+        is_on_it.then(|| format!("\n{} lie behind its partition, and `--partition` extends that too", size(room)))
     }
 
     /// A mount of the filesystem that nothing covers, and a writable one if there is any.

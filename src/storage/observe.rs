@@ -151,7 +151,7 @@ fn disk_facts(host: &Host, request: Request, stack: &Stack, device: &Device) -> 
     }
 
     Ok(DiskFacts {
-        node: device.node(),
+        node: device.block.known_node(host),
         disk_nodes: stack.base.nodes(),
         note: [Place::Head, Place::Tail].into_iter().find(has_note),
         luks_mark: luks::Mark::of(&labels, id),
@@ -208,7 +208,7 @@ fn fstab_user(host: &Host, device: &Device) -> Result<Option<DiskUser>> {
 fn missing_programs(host: &Host) -> Vec<&'static str> {
     let Ok(machine) = host.machine() else { return Vec::new() };
     let mut programs = vec!["mount", format::CHECKER, copy::COPIER, prepare::RELABELLER];
-    programs.extend([stripe::PROGRAM, luks::PROGRAM, key::TIMER]);
+    programs.extend([stripe::PROGRAM, luks::PROGRAM, luks::CLOSER, key::TIMER]);
     programs.extend([Filesystem::Ext4, Filesystem::Xfs].map(format::maker));
 
     programs.retain(|program| !machine.has_program(program));

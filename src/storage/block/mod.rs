@@ -80,6 +80,14 @@ impl Block {
         Path::new("/dev").join(&self.name)
     }
 
+    /// The node that people know it by, which for a mapping is in /dev/mapper.
+    pub fn known_node(&self, host: &Host) -> PathBuf {
+        match self.attribute(host, "dm/name").filter(|name| !name.is_empty()) {
+            Some(name) => Path::new("/dev/mapper").join(name),
+            None => self.node(),
+        }
+    }
+
     /// Its directory in sysfs.
     pub fn sys(&self) -> &Path {
         &self.sys

@@ -15,6 +15,8 @@ use crate::sys::{Host, command};
 use anyhow::{Context, Result};
 
 pub const PROGRAM: &str = "cryptsetup";
+/// It comes with cryptsetup, whose udev rules call it.
+pub const CLOSER: &str = "dmsetup";
 /// What the header takes of the device.
 pub const HEADER: u64 = 16 << 20;
 /// How the name of each mapping starts that novanode opens.
@@ -148,13 +150,11 @@ pub fn seal(host: &Host, id: &VolumeId, container: &Device, mark: Mark) -> Resul
     Ok(container.file.sync_all()?)
 }
 
+/// Not with cryptsetup, which can crash on a mapping whose disk was pulled.
 pub fn close(host: &Host, mapping: &Block, when: When) -> Result<()> {
-    let mut tool = on_mapping("close");
-    if when == When::OnceFree {
-        tool = tool.arg("--deferred");
-    }
+    let patience = if when == When::OnceFree { "--deferred" } else { "--retry" };
 
-    tool.arg(name_of(host, mapping)?).run(host.machine()?)?;
+    Tool::new(CLOSER).in_own_domain().args(["remove", patience]).arg(name_of(host, mapping)?).run(host.machine()?)?;
     Ok(())
 }
 

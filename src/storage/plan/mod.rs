@@ -69,8 +69,8 @@ impl Step {
 
         match self {
             Self::Layer(LayerStep::MakeStripe | LayerStep::AssembleStripe) => vec![stripe::PROGRAM],
-            Self::Layer(_) if has_key_command => vec![luks::PROGRAM, key::TIMER],
-            Self::Layer(_) => vec![luks::PROGRAM],
+            Self::Layer(_) if has_key_command => vec![luks::PROGRAM, luks::CLOSER, key::TIMER],
+            Self::Layer(_) => vec![luks::PROGRAM, luks::CLOSER],
             Self::Format => vec![format::maker(action.filesystem())],
             Self::Check => vec![format::CHECKER],
             Self::Prepare { copy_from } if !copy_from.is_empty() => vec![copy::COPIER],

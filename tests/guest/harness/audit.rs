@@ -3,7 +3,7 @@
 use super::Guest;
 
 /// The domains that novanode runs in, and those that the policy has for its tools and for the units that it writes.
-const DOMAINS: [&str; 14] = [
+const DOMAINS: [&str; 12] = [
     "init_t",
     "initrc_t",
     "unconfined_t",
@@ -16,8 +16,6 @@ const DOMAINS: [&str; 14] = [
     "unconfined_mount_t",
     "setfiles_t",
     "kubelet_t",
-    "lvm_t",
-    "mdadm_t",
 ];
 
 #[track_caller]
@@ -69,5 +67,13 @@ fn may_be_ours(record: &str) -> bool {
     let context = record.split(' ').find_map(|word| word.strip_prefix("scontext="));
     let domain = context.and_then(|context| context.split(':').nth(2));
 
-    record.contains("novanode") || domain.is_none_or(|domain| DOMAINS.contains(&domain))
+    match domain {
+        _ if record.contains("novanode") => true,
+        // Debian's own rule assembles arrays there, and the kernel then looks into debugfs on its behalf.
+        Some("mdadm_t") => !record.contains(":debugfs_t:"),
+        // LVM and multipath run there too.
+        Some("lvm_t") => record.contains(r#"comm="cryptsetup""#) || record.contains(r#"comm="dmsetup""#),
+        Some(domain) => DOMAINS.contains(&domain),
+        None => true,
+    }
 }

@@ -233,7 +233,7 @@ impl Guest {
     }
 
     pub fn extend_root(&mut self, mebibytes: u64) {
-        self.running().qmp.call("block_resize", json!({"device": "virtio0", "size": mebibytes << 20}));
+        self.running().qmp.call("block_resize", json!({"device": "root", "size": mebibytes << 20}));
     }
 
     /// Write requests a second.

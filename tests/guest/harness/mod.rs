@@ -59,6 +59,8 @@ pub struct Guest {
     pub firmware: Option<&'static str>,
     pub cloud_init: bool,
     pub kernel_arguments: &'static str,
+    /// The start of a volume's ID, for a server that boots from a volume.
+    pub root_serial: &'static str,
     /// In the order in which the next power-on plugs them in.
     pub disks: Vec<Disk>,
     pub dir: PathBuf,
@@ -82,6 +84,7 @@ impl Guest {
             firmware: Some(INSTANCE),
             cloud_init: false,
             kernel_arguments: "systemd.mask=containerd.service",
+            root_serial: "",
             disks: Vec::new(),
             dir,
             name,
@@ -175,11 +178,12 @@ impl Guest {
         // Software emulation always: KVM can be present and still hang.
         let devices = format!(
             "-nodefaults -no-reboot -display none -accel tcg -smp 1 -m 2048 -serial file:console.log -qmp unix:qmp,server=on,wait=off \
-             -drive file=root.qcow2,format=qcow2,if=virtio,cache=unsafe -device virtio-rng-pci \
+             -drive file=root.qcow2,format=qcow2,if=none,id=root,cache=unsafe -device virtio-rng-pci \
              -netdev tap,id=net,ifname={TAP},script=no,downscript=no -device virtio-net-pci,netdev=net,romfile= \
              -virtfs local,path=share,mount_tag=host,security_model=none,readonly=on \
              -device virtio-serial-pci -chardev socket,id=agent,path=agent,server=on,wait=on -device virtserialport,chardev=agent,name=agent \
-             -device virtio-scsi-pci,id=scsi"
+             -device virtio-scsi-pci,id=scsi -device virtio-blk-pci,drive=root,serial={}",
+            self.root_serial
         );
         qemu.current_dir(&self.dir).args(devices.split_whitespace());
         qemu.arg("-kernel").arg(image.join("kernel")).arg("-initrd").arg(image.join("initrd"));

@@ -2,7 +2,7 @@
 //!
 //! Many stripes are made side by side, each stopped at another moment, so that one kill or one cut tries them all.
 
-use super::decoys::Decoys;
+use super::decoys::{Decoys, QUICK_KEY_SLOT};
 use crate::fixtures::start_node;
 use crate::harness::{Bus, Disk, Fault, Guest, scenarios};
 use crate::mounts::declare;
@@ -32,12 +32,29 @@ fn of_an_encrypted_stripe() {
     // udev then assembles whatever it finds, as on a real node.
     guest.sh("rm /etc/udev/rules.d/64-md-raid-assembly.rules; udevadm control --reload");
     guest.sh("umask 077; head -c 32 /dev/urandom >/etc/novanode/key");
+    skip_key_stretching(&mut guest);
 
     scenarios!(guest:
         a_kill_at_every_step(&decoys),
         a_power_cut_at_every_step(&decoys),
         disks_that_die_within_a_step(&decoys),
     );
+}
+
+/// Under emulation it takes a quarter of a minute for each stripe, and makes no difference to what is written when.
+fn skip_key_stretching(guest: &mut Guest) {
+    let script = format!(
+        r#"#!/bin/bash
+           kept=()
+           while [ $# != 0 ]; do
+             if [ "$1" = --pbkdf-memory ]; then kept+=({QUICK_KEY_SLOT}); shift 4; else kept+=("$1"); shift; fi
+           done
+           exec /opt/cryptsetup "${{kept[@]}}""#
+    );
+
+    guest.sh("mv /sbin/cryptsetup /opt/");
+    guest.write("/sbin/cryptsetup", &script);
+    guest.sh("chmod +x /sbin/cryptsetup");
 }
 
 /// A declared volume. Its name is also the model of its members.

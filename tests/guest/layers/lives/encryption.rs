@@ -112,7 +112,8 @@ pub fn clevis_gets_the_key_once_tang_answers(guest: &mut Guest, disks: &Encrypte
     guest.sh("echo bound >/srv/bound/data");
 
     let device = guest.device_of(&disks.bound);
-    guest.as_administrator(&format!("printf {KEY} | cryptsetup open --test-passphrase --key-file - {device}")).exits(0);
+    let try_key = format!("printf {KEY} | cryptsetup open --test-passphrase --disable-keyring --key-file - {device}");
+    guest.as_administrator(&try_key).exits(0);
     assert_key_is_unseen(guest);
     assert_no_harm(guest, decoys);
 }

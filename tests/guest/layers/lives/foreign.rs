@@ -35,6 +35,16 @@ impl Stacks {
             "/etc/systemd/system/srv-raid.mount",
             "[Mount]\nWhat=/dev/md/mirror\nWhere=/srv/raid\n[Install]\nWantedBy=multi-user.target",
         );
+        // Not from crypttab: under Debian's policy, systemd-cryptsetup waits for ever for udev's answer.
+        let link = format!("/dev/disk/by-id/virtio-{}", self.disks[1].short_id());
+        guest.write(
+            "/etc/systemd/system/open-theirs.service",
+            &format!(
+                "[Service]\nType=oneshot\nExecStart=cryptsetup open --disable-keyring --key-file /etc/luks.key {link} theirs\n\
+                 [Install]\nWantedBy=multi-user.target"
+            ),
+        );
+
         let script = format!(
             "vgcreate group {lvm}; lvcreate --yes --name data --extents 100%FREE group
              {LABEL_MDADMS_DIR}
@@ -42,10 +52,10 @@ impl Stacks {
 
              (umask 077; printf theirs >/etc/luks.key)
              cryptsetup luksFormat -q --key-file /etc/luks.key {QUICK_KEY_SLOT} {luks}
-             echo theirs UUID=$(cryptsetup luksUUID {luks}) /etc/luks.key nofail >/etc/crypttab
-             cryptsetup open --key-file /etc/luks.key {luks} theirs
+             systemctl enable --now open-theirs
 
              printf 'defaults {{\\n user_friendly_names yes\\n}}\\n' >/etc/multipath.conf
+             mkdir -p /etc/multipath; [ ! -e /etc/selinux/config ] || restorecon /etc/multipath
              multipath -a {paths}; systemctl enable --now multipathd
              until [ $(lsblk --inverse --list --noheadings /dev/mapper/mpatha | wc -l) = 3 ]; do sleep 1; done
 

@@ -125,7 +125,7 @@ pub fn list_status_and_doctor_show_them(guest: &mut Guest, decoys: &Decoys) {
     let findings = report["findings"].to_string();
     let swap = guest.sh("lsblk --list --paths --output NAME,FSTYPE | awk '$2 == \"swap\" { print $1 }'");
     assert!(!findings.contains(&swap) && !findings.contains("/dev/nvme"), "{findings}");
-    assert!(report["disks"].to_string().contains("scratch"), "{report}");
+    assert!(report["views"]["node"]["disks"].to_string().contains("scratch"), "{report}");
 
     assert_no_harm(guest, decoys);
 }
@@ -159,7 +159,7 @@ pub fn a_missing_member_is_waited_for(guest: &mut Guest, disks: &LocalDisks, dec
     let spare = Disk::local(guest, "spare", Bus::Nvme);
     let before = [kept.checksum(), spare.checksum()];
     guest.plug(&spare);
-    guest.as_administrator("novanode boot --wait 0").exits(3).says("its stripe has 2 members");
+    guest.as_administrator("novanode volume mount fast --wait 0").exits(3).says("its stripe has 2 members");
     assert_eq!([kept.checksum(), spare.checksum()], before);
 
     guest.attach(lost);

@@ -83,6 +83,7 @@ fn of_a_node_with_layered_volumes() {
     use {encryption::*, foreign::*, partitions::*};
 
     let mut guest = Guest::new("layers");
+    guest.root_serial = ROOT_VOLUME;
     let decoys = start(&mut guest);
     guest.attach(&decoys.used);
     let (secrets, stacks, tables) = (Encrypted::new(&guest), Stacks::new(&guest), Partitioned::new(&guest));

@@ -8,6 +8,8 @@ use serde_json::Value;
 
 /// Each is named after its kind of table, and has a service and a path in /srv of that name.
 pub const VOLUMES: [&str; 2] = ["gpt", "dos"];
+/// The serial of the volume that the node boots from.
+pub const ROOT_VOLUME: &str = "c1de00ff-4b6d-4f38-a";
 
 /// In the order of `VOLUMES`. Each has two partitions, with ext4 on the second.
 pub struct Partitioned([Disk; 2]);
@@ -58,7 +60,7 @@ pub fn the_last_partition_grows_on_gpt_and_mbr(guest: &mut Guest, Partitioned(di
     await_size(guest, "/srv/gpt", 800);
 
     // Without `grow: partition`, it takes the command.
-    guest.as_administrator("novanode volume grow dos; novanode doctor || true").exits(0).says("--partition");
+    guest.as_administrator("novanode volume grow dos").exits(0).says("--partition");
     assert!(guest.holds(&format!("[ $(findmnt -bno SIZE /srv/dos) -lt {} ]", 300 << 20)));
     guest.as_administrator("novanode volume grow dos --partition").exits(0).says("with its partition");
     await_size(guest, "/srv/dos", 800);
@@ -75,6 +77,8 @@ pub fn the_root_grows_when_asked_and_then_by_itself(guest: &mut Guest, decoys: &
     guest.until(&format!("[ $(</sys/block/vda/size) = {} ]", 5 << 21));
     guest.as_administrator("novanode boot").exits(0);
     assert!(guest.holds(&format!("[ $(findmnt -bno SIZE /) -lt {} ]", 4u64 << 30)));
+    let advice = format!("novanode volume grow {ROOT_VOLUME} --partition");
+    guest.as_administrator("novanode doctor || true").says("partition-not-grown").says(&advice);
 
     guest.configure("grow-root: true");
     guest.as_administrator("novanode boot").exits(0).says("grew the root filesystem");

@@ -2,7 +2,7 @@
 # Debian 13 with its own SELinux policy, unchanged and enforcing.
 
 install_debian trixie cloud-init selinux-policy-default policycoreutils auditd \
-  cryptsetup-bin systemd-cryptsetup mdadm lvm2 multipath-tools dosfstools fdisk clevis tang
+  cryptsetup-bin mdadm lvm2 multipath-tools dosfstools fdisk clevis tang
 
 in_root <<'SCRIPT'
 sed -i 's/^SELINUX=.*/SELINUX=enforcing/' /etc/selinux/config
@@ -17,10 +17,16 @@ rm /usr/sbin/dhcpcd
 ln -s /dev/null /etc/systemd/system-generators/cloud-init-generator
 ln -s /usr/lib/systemd/system/cloud-init.target /etc/systemd/system/multi-user.target.wants/
 
-# Arrays, volume groups and crypttab come up as on a real node. The tests start these daemons when they want them.
+# Arrays and volume groups come up as on a real node. The tests start these daemons when they want them.
 rm /etc/udev/rules.d/64-md-raid-assembly.rules /etc/udev/rules.d/69-lvm.rules
-rm /etc/systemd/system-generators/systemd-cryptsetup-generator
 systemctl --quiet disable multipathd.service multipathd.socket tangd.socket
+
+# It would close every mapping at shutdown, which a node without LVM leaves to systemd.
+systemctl --quiet mask blk-availability.service
+
+# They come with multipath, and start a process at each disk event.
+ln -s /dev/null /etc/udev/rules.d/55-scsi-sg3_id.rules
+ln -s /dev/null /etc/udev/rules.d/58-scsi-sg3_symlink.rules
 
 # The harness's shell gets copies of these. With their own labels they would be denied its output files, and 9p.
 mkdir -p /opt/harness/bin /etc/systemd/system/guest-agent.service.d
