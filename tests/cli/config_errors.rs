@@ -167,7 +167,7 @@ fn a_secret_that_would_be_cut_or_logged_is_refused_without_being_shown() {
 #[test]
 fn layers_that_contradict_each_other_are_refused() {
     for (settings, cause) in [
-        ("tag: a, local: ephemeral, mount: /a", "exactly one"),
+        ("tag: a, local: ephemeral, mount: /a", "keep one"),
         ("local: nvme, mount: /a", "expected `ephemeral`"),
         ("local: {model: ''}, mount: /a", "expected `ephemeral`"),
         ("local: ephemeral", "no `mount` or `binds`"),

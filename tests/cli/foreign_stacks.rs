@@ -30,7 +30,11 @@ fn it_is_waited_for_then_started_and_then_accepted() {
 
         // The disk is blank, and its owner may be about to build on it.
         let disk = node.virtio("vdb", &volume_id(1));
-        verdict(&node).exits(3).says(&format!("{file} mounts /dev/mapper/vg-etcd")).never_says("ext4 on");
+        verdict(&node)
+            .exits(0)
+            .says("would wait")
+            .says(&format!("{file} mounts /dev/mapper/vg-etcd"))
+            .never_says("ext4 on");
 
         let top = logical_volume(&node, &disk.partition(1));
         verdict(&node).exits(0).says("would have systemd mount /dev/mapper/vg-etcd at /var/lib/etcd");
@@ -46,7 +50,7 @@ fn a_line_with_noauto_is_its_owners_to_start() {
     node.write("/etc/fstab", LINE.replace("nofail", "noauto"));
     logical_volume(&node, &node.virtio("vdb", &volume_id(1)));
 
-    verdict(&node).exits(3).says("it only waits");
+    verdict(&node).exits(0).says("would wait").says("it only waits");
 }
 
 #[test]
@@ -65,7 +69,7 @@ fn the_paths_of_one_multipath_device_are_one_volume() {
     let node = Root::instance();
     node.write("/etc/fstab", LINE);
     let paths = ["sda", "sdb"].map(|name| node.iscsi(name, &volume_id(1)));
-    verdict(&node).exits(3).says("no multipath device has joined its disks");
+    verdict(&node).exits(0).says("would wait").says("no multipath device has joined its disks");
 
     let top = logical_volume(&node, &node.map("dm-1", "mpatha", "mpath-36001405", &[&paths[0], &paths[1]]));
     node.shows_mount(&top.number, "/dev/mapper/vg-etcd", "/var/lib/etcd");

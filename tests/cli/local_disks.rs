@@ -1,7 +1,7 @@
 //! Which local disks a volume would get, and when it gets none.
 
 use crate::support::disks::Disk;
-use crate::support::process::{Finished, run, tool};
+use crate::support::process::{Finished, finish, run, tool};
 use crate::support::root::Root;
 use crate::support::{INSTANCE, OTHER_INSTANCE, document, scsi_device, virtio_device, volume_id};
 use serde_json::{Value, json};
@@ -54,7 +54,11 @@ fn node_with_tag_in_slot_5() -> Root {
 fn a_tag_needs_both_novas_address_and_novas_label() {
     let node = node_with_tag_in_slot_5();
     node.in_slot("vdb", 4, "").with_novas_filesystem();
-    node.would(&[BY_TAG]).exits(3).says("no local disk fits it").says("/dev/vdb (32 MiB, at 0000:00:04.0) holds vfat");
+    node.would(&[BY_TAG])
+        .exits(0)
+        .says("would wait")
+        .says("no local disk fits it")
+        .says("/dev/vdb (32 MiB, at 0000:00:04.0) holds vfat");
 
     let blank = node.in_slot("vdc", 5, "");
     node.would(&[BY_TAG]).exits(4).says("has not Nova's label");
@@ -78,7 +82,7 @@ fn if_empty_never_replaces_a_cinder_volumes_filesystem() {
     node.virtio("vdb", &volume_id(1)).with_novas_filesystem();
 
     node.would(&[&format!("data: {{id: {}, mount: /data, format: if-empty}}", volume_id(1))]).exits(4).says("vfat");
-    node.would(&[SCRATCH]).exits(3).says("no local disk fits it");
+    node.would(&[SCRATCH]).exits(0).says("would wait").says("no local disk fits it");
 }
 
 #[test]
@@ -101,7 +105,8 @@ fn the_root_swap_and_config_drive_are_never_taken_even_by_model() {
     run(tool("mkfs.vfat").args(["-n", "CONFIG-2"]).arg(drive.image()));
 
     node.would(&["all: {local: {model: '*'}, stripe: true, mount: /all, format: if-no-signature}"])
-        .exits(3)
+        .exits(0)
+        .says("would wait")
         .says("is the root disk")
         .says("is swap space")
         .says("is the config drive");
@@ -114,7 +119,7 @@ fn a_model_needs_a_disk_that_is_blank_too() {
     let nvme = |name: &str, model: &str| node.nvme(name, "S4EVNX0N").with("device/model", format!("{model:40}\n"));
     nvme("nvme0n1", "SAMSUNG MZQL2960");
     nvme("nvme1n1", "INTEL SSDPE2KX").ext4();
-    node.would(&[fast]).exits(0).says("/dev/nvme0n1 at /fast").never_says("stripe");
+    node.would(&[fast]).exits(0).says("/dev/nvme0n1 at /fast").never_says("would stripe");
 
     let second = nvme("nvme2n1", "SAMSUNG MZQL2960");
     node.would(&[fast]).exits(0).says("would stripe").says("/dev/nvme0n1, /dev/nvme2n1 at /fast");
@@ -132,7 +137,10 @@ fn ephemeral_leaves_out_the_disk_of_another_volumes_tag() {
     }
 
     node.would(&[BY_TAG, SCRATCH]).exits(0).says("/dev/vdc at /var/lib/etcd").says("/dev/vdb, /dev/vdd at /scratch");
-    node.would(&["late: {tag: late, mount: /late}", SCRATCH]).exits(3).says("may be on one of its disks");
+    node.would(&["late: {tag: late, mount: /late}", SCRATCH])
+        .exits(0)
+        .says("would wait")
+        .says("may be on one of its disks");
 }
 
 #[test]
@@ -157,7 +165,8 @@ fn a_disk_that_was_set_up_is_known_at_any_address_and_only_on_its_own_server() {
 
     node.config("volumes: {etcd: {tag: etcd}}").boot("").exits(0);
     node.nova("volume path tag:etcd").prints("/dev/vdc");
-    assert_eq!(ours.tag().as_deref(), Some("etcd"));
+    let mut helper = node.command(&["udev", "identify", &ours.devpath]);
+    finish(helper.env("ID_FS_UUID", STAMPED)).exits(0).says("OPENSTACK_VOLUME_TAG=etcd").says(".NOVANODE_STAMPED=1");
 
     let copy = node.in_slot("vdd", 10, "").with_ext4(&["-U", STAMPED]);
     node.would(&[BY_TAG]).exits(4).says("/dev/vdc and /dev/vdd all bear its mark");

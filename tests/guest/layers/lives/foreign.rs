@@ -40,9 +40,15 @@ impl Stacks {
         guest.write(
             "/etc/systemd/system/open-theirs.service",
             &format!(
-                "[Service]\nType=oneshot\nExecStart=cryptsetup open --disable-keyring --key-file /etc/luks.key {link} theirs\n\
+                "[Service]\nType=oneshot\nExecStart=udevadm wait {link}\n\
+                 ExecStart=cryptsetup open --disable-keyring --key-file /etc/luks.key {link} theirs\n\
                  [Install]\nWantedBy=multi-user.target"
             ),
+        );
+
+        guest.write(
+            "/etc/multipath.conf",
+            "defaults {\n user_friendly_names yes\n}\nblacklist_exceptions {\n property ID_SERIAL\n}",
         );
 
         let script = format!(
@@ -54,7 +60,6 @@ impl Stacks {
              cryptsetup luksFormat -q --key-file /etc/luks.key {QUICK_KEY_SLOT} {luks}
              systemctl enable --now open-theirs
 
-             printf 'defaults {{\\n user_friendly_names yes\\n}}\\n' >/etc/multipath.conf
              mkdir -p /etc/multipath; [ ! -e /etc/selinux/config ] || restorecon /etc/multipath
              multipath -a {paths}; systemctl enable --now multipathd
              until [ $(lsblk --inverse --list --noheadings /dev/mapper/mpatha | wc -l) = 3 ]; do sleep 1; done

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154 # build.sh sets the variables.
 # Debian 13 with its own SELinux policy, unchanged and enforcing.
 
 install_debian trixie cloud-init selinux-policy-default policycoreutils auditd \
