@@ -3,11 +3,10 @@
 use super::Guest;
 
 /// The domains that novanode runs in, and those that the policy has for its tools and for the units that it writes.
-const DOMAINS: [&str; 12] = [
+const DOMAINS: [&str; 11] = [
     "init_t",
     "initrc_t",
     "unconfined_t",
-    "udev_t",
     "udevadm_t",
     "dpkg_t",
     "dpkg_script_t",
@@ -73,6 +72,8 @@ fn may_be_ours(record: &str) -> bool {
         Some("mdadm_t") => !record.contains(":debugfs_t:"),
         // LVM and multipath run there too.
         Some("lvm_t") => record.contains(r#"comm="cryptsetup""#) || record.contains(r#"comm="dmsetup""#),
+        // LVM's own rule starts a unit for each volume group.
+        Some("udev_t") => !record.contains("/lvm-activate-"),
         Some(domain) => DOMAINS.contains(&domain),
         None => true,
     }
