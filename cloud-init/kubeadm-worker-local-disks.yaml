@@ -5,7 +5,7 @@
 
 # cloud-init would otherwise mount the first of those disks at /mnt.
 mounts:
-  - [ephemeral0, null]
+  - [ephemeral0]
 write_files:
   - path: /etc/novanode/config.yaml
     content: |

@@ -7,6 +7,7 @@ use crate::commands::{self, Context, gate};
 use crate::exit::stop;
 use crate::services::ready;
 use crate::storage::block::Block;
+use crate::storage::block::probe::Labels;
 use crate::sys::Host;
 use crate::sys::write::RunMode;
 use anyhow::Result;
@@ -21,8 +22,9 @@ pub fn udev(context: &Context, command: UdevCommand) -> Result<()> {
     match command {
         UdevCommand::Identify { devpath } => {
             let before = env::var("NOVANODE_EARLIER_ID").ok().and_then(|id| id.parse().ok());
-            let uuid = env::var("ID_FS_UUID").ok();
-            let properties = identify::properties(context, &block_at(host, &devpath), before, uuid.as_deref(), action)?;
+            let labels =
+                Labels { uuid: env::var("ID_FS_UUID").ok(), label: env::var("ID_FS_LABEL").ok(), ..Labels::default() };
+            let properties = identify::properties(context, &block_at(host, &devpath), before, &labels, action)?;
 
             output::print(&properties.iter().map(|(name, value)| format!("{name}={value}\n")).collect::<String>())
         }

@@ -375,9 +375,7 @@ impl<'a> Work<'a> {
                 filesystem_uuid: self.filesystem_uuid.clone(),
                 ..Mounted::declared(request.volume, id, facts.instance, facts.targets())
             },
-            Tenure::UntilReboot => {
-                Mounted { volume: id, partition: None, filesystem_uuid: None, tag: None, targets: Vec::new() }
-            }
+            Tenure::UntilReboot => Mounted::undeclared(id),
         }
     }
 

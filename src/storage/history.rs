@@ -2,6 +2,7 @@
 
 use super::block::VolumeId;
 use super::mount::Target;
+use super::select::local::stamp;
 use crate::config::{Selector, Tag, Volume};
 use crate::state::catalog;
 use crate::state::file::StateFile;
@@ -34,6 +35,9 @@ struct Place {
     volume: VolumeId,
     path: PathBuf,
     directory: PathBuf,
+    /// The instance whose local disks the volume was on. None for a Cinder volume.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    local_to: Option<Uuid>,
 }
 
 /// Which volume a tag led to.
@@ -53,7 +57,7 @@ struct KnownFilesystem {
     uuid: String,
 }
 
-/// One mount to remember. For a volume that is not declared, only `volume` is set.
+/// One mount to remember.
 pub struct Mounted {
     pub volume: VolumeId,
     pub partition: Option<u32>,
@@ -61,9 +65,16 @@ pub struct Mounted {
     /// The tag that led to it, on this instance.
     pub tag: Option<(Tag, Uuid)>,
     pub targets: Vec<Target>,
+    /// This instance, if the volume is on its local disks.
+    pub local_to: Option<Uuid>,
 }
 
 impl Mounted {
+    /// The mount of a volume that is not declared.
+    pub fn undeclared(volume: VolumeId) -> Self {
+        Self { volume, partition: None, filesystem_uuid: None, tag: None, targets: Vec::new(), local_to: None }
+    }
+
     /// The mount of a declared volume, whose filesystem has not been read.
     pub fn declared(volume: &Volume, id: VolumeId, instance: Option<Uuid>, targets: Vec<Target>) -> Self {
         let tag = match (&volume.selector, instance) {
@@ -71,7 +82,10 @@ impl Mounted {
             _ => None,
         };
 
-        Self { volume: id, partition: volume.partition, filesystem_uuid: None, tag, targets }
+        let is_by_id = matches!(volume.selector, Selector::Id(_));
+        let local_to = instance.filter(|instance| !is_by_id && stamp::id_of(instance, &volume.selector) == id);
+
+        Self { volume: id, partition: volume.partition, filesystem_uuid: None, tag, targets, local_to }
     }
 }
 
@@ -129,6 +143,13 @@ impl MountHistory {
         warnings
     }
 
+    /// Whether one of these paths has shown a volume on this instance's local disks.
+    pub fn had_local_volume_at(&self, targets: &[Target], instance: &Uuid) -> bool {
+        let mut local = self.places.iter().filter(|place| place.local_to.as_ref() == Some(instance));
+
+        local.any(|place| targets.iter().any(|target| target.path == place.path))
+    }
+
     pub fn filesystem_uuid(&self, id: &VolumeId, partition: Option<u32>) -> Option<&str> {
         let known = self.filesystems.iter().find(|known| known.volume.matches(id) && known.partition == partition)?;
 
@@ -177,7 +198,7 @@ impl MountHistory {
         })
     }
 
-    fn add(&mut self, Mounted { volume, partition, filesystem_uuid, tag, targets }: &Mounted) {
+    fn add(&mut self, Mounted { volume, partition, filesystem_uuid, tag, targets, local_to }: &Mounted) {
         if !self.has_mounted(volume) {
             self.volumes.push(volume.clone());
         }
@@ -188,6 +209,7 @@ impl MountHistory {
                     volume: volume.clone(),
                     path: target.path.clone(),
                     directory: target.directory(),
+                    local_to: *local_to,
                 });
             }
         }

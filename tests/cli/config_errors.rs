@@ -178,6 +178,8 @@ fn layers_that_contradict_each_other_are_refused() {
         ("tag: a, mount: /a, encryption: {key-file: /a/key}", "on the volume itself"),
         ("tag: a, mount: /a, encryption: {key-file: /key, key: random}", "exactly one"),
         ("tag: a, mount: /a, encryption: {key-command: cat /key}", "is a list"),
+        ("tag: a, mount: /a, disposable: true, encryption: {key: random}", "formatted at each boot"),
+        ("tag: a, mount: /a, encryption: true", "with the keys key-file, key-command, key"),
         ("tag: a, mount: /a, encryption: ", "encryption"),
         ("tag: a, mount: /a, encryption: {}", "encryption"),
     ] {

@@ -40,7 +40,7 @@ fn a_blank_disk_is_encrypted_only_when_formatting_is_allowed() {
     let node = node_with_key();
     etcd_disk(&node);
 
-    node.would(&[&etcd(KEY_FILE)]).exits(0).says("would encrypt").never_says(KEY).never_says("warning");
+    node.would(&[&etcd(KEY_FILE)]).exits(0).says("would encrypt").never_says(KEY).never_says("can read");
     node.would(&[&etcd(KEY_FILE).replace("if-no-signature", "never")]).exits(4).says("formatting is not allowed");
 }
 

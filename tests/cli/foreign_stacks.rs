@@ -3,7 +3,8 @@
 use crate::support::disks::Disk;
 use crate::support::process::Finished;
 use crate::support::root::Root;
-use crate::support::volume_id;
+use crate::support::{INSTANCE, document, volume_id};
+use serde_json::json;
 use std::fs;
 use std::os::unix::fs::symlink;
 
@@ -74,4 +75,36 @@ fn the_paths_of_one_multipath_device_are_one_volume() {
     let top = logical_volume(&node, &node.map("dm-1", "mpatha", "mpath-36001405", &[&paths[0], &paths[1]]));
     node.shows_mount(&top.number, "/dev/mapper/vg-etcd", "/var/lib/etcd");
     verdict(&node).exits(0).says("rests on /dev/dm-1");
+}
+
+#[test]
+fn it_is_not_started_over_files() {
+    let node = Root::instance();
+    node.write("/etc/fstab", LINE).write("/var/lib/etcd/member/db", "precious");
+    logical_volume(&node, &node.virtio("vdb", &volume_id(1)));
+    let with = |policy| {
+        node.would(&[&format!("etcd: {{id: {}, mount: /var/lib/etcd, existing-data: {policy}}}", volume_id(1))])
+    };
+
+    with("refuse").exits(4).says("would hide files such as member/db");
+    with("copy").exits(4).says("would hide files such as member/db");
+    with("hide").exits(0).says("would have systemd mount");
+}
+
+#[test]
+fn a_moved_tag_and_another_filesystem_are_refused_until_they_are_accepted() {
+    let node = Root::new();
+    node.drive_says(&document(INSTANCE, &[(&volume_id(1), "etcd")])).write("/etc/fstab", LINE);
+    logical_volume(&node, &node.virtio("vdb", &volume_id(1))).ext4();
+    node.boot("").exits(0);
+
+    let tag = json!({"instance": INSTANCE, "tag": "etcd", "volume": volume_id(2)});
+    let filesystem = json!({"volume": volume_id(1), "partition": null, "uuid": "an-earlier-one"});
+    for (history, why) in [
+        (json!({"volumes": [], "tags": [tag]}), "tag etcd has moved"),
+        (json!({"volumes": [], "tags": [], "filesystems": [filesystem]}), "it held the filesystem an-earlier-one"),
+    ] {
+        node.remembers(history).would(&["etcd: {tag: etcd, mount: /var/lib/etcd}"]).exits(4).says(why);
+        node.boot("--dry-run --accept-new-volume etcd").exits(0).says("would have systemd mount");
+    }
 }

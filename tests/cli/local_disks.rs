@@ -37,6 +37,12 @@ impl Root {
         self.keeps("/", || self.boot("--dry-run"))
     }
 
+    /// Replaces the history.
+    pub fn remembers(&self, mut history: Value) -> &Self {
+        history["version"] = 1.into();
+        self.write("/var/lib/novanode/volumes.json", history.to_string())
+    }
+
     fn nova_lists(&self, instance: &str, device: Value) -> &Self {
         let mut document = document(instance, &[]);
         document["devices"].as_array_mut().unwrap().push(device);
@@ -62,8 +68,14 @@ fn a_tag_needs_both_novas_address_and_novas_label() {
 
     let blank = node.in_slot("vdc", 5, "");
     node.would(&[BY_TAG]).exits(4).says("has not Nova's label");
+    node.config("volumes: {}").boot("").exits(0);
+    node.nova("volume path tag:etcd").exits(4).says("has not Nova's label");
+    let identify = || node.command(&["udev", "identify", &blank.devpath]);
+    finish(identify().env("ID_FS_LABEL", "theirs")).exits(0).never_says("TAG");
+    finish(identify().env("ID_FS_LABEL", "ephemeral0")).prints("OPENSTACK_VOLUME_TAG=etcd");
 
     blank.with_novas_filesystem();
+    node.nova("volume path tag:etcd").prints("/dev/vdc");
     node.would(&[BY_TAG]).exits(0).says("/dev/vdc at /var/lib/etcd");
     node.would(&[&BY_TAG.replace("if-empty", "if-no-signature")]).exits(4).says("format: if-empty");
 }
@@ -125,6 +137,9 @@ fn a_model_needs_a_disk_that_is_blank_too() {
     node.would(&[fast]).exits(0).says("would stripe").says("/dev/nvme0n1, /dev/nvme2n1 at /fast");
     node.would(&[&fast.replace("stripe: true, ", "")]).exits(4).says("refusing to choose").says("`stripe: true`");
 
+    second.write_at(0, &[7; 1 << 20]);
+    node.would(&[&fast.replace("if-blank", "if-no-signature")]).exits(4).says("its model fits, but");
+
     second.ext4();
     node.would(&[fast]).exits(4).says("/dev/nvme2n1").says("its model fits, but it holds");
 }
@@ -147,7 +162,7 @@ fn ephemeral_leaves_out_the_disk_of_another_volumes_tag() {
 fn cloud_inits_mount_is_refused_with_the_line_that_turns_it_off() {
     let node = Root::instance();
     let disk = node.in_slot("vdb", 4, "").with_novas_filesystem();
-    let advice = "mounts: [[ephemeral0, null]]";
+    let advice = "mounts: [[ephemeral0]]";
 
     node.write("/etc/fstab", "/dev/vdb\t/mnt\tauto\tdefaults,nofail,comment=cloudconfig\t0\t2\n");
     node.would(&[SCRATCH]).exits(4).says("/etc/fstab mounts it at /mnt").says(advice);
@@ -193,4 +208,50 @@ fn the_list_has_local_disks_in_json_only_if_they_are_declared_or_asked_for() {
     assert_eq!(columns(""), json!([["etcd", null, "data"]]));
     assert_eq!(columns("--all"), json!([["etcd", null, "data"], [null, null, "swap"]]));
     node.nova("volume list").exits(0).says("/dev/vdb").never_says("/dev/vdc");
+}
+
+#[test]
+fn a_new_name_for_local_disks_does_not_start_a_path_empty() {
+    let node = Root::instance();
+    node.in_slot("vdb", 4, "").with_novas_filesystem();
+    node.boot("").exits(0);
+    let renamed = "etcd: {local: ephemeral, mount: /var/lib/etcd, format: if-empty}";
+    let held_on = |instance: &str| {
+        let place = json!({"volume": &STAMPED[..20], "path": "/var/lib/etcd", "directory": "/", "local_to": instance});
+        node.remembers(json!({"volumes": [&STAMPED[..20]], "tags": [], "places": [place]}));
+    };
+
+    held_on(INSTANCE);
+    node.would(&[renamed]).exits(4).says("under another `tag` or `local`").says("--accept-new-volume etcd");
+    node.boot("--dry-run --accept-new-volume etcd").exits(0).says("would make ext4");
+    node.would(&[&renamed.replace('}', ", disposable: true}")]).exits(0).says("etcd would start empty");
+
+    // As in an image of another server.
+    held_on(OTHER_INSTANCE);
+    node.would(&[renamed]).exits(0).says("would make ext4");
+}
+
+#[test]
+fn a_disk_that_is_in_use_with_novas_filesystem_is_told_how_to_stay() {
+    let node = node_with_tag_in_slot_5();
+    node.write("/files/member/db", "precious");
+    let disk = node.in_slot("vdb", 5, "").with_ext4(&["-L", "ephemeral0", "-d", node.path("/files").to_str().unwrap()]);
+    let advice = "set `format: never`, and mount it from /etc/fstab";
+    node.would(&[BY_TAG]).exits(4).says(advice);
+
+    node.write("/etc/fstab", "/dev/vdb /var/lib/etcd ext4 nofail 0 2\n");
+    node.would(&[BY_TAG]).exits(4).says(advice).never_says("cloud-init mounts");
+    node.would(&[&BY_TAG.replace("if-empty", "never")]).exits(0).says("would have systemd mount /dev/vdb");
+
+    node.remove("/etc/fstab").shows_mount(&disk.number, "/dev/vdb", "/var/lib/etcd");
+    node.would(&[BY_TAG]).exits(0).says("will not mount it after a reboot").says(advice);
+}
+
+#[test]
+fn a_disk_whose_serial_cannot_be_read_is_not_local() {
+    let node = Root::instance();
+    let disk = node.in_slot("vdb", 4, "").with_novas_filesystem();
+    node.remove(&format!("/sys{}/serial", disk.devpath));
+
+    node.would(&[SCRATCH]).says("would wait").says("/dev/vdb may be a Cinder volume");
 }

@@ -165,6 +165,20 @@ fn the_fixes_for_an_undeclared_scsi_volume_with_a_partition_need_no_declaration(
 }
 
 #[test]
+fn the_root_volume_has_room_behind_its_partition() {
+    let (scene, id) = (Scene::healthy(), volume_id(0x9009));
+    let disk = scene.root.scsi("sda", &id, &id).sized(GIB);
+    let partition = disk.partition(1).with("start", "2048");
+    scene.format(&partition);
+    scene.link(&format!("openstack/by-volume/{id:.20}"), "sda");
+
+    // Any other partition may be small on purpose.
+    scene.mount(&[(&partition.number, "/", "/srv")]).doctor(&id).is_healthy();
+    let found = scene.mount(&[(&partition.number, "/", "/")]).doctor(&id).reports(&["partition-not-grown"]);
+    found.says(&format!("novanode volume grow {id} --partition")).says("grow-root: true");
+}
+
+#[test]
 fn the_kernel_has_made_a_filesystem_read_only() {
     let with_options = |scene: &Scene, of_mount: &str, of_filesystem: &str| {
         let table = scene.root.read("/proc/self/mountinfo");

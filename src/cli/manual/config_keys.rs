@@ -41,7 +41,7 @@ fn config_keys() -> BTreeSet<String> {
         "{volumes: {NAME: {tag: a, binds: {NAME: /a}}}, cloud-config: {credentials: {openrc: /a}}}",
         "{volumes: {NAME: {id: 17c1e9a2-4b6d-4f38-a}}, cloud-config: {credentials: {clouds-yaml: /a}}}",
         "{volumes: {NAME: {local: {model: a}, mount: /a, stripe: true, encryption: {key-file: /b}}}, grow-root: true}",
-        "{volumes: {NAME: {tag: a, disposable: true, encryption: {key: random}}}}",
+        "{volumes: {NAME: {tag: a, disposable: true, format: if-blank, encryption: {key: random}}}}",
         "{volumes: {NAME: {tag: a, encryption: {key-command: [a]}}}}",
     ];
 

@@ -6,6 +6,7 @@ use crate::config;
 use crate::exit::stop;
 use crate::state::catalog::WATCH_LINK;
 use crate::step_report::log_if_failed;
+use crate::storage::block::probe::Labels;
 use crate::storage::block::{Block, VolumeId};
 use crate::storage::select::links;
 use crate::storage::select::tags::Tags;
@@ -15,13 +16,13 @@ use std::time::Duration;
 
 const MOST_ROUNDS: u32 = 20;
 
-/// The properties that udev imports for a device. `before` is the ID that it had, `uuid` that of what it holds, and
+/// The properties that udev imports for a device. `before` is the ID that it had, `labels` those of what it holds, and
 /// `action` the event, if any.
 pub fn properties(
     context: &Context,
     block: &Block,
     before: Option<VolumeId>,
-    uuid: Option<&str>,
+    labels: &Labels,
     action: Option<Action>,
 ) -> Result<Vec<(&'static str, String)>> {
     let host = &context.host.under_udev();
@@ -36,7 +37,7 @@ pub fn properties(
     });
 
     if properties.is_empty() {
-        return Ok(links::local_properties(host, block, uuid));
+        return Ok(links::local_properties(host, block, labels));
     }
 
     // This spares the rules a second process.

@@ -1,16 +1,21 @@
 //! A declared volume under somebody else's stack. It is checked and gated, and their own mount units do the rest.
 
-use crate::config::{Config, Volume};
-use crate::reason::{Obstacle, Reason};
+use crate::config::{Config, ExistingData, Volume};
+use crate::identity::CURRENT;
+use crate::reason::{Obstacle, Reason, blocked};
 use crate::step_report::StepReport;
 use crate::storage::history::{MountHistory, Mounted};
 use crate::storage::layer::foreign::{self, ForeignStack};
-use crate::storage::mount::Target;
 use crate::storage::mount::provider::Provider;
+use crate::storage::mount::{Target, mount_point};
+use crate::storage::plan::{Memory, Past, Request};
 use crate::storage::select::VolumeResolver;
 use crate::sys::Host;
 use crate::sys::mounts::Mounts;
+use crate::text::printable;
+use crate::uuid::Uuid;
 use anyhow::{Context, Result, bail};
+use std::path::Path;
 
 /// None for a volume that is novanode's own to mount.
 pub fn find(host: &Host, config: &Config, resolver: &VolumeResolver, name: &str) -> Result<Option<ForeignStack>> {
@@ -39,10 +44,10 @@ pub fn find(host: &Host, config: &Config, resolver: &VolumeResolver, name: &str)
 }
 
 /// What `take_up` would do.
-pub fn describe(name: &str, stack: &ForeignStack) -> Result<StepReport> {
+pub fn describe(host: &Host, request: Request, stack: &ForeignStack) -> Result<StepReport> {
     let place = stack.place();
 
-    Ok(if stack.paths_to_start(name)?.is_empty() {
+    Ok(if decide(host, request, stack)?.is_empty() {
         StepReport::saying(format!("{place} is mounted, and rests on {}", stack.anchor.node().display()))
     } else {
         StepReport::changed(format!("would have systemd mount {place}"))
@@ -55,32 +60,86 @@ pub fn take_up(
     host: &Host,
     config: &Config,
     resolver: &VolumeResolver,
-    name: &str,
+    request: Request,
     mut stack: ForeignStack,
 ) -> Result<(ForeignStack, StepReport)> {
     if !host.can_act() {
-        let report = StepReport { changed: false, ..describe(name, &stack)? };
+        let report = StepReport { changed: false, ..describe(host, request, &stack)? };
         return Ok((stack, report));
     }
 
     // A path may be a bind of another, and so be ready only after that.
     for round in 0..=stack.paths().count() {
-        let paths = stack.paths_to_start(name)?;
+        let paths = decide(host, request, &stack)?;
         if paths.is_empty() {
-            let mut report = StepReport { changed: round > 0, ..describe(name, &stack)? };
-            report.warn_if_failed(remember(host, &config.volumes[name], &stack));
+            let mut report = StepReport { changed: round > 0, ..describe(host, request, &stack)? };
+            let remembered = remember(host, request, &stack, &mut report);
+            report.warn_if_failed(remembered);
             return Ok((stack, report));
         }
 
         for path in paths {
             host.machine()?.mount_from_fstab(path).with_context(|| format!("cannot mount {}", path.display()))?;
         }
-        stack = find(host, config, resolver, name)?.context("its stack has gone")?;
+        stack = find(host, config, resolver, request.name)?.context("its stack has gone")?;
     }
     bail!("systemd has not mounted {}", stack.place())
 }
 
-/// So that the disk is not formatted if it is later declared without its stack, and reads as blank.
-fn remember(host: &Host, volume: &Volume, stack: &ForeignStack) -> Result<()> {
-    MountHistory::remember(host, &Mounted::declared(volume, stack.base.id.clone(), None, Target::all(host, volume)))
+/// The paths to have mounted now, unless the history or the files at one of them forbid it.
+fn decide<'a>(host: &Host, request: Request, stack: &'a ForeignStack) -> Result<Vec<&'a Path>> {
+    let subject = stack.subject(request.name);
+    let history = MountHistory::load(host).map_err(|error| format!("{error:#}"));
+    let instance = instance(host);
+    let memory = Memory { request, id: &stack.base.id, history: &history, instance: instance.as_ref() };
+
+    memory.refuse_moved_tag()?;
+    memory.refuse_other_filesystem(&subject, stack.filesystem_uuid.as_deref())?;
+
+    let paths = stack.paths_to_start(request.name)?;
+    for path in &paths {
+        refuse_to_hide_files(host, request.volume, &subject, path)?;
+    }
+    Ok(paths)
+}
+
+/// novanode copies nothing onto a stack that is not its own, and moves nothing aside for one.
+fn refuse_to_hide_files(host: &Host, volume: &Volume, subject: &str, path: &Path) -> Result<()> {
+    let Some(file) = mount_point::first_data(host, path)? else { return Ok(()) };
+
+    if volume.existing_data != ExistingData::Hide {
+        blocked!(
+            FilesInTheWay,
+            "refusing to mount {subject} on {}: it would hide files such as {}\n\
+             move them to the volume or away, or set `existing-data: hide` in the config",
+            path.display(),
+            printable(&file.to_string_lossy())
+        );
+    }
+    if mount_point::has_open_entries(host, path)? {
+        blocked!(
+            FilesInUse,
+            "refusing to mount on {}: files in it are in use\nstop that first, and run this again",
+            path.display()
+        );
+    }
+    Ok(())
+}
+
+fn remember(host: &Host, request: Request, stack: &ForeignStack, report: &mut StepReport) -> Result<()> {
+    let targets = Target::all(host, request.volume);
+    let mounted = Mounted {
+        filesystem_uuid: stack.filesystem_uuid.clone(),
+        ..Mounted::declared(request.volume, stack.base.id.clone(), instance(host), targets)
+    };
+
+    if request.past != Past::Accepted {
+        return MountHistory::remember(host, &mounted);
+    }
+    report.warnings.extend(MountHistory::accept(host, &mounted)?);
+    Ok(())
+}
+
+fn instance(host: &Host) -> Option<Uuid> {
+    CURRENT.load(host).unwrap_or_default().map(|identity| identity.instance.uuid)
 }

@@ -258,7 +258,9 @@ impl<'a> Lifecycle<'a> {
             progress.disk = Some(SeenDisk::of_foreign(host, &theirs));
             locate::require_mounts_above(host, config, name)?;
 
-            let (theirs, report) = foreign::take_up(host, config, &resolver, name, theirs)?;
+            let past = if self.is_accepted(name) { Past::Accepted } else { Past::Counts };
+            let request = Request { name, volume, tenure: Tenure::Declared, past };
+            let (theirs, report) = foreign::take_up(host, config, &resolver, request, theirs)?;
             return Ok((InPlace::Foreign(SeenDisk::of_foreign(host, &theirs)), report));
         }
 

@@ -19,8 +19,10 @@ pub fn all(host: &Host, config: &Config, resolver: &VolumeResolver) -> Result<Ve
     let mut disks = Vec::new();
 
     for local in Survey::take(host, resolver)?.disks {
-        let uuid = local.writing.as_ref().ok().and_then(|writing| writing.labels.uuid.as_deref());
-        let tag = local::tag_of(&resolver.tags, &local.disk.block, uuid).map(|(tag, _)| tag.clone());
+        let writing = local.writing.as_ref().ok();
+        let tag = writing
+            .and_then(|writing| local::tag_of(&resolver.tags, &local.disk.block, &writing.labels))
+            .map(|(tag, _)| tag.clone());
 
         disks.push(NamedDisk { volume: volume_of(host, config, resolver, &local), tag, local });
     }

@@ -95,14 +95,15 @@ pub fn require_parent(host: &Host, config: &Config, targets: &[Target]) -> Resul
 /// What `boot` would do with a declared volume now. An outer volume is taken to be mounted first.
 pub fn describe(host: &Host, config: &Config, resolver: &VolumeResolver, name: &str, past: Past) -> Result<StepReport> {
     let volume = &config.volumes[name];
+    let request = Request { name, volume, tenure: Tenure::Declared, past };
     refuse_if_broken(host, name, volume)?;
     if let Some(theirs) = foreign::find(host, config, resolver, name)? {
-        return foreign::describe(name, &theirs);
+        return foreign::describe(host, request, &theirs);
     }
 
     let stack = stack(host, config, resolver, name, RunMode::DryRun)?;
     require_parent(host, config, &Target::all(host, volume))?;
-    apply::describe(host, Request { name, volume, tenure: Tenure::Declared, past }, &stack, RunMode::DryRun)
+    apply::describe(host, request, &stack, RunMode::DryRun)
 }
 
 /// How this caller's next try of a declared volume would treat its past.

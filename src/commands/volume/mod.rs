@@ -19,8 +19,11 @@ pub use subject::Subject;
 use crate::config::Selector;
 use crate::duration::Wait;
 use crate::exit::Exit;
+use crate::reason::blocked;
 use crate::state::lock::{Lock, LockName};
+use crate::storage::block::probe::labels_of;
 use crate::storage::layer::stripe;
+use crate::storage::select::local;
 use crate::storage::select::tags::Tags;
 use crate::storage::select::{BaseKind, links};
 use crate::sys::Host;
@@ -46,6 +49,17 @@ pub fn path(subject: &Subject, wait: Wait) -> Result<PathBuf> {
         let array = stripe::find(host, &base)?;
         let not_yet = || Exit::NotYet.because(format!("the stripe of {} is not assembled", base.nodes()));
         return Ok(array.ok_or_else(not_yet)?.node());
+    }
+
+    if base.is_local() && matches!(subject.volume.selector, Selector::Tag(_)) {
+        let node = base.first().node();
+        if local::tag_of(&Tags::load(host), base.first(), &labels_of(host, &node)).is_none() {
+            blocked!(
+                LocalDiskInDoubt,
+                "{} is at the address that Nova gives, but has not Nova's label, so it may be another disk",
+                node.display()
+            );
+        }
     }
 
     let is_typed_in_full = matches!(&subject.volume.selector, Selector::Id(id) if id.full().is_some());

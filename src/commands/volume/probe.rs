@@ -12,6 +12,7 @@ use crate::storage::observe::Observation;
 use crate::storage::plan::{Action, Case, Facts, Past, Plan, Request, Tenure};
 use crate::storage::select::VolumeResolver;
 use crate::storage::status::{Caller, Limits};
+use crate::sys::Host;
 use crate::sys::write::RunMode;
 use anyhow::Result;
 use serde::Serialize;
@@ -87,7 +88,7 @@ pub fn run(subject: &Subject, flags: Limits) -> Result<Probe> {
     let (mut action, mut reason) = verdict(&plan, &facts, volume.format);
     let mut code = plan.err().map(|obstacle| obstacle.reason);
     if let Some(theirs) = &theirs {
-        (action, reason, code) = verdict_on_foreign(&subject.name, theirs);
+        (action, reason, code) = verdict_on_foreign(host, request, theirs);
         formatted_under.clear();
     }
 
@@ -118,8 +119,8 @@ fn check_surroundings(subject: &Subject, stack: &Stack, facts: &Facts) -> Result
     locate::require_parent(host, &subject.config, &facts.targets())
 }
 
-fn verdict_on_foreign(name: &str, stack: &ForeignStack) -> (Verdict, String, Option<Reason>) {
-    match foreign::describe(name, stack).map_err(|error| Obstacle::of(&error)) {
+fn verdict_on_foreign(host: &Host, request: Request, stack: &ForeignStack) -> (Verdict, String, Option<Reason>) {
+    match foreign::describe(host, request, stack).map_err(|error| Obstacle::of(&error)) {
         Ok(report) => (if report.changed { Verdict::Mount } else { Verdict::None }, report.message, None),
         Err(Obstacle { reason, message }) if reason.class() == Class::Waiting => (Verdict::None, message, Some(reason)),
         Err(Obstacle { reason, message }) => (Verdict::Refuse, message, Some(reason)),

@@ -59,6 +59,9 @@ impl Volume {
             Some(KeySource::Random) if !self.disposable => {
                 Some("has `key: random`, which loses its data at each boot; if you mean that, add `disposable: true`")
             }
+            Some(KeySource::Random) if self.format == FormatPolicy::Never => {
+                Some("has `key: random`, so it has to be formatted at each boot; allow that with `format`")
+            }
             Some(KeySource::File(file)) if self.paths().any(|path| file.starts_with(path)) => {
                 Some("has its `key-file` on the volume itself, where it could never be read")
             }

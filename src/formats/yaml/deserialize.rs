@@ -132,6 +132,16 @@ impl<'a> de::Deserializer<'a> for Reader<'a> {
     }
 
     fn deserialize_struct<V: Visitor<'a>>(self, _name: &str, keys: &[&str], visitor: V) -> Result<V::Value, Error> {
+        // Such as `encryption: true`, where no colon can be missing.
+        if let Value::Text(word) = &self.node.value
+            && word.chars().all(|c| c.is_ascii_alphanumeric() || "/.-_".contains(c))
+        {
+            return Err(self
+                .node
+                .place
+                .error(format!("expected `key: value` lines, with the keys {}", keys.join(", ")))
+                .into());
+        }
         self.node.refuse_unknown_keys(keys)?;
 
         self.deserialize_map(visitor)

@@ -5,13 +5,14 @@
 
 use crate::config::{FormatPolicy, Volume};
 use crate::reason::{Obstacle, Reason};
-use crate::storage::block::{Block, Holders, probe};
+use crate::storage::block::probe::labels_of;
+use crate::storage::block::{Block, Holders};
 use crate::storage::mount::Target;
 use crate::storage::mount::provider::Provider;
 use crate::storage::select::local::stamp;
 use crate::storage::select::{Base, BaseKind};
+use crate::sys::Host;
 use crate::sys::mounts::{Mount, Mounts};
-use crate::sys::{Host, open_without_waiting};
 use crate::text::{joined, printable};
 use anyhow::Result;
 use std::path::{Path, PathBuf};
@@ -23,6 +24,8 @@ pub struct ForeignStack {
     pub base: Base,
     /// The device whose loss is that of the volume: its disk, or the multipath device over its paths.
     pub anchor: Block,
+    /// That of the filesystem for its first path, once the device is there.
+    pub filesystem_uuid: Option<String>,
     paths: Vec<(Provider, Standing)>,
 }
 
@@ -112,13 +115,20 @@ impl ForeignStack {
             paths.push((provider, standing));
         }
 
+        let filesystem_uuid = match paths.first() {
+            Some((_, Standing::Mounted(mount))) => {
+                labels_of(host, &Block::with_number(host, &mount.device).node()).uuid
+            }
+            Some((provider, Standing::Ready)) => provider.device(host).and_then(|node| labels_of(host, &node).uuid),
+            _ => None,
+        };
         let anchor = holders.multipath().map_or(disk, |multipath| &multipath.block).clone();
-        Ok(Some(Self { base: base.clone(), anchor, paths }))
+        Ok(Some(Self { base: base.clone(), anchor, filesystem_uuid, paths }))
     }
 
     /// The paths whose mount units systemd should start now. With none, the volume is in place.
     pub fn paths_to_start(&self, name: &str) -> Result<Vec<&Path>, Obstacle> {
-        let subject = format!("volume {name} ({})", self.anchor.node().display());
+        let subject = self.subject(name);
         let mut to_start = Vec::new();
         let mut wait = None;
 
@@ -152,6 +162,11 @@ impl ForeignStack {
         }
     }
 
+    /// The volume as messages name it.
+    pub fn subject(&self, name: &str) -> String {
+        format!("volume {name} ({})", self.anchor.node().display())
+    }
+
     /// The first of its mounts, if it has any.
     pub fn first_mount(&self) -> Option<&Mount> {
         self.paths
@@ -176,16 +191,9 @@ impl ForeignStack {
 fn is_built_on(host: &Host, device: &Block) -> Result<bool> {
     let has_holder = Holders::of(host, &Mounts::default(), device)?.lowest().is_some();
 
-    Ok(has_holder || device.with_partitions(host).iter().any(|block| labels_of(host, block).is_container()))
+    Ok(has_holder || device.with_partitions(host).iter().any(|block| labels_of(host, &block.node()).is_container()))
 }
 
 fn is_stamped(host: &Host, base: &Base) -> bool {
-    stamp::is_on(labels_of(host, base.first()).uuid.as_deref(), &base.id)
-}
-
-/// A device that cannot be read has none. The plan for an ordinary volume then says why.
-fn labels_of(host: &Host, device: &Block) -> probe::Labels {
-    let opened = open_without_waiting(&host.path(device.node()));
-
-    opened.ok().and_then(|file| probe::labels(file.file()).ok()).unwrap_or_default()
+    stamp::is_on(labels_of(host, &base.first().node()).uuid.as_deref(), &base.id)
 }

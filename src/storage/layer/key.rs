@@ -93,6 +93,9 @@ pub fn inspect(host: &Host, source: &KeySource) -> Result<Option<String>, Obstac
 
 fn inspect_file(host: &Host, source: &KeySource, path: &Path) -> Result<Option<String>, Obstacle> {
     let file = host.path(path).metadata().map_err(|error| unavailable(source, error))?;
+    if !file.is_file() {
+        return Err(unavailable(source, "it is not a file"));
+    }
     if file.len() == 0 {
         return Err(unavailable(source, "it is empty"));
     }

@@ -7,11 +7,12 @@ use crate::storage::block::probe::{Content, Foreign};
 use crate::storage::layer::Layer;
 use crate::storage::select::csi::CsiUse;
 use crate::text::{printable, size};
+use std::path::Path;
 
 const TAKE_A_SNAPSHOT: &str = "take a snapshot before any repair";
 const MOUNT_IT_YOURSELF: &str = "to keep that stack, mount it from /etc/fstab, and novanode only checks it";
 const CLOUD_INIT_MOUNTS_IT: &str = "cloud-init mounts the first ephemeral disk at /mnt; \
-    this line in the user-data turns that off: mounts: [[ephemeral0, null]]\n\
+    this line in the user-data turns that off: mounts: [[ephemeral0]]\n\
     on this server, unmount the disk and remove its line from /etc/fstab";
 
 /// What the disk needs before it can be used.
@@ -72,9 +73,17 @@ fn with_advice_on_chance(case: Case, obstacle: Obstacle) -> Obstacle {
 }
 
 pub fn refuse_if_in_use(case: Case) -> Result<(), Obstacle> {
-    let advice = match case.facts.disk.novas_filesystem {
-        Some(_) => CLOUD_INIT_MOUNTS_IT.into(),
-        None => format!("{}, and release it first", case.is_it_right()),
+    let is_at_mnt = match &case.facts.disk.user {
+        Some(DiskUser::Mount(user)) => user.ends_with(" at /mnt"),
+        Some(DiskUser::Fstab(path)) => path == Path::new("/mnt"),
+        _ => false,
+    };
+    let advice = match &case.facts.disk.user {
+        _ if is_at_mnt && case.facts.disk.novas_filesystem.is_some() => CLOUD_INIT_MOUNTS_IT.into(),
+        Some(DiskUser::Fstab(path)) if case.facts.targets().iter().any(|target| target.path == *path) => {
+            fresh::HOW_TO_KEEP_IT.into()
+        }
+        _ => format!("{}, and release it first", case.is_it_right()),
     };
 
     match &case.facts.disk.user {

@@ -112,7 +112,7 @@ pub struct DiskFacts {
     /// Or why its place cannot be read.
     pub marker: Result<Option<Marker>, String>,
     pub starts_with_zeros: bool,
-    /// Whether its signature may be chance. That changes the advice in a refusal, and never the decision.
+    /// Whether its signature may be chance. That permits a format only in a mapping that bears our mark of being new.
     pub is_signature_amid_noise: bool,
     pub length: u64,
     pub read_only: bool,
@@ -124,7 +124,7 @@ pub struct DiskFacts {
 pub enum DiskUser {
     /// It or one of its partitions is mounted, as this says.
     Mount(String),
-    /// fstab has it mounted at this path, which is not the volume's.
+    /// It is a local disk that novanode has not set up, and fstab mounts it at this path.
     Fstab(PathBuf),
     /// Another device is built on it.
     Held { what: String, way_out: String },

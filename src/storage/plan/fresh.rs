@@ -8,6 +8,22 @@ use crate::storage::layer::Layer;
 use crate::storage::layer::note::Place;
 use crate::storage::select::local::stamp;
 
+pub const HOW_TO_KEEP_IT: &str = "to keep it as it is, set `format: never`, and mount it from /etc/fstab";
+
+/// For a local disk that is mounted by hand, with a filesystem that would be refused once it is unmounted.
+pub fn warn_of_strangers_filesystem(Case { request, facts }: Case) -> Option<String> {
+    let is_mounted = facts.pending_paths().len() < facts.paths.len();
+    let is_strangers =
+        facts.is_local && facts.top_layer.is_none() && !stamp::is_on(facts.disk.labels.uuid.as_deref(), &facts.id);
+
+    (is_mounted && is_strangers).then(|| {
+        format!(
+            "novanode did not make the filesystem of volume {}, and will not mount it after a reboot\n{HOW_TO_KEEP_IT}",
+            request.name
+        )
+    })
+}
+
 /// False for a device whose content has to be opened, mounted or refused. Whether a format is allowed is asked later.
 pub fn holds_nothing(case: Case) -> Result<bool, Obstacle> {
     let Case { request, facts } = case;
@@ -54,11 +70,13 @@ fn holds_novas_filesystem(case: Case) -> Result<bool, Obstacle> {
         (Some(Emptiness::NotProved(why)), _) => Err(case.refuse(
             Reason::NotEmpty,
             format!("the filesystem that Nova made on it {why}"),
-            "mount it by hand, move away or delete all that is in it, and unmount it",
+            format!(
+                "{HOW_TO_KEEP_IT}\nonly if its files are not needed, mount it by hand, delete them, and unmount it"
+            ),
         )),
 
         (None, Content::Unreadable(_)) => Ok(false),
-        (None, Content::Blank | Content::Data { .. }) if is_by_model => Ok(false),
+        (None, Content::Blank) if is_by_model => Ok(false),
         (None, content) if is_by_model => Err(case.refuse(
             Reason::LocalDiskInDoubt,
             format!("its model fits, but it {content}, which novanode did not make for this volume"),

@@ -14,7 +14,7 @@ mod tests;
 pub use disk::Action;
 pub use facts::{DiskFacts, DiskUser, Facts, Past, PathFacts, Request, Seen, Tenure};
 pub use layers::LayerStep;
-pub use past::refuse_changed_directory;
+pub use past::{Memory, refuse_changed_directory};
 
 use super::block::probe::Content;
 use super::fs::format;
@@ -126,7 +126,7 @@ impl Case<'_> {
             None if self.facts.pending.is_empty() => (Vec::new(), disk::decide(self)?),
             None => layers::decide(self)?,
         };
-        past::refuse_other_filesystem(self)?;
+        Memory::of(self).refuse_other_filesystem(&self.subject(), self.facts.disk.filesystem_uuid())?;
         // A line in fstab can be judged only by the device that it is to mount, unless that is still to be made.
         if layer_steps.is_empty() || action.is_new() {
             paths::check_fstab(self, action)?;
@@ -254,6 +254,15 @@ impl Case<'_> {
             && let Ok(history) = &self.facts.history
         {
             warnings.extend(history.warn_of_other_data(&self.facts.id, &self.facts.targets()));
+        }
+        warnings.extend(fresh::warn_of_strangers_filesystem(self));
+        if self.request.volume.disposable
+            && self.request.volume.paths().any(|path| path.iter().any(|part| part == "etcd"))
+        {
+            warnings.push(format!(
+                "volume {} is `disposable`, so etcd would start empty if its data were lost",
+                self.request.name
+            ));
         }
         if let Ok(warning) = &self.facts.key {
             warnings.extend(warning.clone());

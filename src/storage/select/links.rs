@@ -8,6 +8,7 @@ use crate::duration::Wait;
 use crate::state::lock::{Lock, LockName};
 use crate::state::udev_copies;
 use crate::step_report::log_if_failed;
+use crate::storage::block::probe::{Labels, labels_of};
 use crate::storage::block::{Block, Claim, Disk, KnownIds, Serial, VolumeId, Witness, events};
 use crate::sys::Host;
 use crate::sys::write::Writer;
@@ -49,10 +50,10 @@ pub fn properties(
     properties
 }
 
-/// The properties of a disk that is no Cinder volume. `uuid` is that of the filesystem or container which udev saw on it.
-pub fn local_properties(host: &Host, block: &Block, uuid: Option<&str>) -> Vec<(&'static str, String)> {
+/// The properties of a disk that is no Cinder volume. `labels` are those that udev saw on it.
+pub fn local_properties(host: &Host, block: &Block, labels: &Labels) -> Vec<(&'static str, String)> {
     let tags = Tags::load(host);
-    let Some((tag, evidence)) = local::tag_of(&tags, &block.whole_disk(host), uuid) else { return Vec::new() };
+    let Some((tag, evidence)) = local::tag_of(&tags, &block.whole_disk(host), labels) else { return Vec::new() };
 
     let mut properties = vec![(TAG_PROPERTIES[0], escape(tag))];
     // Another disk may have come to its old address, and must not get the link.
@@ -194,7 +195,7 @@ pub fn await_udev(host: &Host, volumes: &[Attached]) {
     }
 }
 
-/// Whether there is a local disk at a tag's address, and no link by that tag.
+/// Whether a tag's local disk is at its address, and there is no link by that tag.
 fn lacks_a_local_link(host: &Host, tags: &Tags) -> bool {
     let is_linked = |tag: &Tag| host.exists(Path::new(DIR).join("by-tag").join(escape(tag)));
     let mut unlinked = tags.on_local_disks().filter(|(tag, _)| !is_linked(tag)).filter_map(|(_, address)| address);
@@ -202,7 +203,8 @@ fn lacks_a_local_link(host: &Host, tags: &Tags) -> bool {
     unlinked.any(|address| {
         let taken = links_by_node(host);
         let is_free = |disk: &Block| disk.pci_address() == Some(address) && !taken.contains_key(&disk.node());
-        Block::disks(host).unwrap_or_default().iter().any(is_free)
+        let has_a_tag = |disk: &Block| local::tag_of(tags, disk, &labels_of(host, &disk.node())).is_some();
+        Block::disks(host).unwrap_or_default().iter().any(|disk| is_free(disk) && has_a_tag(disk))
     })
 }
 

@@ -1,9 +1,11 @@
 //! The names in a signature: what its maker called the filesystem, container or array.
 
 use super::signature::prober_for;
+use crate::sys::{Host, open_without_waiting};
 use anyhow::{Context, Result};
 use blkid::prober::ProbeState;
 use std::fs::File;
+use std::path::Path;
 
 /// What libblkid reads from a device's one signature. A device with none or with several has none of these.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -29,6 +31,13 @@ pub fn labels(device: &File) -> Result<Labels> {
         label: value("LABEL"),
         subsystem: value("SUBSYSTEM"),
     })
+}
+
+/// The same for a node. One that cannot be read has none, so this is not for deciding that a device may be written to.
+pub fn labels_of(host: &Host, node: &Path) -> Labels {
+    let opened = open_without_waiting(&host.path(node));
+
+    opened.ok().and_then(|file| labels(file.file()).ok()).unwrap_or_default()
 }
 
 impl Labels {

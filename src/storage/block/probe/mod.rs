@@ -13,7 +13,7 @@ mod signature;
 mod superblock;
 
 pub use emptiness::Emptiness;
-pub use labels::{Labels, labels};
+pub use labels::{Labels, labels, labels_of};
 pub use magic::Remnant;
 pub use noise::is_noise_at_both_ends;
 pub use signature::{Foreign, Signature, Table, look_up};

@@ -187,7 +187,11 @@ impl Choice<'_> {
 
     /// An obstacle that also lists what was seen.
     fn obstacle(&self, reason: Reason, why: impl AsRef<str>, advice: impl AsRef<str>) -> Obstacle {
-        let lines = [&format!("volume {}: {}", self.wish.name, why.as_ref()), &self.survey.describe(), advice.as_ref()];
+        let lines = [
+            &format!("cannot use volume {}: {}", self.wish.name, why.as_ref()),
+            &self.survey.describe(),
+            advice.as_ref(),
+        ];
 
         reason.because(joined(lines.iter().filter(|line| !line.is_empty()), "\n"))
     }

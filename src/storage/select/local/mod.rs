@@ -12,6 +12,7 @@ use super::tags::{Tagged, Tags};
 use super::{Base, VolumeResolver};
 use crate::config::{Selector, Tag, Volume, Volumes};
 use crate::storage::block::Block;
+use crate::storage::block::probe::Labels;
 use crate::sys::Host;
 use anyhow::{Context, Result};
 use choose::{Choice, Wants, Wish};
@@ -48,19 +49,19 @@ fn wish_of(tags: &Tags, name: &str, volume: &Volume) -> Result<Option<Wish>> {
 pub enum Evidence {
     /// novanode set it up by that tag.
     Stamp,
-    /// It is where Nova once put that tag's disk.
+    /// It is where Nova once put that tag's disk, and has Nova's label.
     Address,
 }
 
-/// The tag of a local disk, on which there is a filesystem or a container with this UUID, or none.
-pub fn tag_of<'a>(tags: &'a Tags, disk: &Block, uuid: Option<&str>) -> Option<(&'a Tag, Evidence)> {
+/// The tag of a local disk that has these labels.
+pub fn tag_of<'a>(tags: &'a Tags, disk: &Block, labels: &Labels) -> Option<(&'a Tag, Evidence)> {
     let mut at_its_address = None;
 
     for (tag, address) in tags.on_local_disks() {
-        if stamp::is_on(uuid, &tags.local_id(&Selector::Tag(tag.clone())).ok()?) {
+        if stamp::is_on(labels.uuid.as_deref(), &tags.local_id(&Selector::Tag(tag.clone())).ok()?) {
             return Some((tag, Evidence::Stamp));
         }
-        if address.is_some() && address == disk.pci_address() {
+        if labels.is_novas() && address.is_some() && address == disk.pci_address() {
             at_its_address = Some((tag, Evidence::Address));
         }
     }

@@ -101,7 +101,8 @@ impl Survey {
 /// Whether a disk that shows no volume's ID would show one if it were a volume, or cannot be one at all.
 fn is_provably_local(host: &Host, Disk { block, serial }: &Disk) -> bool {
     // Only virtio-blk gives a disk no name at all. Elsewhere that means that the question has failed.
-    let has_answered = serial.bus == Bus::Virtio || !serial.text.is_empty() || serial.wwn.is_some();
+    let is_nameless = serial.bus == Bus::Virtio && block.attribute(host, "serial").as_deref() == Some("");
+    let has_answered = is_nameless || !serial.text.is_empty() || serial.wwn.is_some();
 
     match serial.origin {
         Origin::SilentHypervisor => false,

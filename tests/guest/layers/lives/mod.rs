@@ -117,5 +117,8 @@ fn all_is_back_after_a_reboot_with_the_disks_reordered(guest: &mut Guest, decoys
 
     guest.until("systemctl is-active novanode-ready.target");
     guest.as_administrator("novanode status").exits(0);
+
+    // What would refuse another filesystem in somebody else's stack is on record.
+    guest.sh("grep $(findmnt -no UUID /srv/lvm) /var/lib/novanode/volumes.json");
     assert_no_harm(guest, decoys);
 }
