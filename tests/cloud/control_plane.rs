@@ -12,7 +12,7 @@ const ETCD_IS_NOT_EMPTY: &str = "[ERROR DirAvailable--var-lib-etcd]";
 
 #[test]
 fn without_a_config_drive() {
-    let turn = kubernetes::take_turn();
+    let _turn = kubernetes::take_turn();
     announce("control-plane", "is made by the commands in the docs");
     manual::make_the_example();
     let (server, etcd) = (Server::named("control-plane"), Volume::named("etcd"));
@@ -23,7 +23,6 @@ fn without_a_config_drive() {
         the_cluster_comes_back_from_a_hard_reboot_without_the_metadata_service(&etcd),
     );
     kubernetes::stop(&server);
-    drop(turn);
 
     let (data, pki) = (kubernetes::etcd_checksum(&server), server.sh("tar -czC /etc/kubernetes pki | base64"));
     scenarios!(server: a_rebuild_leaves_etcds_data_alone(&etcd, &data));
@@ -45,14 +44,13 @@ fn with_a_config_drive() {
         etcd.at_creation(None)
     );
 
-    let turn = kubernetes::take_turn();
+    let _turn = kubernetes::take_turn();
     let server = Server::create("with-drive", &options);
     scenarios!(server:
         the_node_registers_as_novas_server(&etcd, "config-drive"),
         doctor_finds_all_three_views_in_agreement(&etcd),
     );
     kubernetes::stop(&server);
-    drop(turn);
 
     let data = kubernetes::etcd_checksum(&server);
     let clone = make_clone(&server);
@@ -152,7 +150,6 @@ fn replace(old: Server, etcd: &Volume) -> Server {
 
 /// As "A new server for an old volume" in docs/examples.md has it.
 fn the_documented_recovery_brings_the_cluster_back(server: &Server, pki: &str) {
-    let _turn = kubernetes::take_turn();
     server.sh(&format!("echo '{pki}' | base64 --decode | tar -xzC /etc/kubernetes"));
     server.sh("init=$(grep '^kubeadm init' /var/lib/cloud/instance/scripts/runcmd)
          eval \"$init --ignore-preflight-errors=DirAvailable--var-lib-etcd\"");

@@ -6,7 +6,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub const KUBECTL: &str = "kubectl --kubeconfig /etc/kubernetes/super-admin.conf --request-timeout 30s";
 
-/// Held while a control plane runs. One takes about two cores under emulation, and kubeadm gives up on a slow one.
+/// Held by a test that has a control plane. One takes about two cores under emulation, and kubeadm gives up on a slow one.
+/// Even its server's rebuild would starve another, since both have the first call on the cores.
 pub fn take_turn() -> MutexGuard<'static, ()> {
     static TURN: Mutex<()> = Mutex::new(());
     TURN.lock().unwrap_or_else(PoisonError::into_inner)
