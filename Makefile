@@ -3,7 +3,7 @@ SHELL := bash
 .NOTPARALLEL:
 .PHONY: build cross-build packages cross-packages release publish docs demo
 .PHONY: test check lint quick-test cloud-conf-test doctor-test examples-test package-test cross-test guest-test
-.PHONY: selinux-test debian11-test dnf-test arm64-test cloud-lint cloud-test
+.PHONY: selinux-test layers-test debian11-test dnf-test arm64-test cloud-lint cloud-test
 .PHONY: guest-quick upgrade-test release-test soak bench fuzz
 
 SHELL_SCRIPTS = $(shell grep -rlE --exclude='*.rs' '^\#!.*sh$$|^\# shellcheck shell' .ci benches demo fuzz packaging scripts tests)
@@ -36,8 +36,8 @@ demo: build
 
 test: check cloud-lint demo cloud-conf-test doctor-test examples-test package-test guest-test selinux-test
 
-# Too slow for every push: three suites under emulation, three more systems, OpenStack, and a second build from nothing.
-release-test: release cross-test debian11-test dnf-test arm64-test cloud-test
+# Too slow for every push: three suites under emulation, the layers, three more systems, OpenStack, and a second build from nothing.
+release-test: release cross-test layers-test debian11-test dnf-test arm64-test cloud-test
 	tests/packages/run.sh reproducible
 
 check: lint quick-test
@@ -85,6 +85,12 @@ debian11-test: SYSTEM = debian11
 dnf-test: SYSTEM = debian13-dnf
 guest-test selinux-test debian11-test dnf-test: $(GUEST_PACKAGES)
 	$(RUN_GUESTS)
+
+# Two guests side by side, each on its own system. They are too slow for every push.
+layers-test: $(GUEST_PACKAGES)
+	NOVANODE_SYSTEM=debian12 tests/guest/run.sh layers::cuts & cuts=$$!; status=0; \
+	NOVANODE_SYSTEM=debian13-selinux tests/guest/run.sh layers::lives::of_a_node_with_layered_volumes || status=$$?; \
+	wait $$cuts && exit $$status
 
 arm64-test: SYSTEM = debian13-arm64
 arm64-test: $(if $(NOVANODE_DEB),,packages cross-packages)

@@ -23,15 +23,15 @@ fi
 
 # Each test in systems/ is for one system. Any other test can be asked for on any x86-64 system that has its tools.
 case $NOVANODE_SYSTEM in
-  debian13-selinux) own=(systems::selinux:: layers::lives::) ;;
+  debian13-selinux) own=(systems::selinux:: layers::lives::of_a_node_with_local_disks) ;;
   debian13-dnf) own=(systems::dnf::) ;;
   debian13-arm64) own=(systems::arm64::) ;;
   debian11) own=(gates:: links:: packages::the_deb services::) ;;
   *) own=() skipped+=(--skip systems::) ;;
 esac
 if [ $# = 0 ]; then
-  # They need tools that only that system has.
-  [ "$NOVANODE_SYSTEM" = debian13-selinux ] || skipped+=(--skip layers::lives::)
+  # `make layers-test` runs the rest of these.
+  [ "$NOVANODE_SYSTEM" = debian13-selinux ] || skipped+=(--skip layers::)
   set -- "${own[@]}"
 fi
 

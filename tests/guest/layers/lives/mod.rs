@@ -1,4 +1,4 @@
-//! Two nodes' lives beside the decoys. `make test` runs them with SELinux enforcing, where a denial fails its scenario.
+//! Two nodes' lives beside the decoys. They run with SELinux enforcing, where a denial fails its scenario.
 
 mod encryption;
 mod foreign;
