@@ -106,6 +106,12 @@ fn decide<'a>(host: &Host, request: Request, stack: &'a ForeignStack) -> Result<
 /// novanode copies nothing onto a stack that is not its own, and moves nothing aside for one.
 fn refuse_to_hide_files(host: &Host, volume: &Volume, subject: &str, path: &Path) -> Result<()> {
     let Some(file) = mount_point::first_data(host, path)? else { return Ok(()) };
+    let is_in_use = mount_point::has_open_entries(host, path)?;
+
+    // systemd may have mounted it meanwhile, and then those were the volume's own files. The next look checks that mount.
+    if Mounts::read(host)?.at(path).is_some() {
+        return Ok(());
+    }
 
     if volume.existing_data != ExistingData::Hide {
         blocked!(
@@ -116,7 +122,7 @@ fn refuse_to_hide_files(host: &Host, volume: &Volume, subject: &str, path: &Path
             printable(&file.to_string_lossy())
         );
     }
-    if mount_point::has_open_entries(host, path)? {
+    if is_in_use {
         blocked!(
             FilesInUse,
             "refusing to mount on {}: files in it are in use\nstop that first, and run this again",
