@@ -113,6 +113,11 @@ pub fn last_known(host: &Host) -> Option<Uuid> {
     None
 }
 
+/// The instance that this boot has found. None while there is none, or its record cannot be read.
+pub fn current_instance(host: &Host) -> Option<Uuid> {
+    Some(CURRENT.load(host).ok()??.instance.uuid)
+}
+
 /// Keeps an identity for later boots.
 ///
 /// A copy that came from the drive or the service is never replaced by a poorer one of the same instance.

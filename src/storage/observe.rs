@@ -15,11 +15,10 @@ use super::plan::{DiskFacts, DiskUser, Facts, PathFacts, Request};
 use super::select::csi::CsiUse;
 use super::select::local::stamp;
 use crate::config::{ExistingData, Filesystem, Volume};
-use crate::identity::CURRENT;
+use crate::identity::current_instance;
 use crate::sys::Host;
 use crate::sys::mounts::{Mounts, read_fstab};
 use crate::sys::write::RunMode;
-use crate::text::printable;
 use anyhow::Result;
 use std::os::unix::fs::FileExt;
 
@@ -70,7 +69,7 @@ impl Observation {
             key: request.volume.encryption.as_ref().map_or(Ok(None), |source| key::inspect(host, source)),
             paths,
             history: MountHistory::load(host).map_err(|error| format!("{error:#}")),
-            instance: CURRENT.load(host).unwrap_or_default().map(|identity| identity.instance.uuid),
+            instance: current_instance(host),
             csi,
             wants_selinux_labels: prepare::wants_labels(host, request.volume),
             missing_programs: missing_programs(host),
@@ -182,8 +181,7 @@ fn disk_user(host: &Host, request: Request, device: &Device) -> Result<Option<Di
     for block in device.block.with_partitions(host) {
         let node = block.node();
         if let Some(mount) = block.mounts(host, &mounts).next() {
-            let user = format!("{} is mounted at {}", node.display(), mount.target.display());
-            return Ok(Some(DiskUser::Mount(printable(&user))));
+            return Ok(Some(DiskUser::Mount { node, path: mount.target.clone() }));
         }
     }
 

@@ -1,7 +1,7 @@
 //! A declared volume under somebody else's stack. It is checked and gated, and their own mount units do the rest.
 
 use crate::config::{Config, ExistingData, Volume};
-use crate::identity::CURRENT;
+use crate::identity::current_instance;
 use crate::reason::{Obstacle, Reason, blocked};
 use crate::step_report::StepReport;
 use crate::storage::history::{MountHistory, Mounted};
@@ -13,7 +13,6 @@ use crate::storage::select::VolumeResolver;
 use crate::sys::Host;
 use crate::sys::mounts::Mounts;
 use crate::text::printable;
-use crate::uuid::Uuid;
 use anyhow::{Context, Result, bail};
 use std::path::Path;
 
@@ -45,13 +44,15 @@ pub fn find(host: &Host, config: &Config, resolver: &VolumeResolver, name: &str)
 
 /// What `take_up` would do.
 pub fn describe(host: &Host, request: Request, stack: &ForeignStack) -> Result<StepReport> {
-    let place = stack.place();
-
     Ok(if decide(host, request, stack)?.is_empty() {
-        StepReport::saying(format!("{place} is mounted, and rests on {}", stack.anchor.node().display()))
+        report_in_place(stack)
     } else {
-        StepReport::changed(format!("would have systemd mount {place}"))
+        StepReport::changed(format!("would have systemd mount {}", stack.place()))
     })
+}
+
+fn report_in_place(stack: &ForeignStack) -> StepReport {
+    StepReport::saying(format!("{} is mounted, and rests on {}", stack.place(), stack.anchor.node().display()))
 }
 
 /// Has systemd start the mount units whose devices are ready, as it would have at start-up had the disk been there.
@@ -72,7 +73,7 @@ pub fn take_up(
     for round in 0..=stack.paths().count() {
         let paths = decide(host, request, &stack)?;
         if paths.is_empty() {
-            let mut report = StepReport { changed: round > 0, ..describe(host, request, &stack)? };
+            let mut report = StepReport { changed: round > 0, ..report_in_place(&stack) };
             let remembered = remember(host, request, &stack, &mut report);
             report.warn_if_failed(remembered);
             return Ok((stack, report));
@@ -90,7 +91,7 @@ pub fn take_up(
 fn decide<'a>(host: &Host, request: Request, stack: &'a ForeignStack) -> Result<Vec<&'a Path>> {
     let subject = stack.subject(request.name);
     let history = MountHistory::load(host).map_err(|error| format!("{error:#}"));
-    let instance = instance(host);
+    let instance = current_instance(host);
     let memory = Memory { request, id: &stack.base.id, history: &history, instance: instance.as_ref() };
 
     memory.refuse_moved_tag()?;
@@ -136,7 +137,7 @@ fn remember(host: &Host, request: Request, stack: &ForeignStack, report: &mut St
     let targets = Target::all(host, request.volume);
     let mounted = Mounted {
         filesystem_uuid: stack.filesystem_uuid.clone(),
-        ..Mounted::declared(request.volume, stack.base.id.clone(), instance(host), targets)
+        ..Mounted::declared(request.volume, stack.base.id.clone(), current_instance(host), targets)
     };
 
     if request.past != Past::Accepted {
@@ -144,8 +145,4 @@ fn remember(host: &Host, request: Request, stack: &ForeignStack, report: &mut St
     }
     report.warnings.extend(MountHistory::accept(host, &mounted)?);
     Ok(())
-}
-
-fn instance(host: &Host) -> Option<Uuid> {
-    CURRENT.load(host).unwrap_or_default().map(|identity| identity.instance.uuid)
 }

@@ -5,7 +5,7 @@ use super::disks::{self, NodeDisk};
 use super::links::{self, Link};
 use crate::commands::volume::local_disks::{self, NamedDisk};
 use crate::config::{Config, Growth, Selector};
-use crate::identity::CURRENT;
+use crate::identity::current_instance;
 use crate::reason::Obstacle;
 use crate::storage::block::VolumeId;
 use crate::storage::fs::health;
@@ -93,7 +93,7 @@ impl Declared {
 /// The volume that this instance last mounted by the tag in `selector`. A damaged history is reported elsewhere.
 fn last_mounted_by_tag(host: &Host, selector: &Selector) -> Option<VolumeId> {
     let Selector::Tag(tag) = selector else { return None };
-    let instance = CURRENT.load(host).ok()??.instance.uuid;
+    let instance = current_instance(host)?;
 
     MountHistory::load(host).ok()?.volume_of(tag, &instance).cloned()
 }

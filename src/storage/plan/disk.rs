@@ -73,13 +73,12 @@ fn with_advice_on_chance(case: Case, obstacle: Obstacle) -> Obstacle {
 }
 
 pub fn refuse_if_in_use(case: Case) -> Result<(), Obstacle> {
-    let is_at_mnt = match &case.facts.disk.user {
-        Some(DiskUser::Mount(user)) => user.ends_with(" at /mnt"),
-        Some(DiskUser::Fstab(path)) => path == Path::new("/mnt"),
-        _ => false,
-    };
     let advice = match &case.facts.disk.user {
-        _ if is_at_mnt && case.facts.disk.novas_filesystem.is_some() => CLOUD_INIT_MOUNTS_IT.into(),
+        Some(DiskUser::Mount { path, .. } | DiskUser::Fstab(path))
+            if path == Path::new("/mnt") && case.facts.disk.novas_filesystem.is_some() =>
+        {
+            CLOUD_INIT_MOUNTS_IT.into()
+        }
         Some(DiskUser::Fstab(path)) if case.facts.targets().iter().any(|target| target.path == *path) => {
             fresh::HOW_TO_KEEP_IT.into()
         }
@@ -88,7 +87,10 @@ pub fn refuse_if_in_use(case: Case) -> Result<(), Obstacle> {
 
     match &case.facts.disk.user {
         None => Ok(()),
-        Some(DiskUser::Mount(user)) => Err(case.refuse(Reason::DiskInUse, format!("it is in use: {user}"), advice)),
+        Some(DiskUser::Mount { node, path }) => {
+            let why = printable(&format!("it is in use: {} is mounted at {}", node.display(), path.display()));
+            Err(case.refuse(Reason::DiskInUse, why, advice))
+        }
         Some(DiskUser::Fstab(path)) => {
             let why = printable(&format!("it is in use: /etc/fstab mounts it at {}", path.display()));
             Err(case.refuse(Reason::DiskInUse, why, advice))

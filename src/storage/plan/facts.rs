@@ -122,8 +122,8 @@ pub struct DiskFacts {
 /// Someone else who has the device.
 #[derive(Clone, Debug)]
 pub enum DiskUser {
-    /// It or one of its partitions is mounted, as this says.
-    Mount(String),
+    /// It or one of its partitions is mounted.
+    Mount { node: PathBuf, path: PathBuf },
     /// It is a local disk that novanode has not set up, and fstab mounts it at this path.
     Fstab(PathBuf),
     /// Another device is built on it.

@@ -32,7 +32,11 @@ fn case(content: &Content, format: FormatPolicy, bits: u32) -> (Facts, Volume) {
         is_signature_amid_noise: true,
         length: 1 << 30,
         read_only: bit(3),
-        user: bit(4).then_some(if bit(0) { DiskUser::Claim } else { DiskUser::Mount(String::new()) }),
+        user: bit(4).then_some(if bit(0) {
+            DiskUser::Claim
+        } else {
+            DiskUser::Mount { node: "/dev/vdb".into(), path: "/other".into() }
+        }),
     };
 
     let mounted: &[&str] = if bit(7) { &[ID] } else { &[] };
