@@ -78,7 +78,7 @@ fn a_plain_filesystem_is_neither_encrypted_over_nor_taken_for_encrypted() {
 }
 
 #[test]
-fn a_key_file_that_is_missing_empty_or_readable_is_named() {
+fn a_key_file_that_is_missing_empty_readable_or_a_folder_is_named() {
     let node = node_with_key();
     etcd_disk(&node);
 
@@ -87,6 +87,9 @@ fn a_key_file_that_is_missing_empty_or_readable_is_named() {
 
     node.write("/etc/etcd.key", "").would(&[&etcd(KEY_FILE)]).exits(1).says("it is empty");
     node.remove("/etc/etcd.key").would(&[&etcd(KEY_FILE)]).exits(1).says("cannot get the key in /etc/etcd.key");
+
+    fs::create_dir(node.path("/etc/etcd.key")).unwrap();
+    node.would(&[&etcd(KEY_FILE)]).exits(1).says("it is not a file");
 }
 
 #[test]

@@ -9,6 +9,9 @@ use crate::mounts::declare;
 
 /// The moments before and after each of: mdadm, luksFormat, open, mkfs, and the erasing of the header's mark.
 const STEPS: u64 = 10;
+const KEY: &str = "correct-horse-battery-staple";
+/// The arguments and the environment of each call of cryptsetup.
+const CALLS: &str = "/var/log/cryptsetup-calls";
 
 /// Stands in front of a tool. It stops for good at the step whose number ends the model of the stripe's disks.
 const STOPPER: &str = r#"#!/bin/bash
@@ -31,20 +34,23 @@ fn of_an_encrypted_stripe() {
 
     // udev then assembles whatever it finds, as on a real node.
     guest.sh("rm /etc/udev/rules.d/64-md-raid-assembly.rules; udevadm control --reload");
-    guest.sh("umask 077; head -c 32 /dev/urandom >/etc/novanode/key");
-    skip_key_stretching(&mut guest);
+    guest.sh(&format!("umask 077; printf {KEY} >/etc/novanode/key"));
+    wrap_cryptsetup(&mut guest);
 
     scenarios!(guest:
+        no_member_is_written_until_all_are_locked(&decoys),
         a_kill_at_every_step(&decoys),
         a_power_cut_at_every_step(&decoys),
         disks_that_die_within_a_step(&decoys),
     );
 }
 
-/// Under emulation it takes a quarter of a minute for each stripe, and makes no difference to what is written when.
-fn skip_key_stretching(guest: &mut Guest) {
+/// Notes each call, and skips the stretching of the key. Under emulation that takes a quarter of a minute for each
+/// stripe, and makes no difference to what is written when.
+fn wrap_cryptsetup(guest: &mut Guest) {
     let script = format!(
         r#"#!/bin/bash
+           {{ echo "$@"; export; }} >>{CALLS}
            kept=()
            while [ $# != 0 ]; do
              if [ "$1" = --pbkdf-memory ]; then kept+=({QUICK_KEY_SLOT}); shift 4; else kept+=("$1"); shift; fi
@@ -123,6 +129,25 @@ fn assert_recovered(guest: &mut Guest, stripes: &[Stripe], decoys: &Decoys) {
         guest.detach(&member);
     }
     decoys.assert_untouched();
+    guest.try_sh(&format!("cat {CALLS}")).says("luksFormat").never_says(KEY);
+}
+
+fn no_member_is_written_until_all_are_locked(guest: &mut Guest, decoys: &Decoys) {
+    let stripe = Stripe::declare(guest, "locked", 0);
+    attach_all(guest, &stripe.members);
+    let before = stripe.members.each_ref().map(Disk::checksum);
+    let [first, last] = stripe.members.each_ref().map(|member| guest.device_of(member));
+
+    guest.sh(&format!("systemd-run --unit locker flock {last} sleep infinity"));
+    guest.until(&format!("! flock --nonblock {last} true"));
+    guest.sh("novanode boot &>/run/boot.log &");
+    guest.until(&format!("grep 'waiting for another program to unlock {last}' /run/boot.log"));
+
+    guest.try_sh(&format!("sync; flock --nonblock {first} true")).exits(1);
+    assert_eq!(stripe.members.each_ref().map(Disk::checksum), before);
+
+    guest.sh("systemctl stop locker");
+    assert_recovered(guest, &[stripe], decoys);
 }
 
 fn a_kill_at_every_step(guest: &mut Guest, decoys: &Decoys) {

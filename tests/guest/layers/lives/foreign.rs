@@ -23,6 +23,11 @@ impl Stacks {
         Self { second_path: Disk { name: "otherpath".into(), ..disks[3].clone() }, disks }
     }
 
+    /// The disk under the volume `lvm`.
+    pub fn physical_volume(&self) -> &Disk {
+        &self.disks[0]
+    }
+
     /// As their owner would, with each stack's own way of coming up at boot.
     fn build(&self, guest: &mut Guest) {
         for disk in &self.disks {
@@ -116,5 +121,13 @@ pub fn a_pull_from_under_a_stack_is_noticed(guest: &mut Guest, stacks: &Stacks, 
 
     // Multipath is there to survive the loss of a path.
     guest.as_administrator("systemctl restart paths raid").exits(0);
+
+    guest.detach(&stacks.disks[2]);
+    guest.detach(&stacks.disks[3]);
+    guest.until("! systemctl is-active raid paths");
+    guest.quiesce();
+    for name in ["raid", "paths"] {
+        guest.as_administrator(&format!("systemctl start {name}")).exits(1);
+    }
     assert_no_harm(guest, decoys);
 }

@@ -98,6 +98,7 @@ fn of_a_node_with_layered_volumes() {
         the_root_grows_when_asked_and_then_by_itself(&decoys),
         all_is_back_after_a_reboot_with_the_disks_reordered(&decoys),
         a_pull_from_under_a_stack_is_noticed(&stacks, &decoys),
+        after_a_removal_they_mount_or_their_services_are_held(&stacks, &decoys),
     );
 }
 
@@ -120,5 +121,28 @@ fn all_is_back_after_a_reboot_with_the_disks_reordered(guest: &mut Guest, decoys
 
     // What would refuse another filesystem in somebody else's stack is on record.
     guest.sh("grep $(findmnt -no UUID /srv/lvm) /var/lib/novanode/volumes.json");
+    assert_no_harm(guest, decoys);
+}
+
+/// Of other people's stacks, only LVM gets its disk back.
+fn after_a_removal_they_mount_or_their_services_are_held(guest: &mut Guest, stacks: &foreign::Stacks, decoys: &Decoys) {
+    guest
+        .as_administrator("dpkg --remove novanode")
+        .exits(0)
+        .says("srv-gpt.mount")
+        .says("volume lvm at /srv/lvm is left to your own fstab line or unit")
+        .says("left no mount unit for volume bound");
+    guest.shut_down();
+    guest.disks.push(stacks.physical_volume().clone());
+    guest.power_on();
+
+    for name in ["vault", "gpt", "dos", "lvm"] {
+        guest.until(&format!("systemctl is-active {name}"));
+        assert_eq!(guest.sh(&format!("cat /srv/{name}/data")), name);
+    }
+    guest.as_administrator("systemctl start bound").exits(1);
+
+    guest.until("journalctl --boot --unit raid | grep 'Dependency failed'");
+    assert!(!guest.is_active("raid"));
     assert_no_harm(guest, decoys);
 }
