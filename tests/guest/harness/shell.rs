@@ -62,6 +62,16 @@ impl Guest {
         )
     }
 
+    /// Runs an operator's script on a node that lacks the tool at this path, and then puts the tool back.
+    #[track_caller]
+    pub fn as_administrator_without(&mut self, tool: &str, script: &str) -> Finished {
+        self.sh(&format!("mv {tool} {tool}.away"));
+        let finished = self.as_administrator(script);
+        self.sh(&format!("mv {tool}.away {tool}"));
+
+        finished
+    }
+
     pub fn write(&mut self, path: &str, content: &str) {
         self.sh(&format!("mkdir -p \"$(dirname {path})\"; cat >{path} <<'END_OF_FILE'\n{content}\nEND_OF_FILE"));
     }

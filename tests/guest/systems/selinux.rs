@@ -199,10 +199,7 @@ fn an_administrator_runs_the_commands(guest: &mut Guest) {
     let disk = Disk::volume(guest, 5, Bus::Virtio);
     guest.plug(&disk);
     let mount = format!("novanode volume mount {} /srv/www --format if-blank", disk.id);
-    guest.sh("mv /usr/sbin/restorecon /usr/sbin/kept");
-    let refused = guest.as_administrator(&mount);
-    guest.sh("mv /usr/sbin/kept /usr/sbin/restorecon");
-    refused.exits(1).says("restorecon is not installed");
+    guest.as_administrator_without("/usr/sbin/restorecon", &mount).exits(1).says("restorecon is not installed");
 
     guest.as_administrator(&mount).exits(0);
     assert_labelled(guest, "/srv/www", &disk, "httpd_sys_content_t");

@@ -43,9 +43,7 @@ pub fn a_blank_volume_is_encrypted_once_its_key_is_there(guest: &mut Guest, disk
     guest.plug(&disks.vault);
     declare_encrypted(guest, "vault", &disks.vault, "key-file: /etc/novanode/vault.key");
 
-    guest.sh("mv /usr/sbin/dmsetup{,.away}");
-    let without_dmsetup = guest.as_administrator("novanode boot");
-    guest.sh("mv /usr/sbin/dmsetup{.away,}");
+    let without_dmsetup = guest.as_administrator_without("/usr/sbin/dmsetup", "novanode boot");
     without_dmsetup.exits(1).says("it was not touched: dmsetup is not installed");
 
     guest.as_administrator("novanode boot").exits(1).says("cannot get the key in /etc/novanode/vault.key");

@@ -61,9 +61,7 @@ pub fn the_last_partition_grows_on_gpt_and_mbr(guest: &mut Guest, Partitioned(di
 
     // Without `grow: partition`, it takes the command.
     guest.as_administrator("novanode volume grow dos").exits(0).says("--partition");
-    guest.sh("mv /usr/bin/partx{,.away}");
-    let without_partx = guest.as_administrator("novanode volume grow dos --partition");
-    guest.sh("mv /usr/bin/partx{.away,}");
+    let without_partx = guest.as_administrator_without("/usr/bin/partx", "novanode volume grow dos --partition");
     without_partx.exits(1).says("it was not touched: partx is not installed");
     assert!(guest.holds(&format!("[ $(findmnt -bno SIZE /srv/dos) -lt {} ]", 300 << 20)));
 
