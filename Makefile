@@ -86,11 +86,10 @@ dnf-test: SYSTEM = debian13-dnf
 guest-test selinux-test debian11-test dnf-test: $(GUEST_PACKAGES)
 	$(RUN_GUESTS)
 
-# Two guests side by side, each on its own system. They are too slow for every push.
+# Two guests, each on its own system. They are too slow for every push.
 layers-test: $(GUEST_PACKAGES)
-	NOVANODE_SYSTEM=debian12 tests/guest/run.sh layers::cuts & cuts=$$!; status=0; \
-	NOVANODE_SYSTEM=debian13-selinux tests/guest/run.sh layers::lives::of_a_node_with_layered_volumes || status=$$?; \
-	wait $$cuts && exit $$status
+	NOVANODE_SYSTEM=debian13-selinux tests/guest/run.sh layers::lives::of_a_node_with_layered_volumes
+	NOVANODE_SYSTEM=debian12 tests/guest/run.sh layers::cuts
 
 arm64-test: SYSTEM = debian13-arm64
 arm64-test: $(if $(NOVANODE_DEB),,packages cross-packages)
