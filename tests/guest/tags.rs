@@ -73,7 +73,9 @@ fn no_tag_leaves_its_directory_or_names_two_disks(guest: &mut Guest, late: &Disk
     });
     assert_eq!(guest.sh("ls /dev/disk/openstack"), "by-tag\nby-volume");
     guest.try_sh("novanode volume mount tag:twice /srv/twice").exits(4).says(&disks[2].id).says(&disks[3].id);
-    guest.try_sh("novanode volume mount tag:scratch /srv/scratch").exits(4).says("local disk, which has no serial");
+
+    // Nova has this tag on a local disk, and no disk is at its address.
+    guest.try_sh("novanode volume mount tag:scratch /srv/scratch --wait 0").exits(3).says("no local disk fits it");
     disks.iter().for_each(|disk| guest.detach(disk));
 }
 
