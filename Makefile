@@ -3,7 +3,7 @@ SHELL := bash
 .NOTPARALLEL:
 .PHONY: build cross-build packages cross-packages release publish docs demo
 .PHONY: test check lint quick-test cloud-conf-test doctor-test examples-test package-test cross-test guest-test
-.PHONY: selinux-test layers-test debian11-test dnf-test arm64-test cloud-lint cloud-test
+.PHONY: selinux-test layers-test soak-test debian11-test dnf-test arm64-test cloud-lint cloud-test
 .PHONY: guest-quick upgrade-test release-test soak bench fuzz
 
 SHELL_SCRIPTS = $(shell grep -rlE --exclude='*.rs' '^\#!.*sh$$|^\# shellcheck shell' .ci benches demo fuzz packaging scripts tests)
@@ -36,8 +36,9 @@ demo: build
 
 test: check cloud-lint demo cloud-conf-test doctor-test examples-test package-test guest-test selinux-test
 
-# Too slow for every push: three suites under emulation, the layers, three more systems, OpenStack, and a second build from nothing.
-release-test: release cross-test layers-test debian11-test dnf-test arm64-test cloud-test
+# Too slow for every push: three suites under emulation, the layers, a short soak, three more systems, OpenStack,
+# and a second build from nothing.
+release-test: release cross-test layers-test soak-test debian11-test dnf-test arm64-test cloud-test
 	tests/packages/run.sh reproducible
 
 check: lint quick-test
@@ -109,6 +110,9 @@ guest-quick:
 # RELEASED_DEB=path is the earlier release to upgrade from.
 upgrade-test: $(GUEST_PACKAGES)
 	NOVANODE_RELEASED_DEB='$(or $(RELEASED_DEB),$(error RELEASED_DEB=path must name a released deb))' tests/guest/run.sh upgrade::
+
+soak-test: $(GUEST_PACKAGES)
+	tests/guest/run.sh soak::
 
 soak: $(GUEST_PACKAGES)
 	NOVANODE_CYCLES=1000 NOVANODE_CUTS=100 tests/guest/run.sh soak::

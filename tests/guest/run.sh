@@ -30,6 +30,8 @@ case $NOVANODE_SYSTEM in
   *) own=() skipped+=(--skip systems::) ;;
 esac
 if [ $# = 0 ]; then
+  # `make soak-test` runs these.
+  skipped+=(--skip soak::)
   # `make layers-test` runs the rest of these.
   [ "$NOVANODE_SYSTEM" = debian13-selinux ] || skipped+=(--skip layers::)
   set -- "${own[@]}"
