@@ -84,7 +84,8 @@ RUN_GUESTS = NOVANODE_SYSTEM='$(SYSTEM)' NOVANODE_SCENARIO='$(SCENARIO)' tests/g
 selinux-test: SYSTEM = debian13-selinux
 debian11-test: SYSTEM = debian11
 dnf-test: SYSTEM = debian13-dnf
-guest-test selinux-test debian11-test dnf-test: $(GUEST_PACKAGES)
+soak-test: GUEST = soak::
+guest-test selinux-test debian11-test dnf-test soak-test: $(GUEST_PACKAGES)
 	$(RUN_GUESTS)
 
 # Two guests, each on its own system. They are too slow for every push.
@@ -110,9 +111,6 @@ guest-quick:
 # RELEASED_DEB=path is the earlier release to upgrade from.
 upgrade-test: $(GUEST_PACKAGES)
 	NOVANODE_RELEASED_DEB='$(or $(RELEASED_DEB),$(error RELEASED_DEB=path must name a released deb))' tests/guest/run.sh upgrade::
-
-soak-test: $(GUEST_PACKAGES)
-	tests/guest/run.sh soak::
 
 soak: $(GUEST_PACKAGES)
 	NOVANODE_CYCLES=1000 NOVANODE_CUTS=100 tests/guest/run.sh soak::

@@ -1,4 +1,4 @@
-//! Long seeded runs. `make test` takes a short slice of each, and `make soak` the whole.
+//! Long seeded runs. `make soak-test` takes a short slice of each, and `make soak` the whole.
 
 mod churn;
 mod cuts;

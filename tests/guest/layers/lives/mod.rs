@@ -133,7 +133,7 @@ fn after_a_removal_they_mount_or_their_services_are_held(guest: &mut Guest, stac
         .says("volume lvm at /srv/lvm is left to your own fstab line or unit")
         .says("left no mount unit for volume bound");
 
-    // It would wait for its disk for ever, and the boot with it.
+    // The owner's unit that opens the LUKS container would wait for its disk for ever, and the boot with it.
     guest.as_administrator("systemctl disable open-theirs").exits(0);
     guest.shut_down();
     guest.disks.push(stacks.physical_volume().clone());
