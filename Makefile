@@ -2,11 +2,11 @@ SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
 .PHONY: build cross-build packages cross-packages release publish docs demo
-.PHONY: test check lint quick-test cloud-conf-test doctor-test examples-test package-test cross-test guest-test
+.PHONY: test check lint quick-test node-ip-test cloud-conf-test doctor-test examples-test package-test cross-test guest-test
 .PHONY: selinux-test layers-test soak-test debian11-test dnf-test arm64-test cloud-lint cloud-test
 .PHONY: guest-quick upgrade-test release-test soak bench fuzz
 
-SHELL_SCRIPTS = $(shell grep -rlE --exclude='*.rs' '^\#!.*sh$$|^\# shellcheck shell' .ci benches demo fuzz packaging scripts tests)
+SHELL_SCRIPTS = $(shell grep -rlE --exclude='*.rs' '^\#!.*sh$$|^\# shellcheck shell' .ci benches demo docs fuzz packaging scripts tests)
 
 build:
 	scripts/build.sh native
@@ -29,12 +29,12 @@ publish:
 
 docs:
 	scripts/install-packages.sh check
-	NOVANODE_REWRITE_DOCS=1 cargo test --locked --lib the_command_reference
+	NOVANODE_REWRITE_DOCS=1 cargo test --locked --lib -- the_command_reference the_committed_schema
 
 demo: build
 	demo/run.sh dist/novanode
 
-test: check cloud-lint demo cloud-conf-test doctor-test examples-test package-test guest-test selinux-test
+test: check cloud-lint demo node-ip-test cloud-conf-test doctor-test examples-test package-test guest-test selinux-test
 
 # Too slow for every push: three suites under emulation, the layers, a short soak, three more systems, OpenStack,
 # and a second build from nothing.
@@ -47,7 +47,8 @@ lint:
 	scripts/install-packages.sh check
 	cargo clippy --version && cargo fmt --version || rustup component add clippy rustfmt
 	cargo fmt --check
-	cargo clippy --locked --all-targets --test cloud --test cloud_conf --test doctor --test examples --test guest -- -D warnings
+	cargo clippy --locked --all-targets -- -D warnings
+	cargo clippy --locked --test '*' -- -D warnings
 	cargo clippy --locked --features fuzzing --example fuzz -- -D warnings
 	cargo fmt --check --manifest-path packaging/man/Cargo.toml
 	cargo clippy --locked --all-targets --manifest-path packaging/man/Cargo.toml --target-dir target/man -- -D warnings
@@ -57,6 +58,9 @@ lint:
 quick-test:
 	scripts/install-packages.sh check
 	cargo test --locked
+
+node-ip-test:
+	tests/node_ip/run.sh
 
 cloud-conf-test:
 	tests/cloud_conf/run.sh

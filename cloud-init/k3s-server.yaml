@@ -26,8 +26,7 @@ runcmd:
   - echo '${PACKAGE_SHA256}  /run/novanode.deb' | sha256sum --check
   - apt-get install -y --no-install-recommends -o DPkg::Lock::Timeout=900 /run/novanode.deb
   # runcmd runs only once, so wait here for a volume that is late or refused, however long that takes.
-  - novanode boot || true
-  - systemctl start novanode-ready.target
+  - novanode boot --wait-ready
   # Not piped to sh, which would hide a failed download.
   - curl -fsSL --retry 8 --retry-connrefused -o /run/install-k3s.sh https://get.k3s.io
   - sh /run/install-k3s.sh server

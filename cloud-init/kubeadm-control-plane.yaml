@@ -18,8 +18,7 @@ runcmd:
   - echo '${PACKAGE_SHA256}  /run/novanode.deb' | sha256sum --check
   - apt-get install -y --no-install-recommends -o DPkg::Lock::Timeout=900 /run/novanode.deb
   # runcmd runs only once, so wait here for a volume that is late or refused, however long that takes.
-  - novanode boot || true
-  - systemctl start novanode-ready.target
+  - novanode boot --wait-ready
   - systemctl enable kubelet
   # If the volume holds etcd's data already, this stops at its preflight. Do not `kubeadm reset`, which erases it.
   - kubeadm init --kubernetes-version "$(kubeadm version -o short)" --pod-network-cidr 10.244.0.0/16

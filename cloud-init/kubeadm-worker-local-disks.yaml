@@ -27,8 +27,7 @@ runcmd:
   # novanode moves no directory that is in use.
   - systemctl stop containerd kubelet
   # runcmd runs only once, so wait here for what boot could not finish, however long that takes.
-  - novanode boot || true
-  - systemctl start novanode-ready.target
+  - novanode boot --wait-ready
   - systemctl start containerd
   - systemctl enable kubelet
   - kubeadm join '${API_SERVER}' --token '${JOIN_TOKEN}' --discovery-token-ca-cert-hash '${CA_HASH}'

@@ -16,7 +16,6 @@ runcmd:
   - echo '${PACKAGE_SHA256}  /run/novanode.deb' | sha256sum --check
   - apt-get install -y --no-install-recommends -o DPkg::Lock::Timeout=900 /run/novanode.deb
   # runcmd runs only once, so wait here for what boot could not finish, however long that takes.
-  - novanode boot || true
-  - systemctl start novanode-ready.target
+  - novanode boot --wait-ready
   - systemctl enable kubelet
   - kubeadm join '${API_SERVER}' --token '${JOIN_TOKEN}' --discovery-token-ca-cert-hash '${CA_HASH}'

@@ -36,7 +36,7 @@ for file in /run/novanode/node.env /etc/kubernetes/cloud.conf /etc/systemd/syste
   cat "$root$file"
 done
 heading novanode boot, again
-novanode boot --config-drive "$here/instance" | tail -n 1
+novanode boot --config-drive "$here/instance" | sed -n 1p
 heading novanode volume list
 novanode volume list
 heading the links that udev would make

@@ -12,6 +12,8 @@
 #  ## Empty means OpenStack's standard addresses.
 #  metadata-urls: []
 #  timeout: 5m
+#  ## An example: keys of the server's metadata, for node.env.
+#  meta: [pool]
 
 #kubelet:
 #  ## auto, kubeadm, k3s, rke2, config-dir or none
@@ -21,6 +23,8 @@
 #  ## true gives openstack://<region>/<uuid>.
 #  regional-provider-id: false
 #  external-cloud-provider: true
+#  ## An example, for a node with several networks. Or tag:NAME, for a network card's Nova tag.
+#  node-ip: 198.51.100.0/24
 
 #cloud-config:
 #  ## [] writes no cloud.conf.

@@ -15,6 +15,8 @@ flags=(
   -Ctarget-feature=+crt-static
   # A panic aborts and there are no symbols, so nothing would read them.
   -Cforce-unwind-tables=no
+  # Linking with the standard library brings the tables back. With frame pointers, they and the code are shorter.
+  -Cforce-frame-pointers=yes
   "--remap-path-prefix=${CARGO_HOME:-$HOME/.cargo}=/cargo"
   "--remap-path-prefix=$(rustc --print sysroot)/lib/rustlib/src/rust=/rustc/$rust_commit"
 )

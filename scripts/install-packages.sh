@@ -18,12 +18,13 @@ case ${1:-} in
   python) wanted=(python3-venv) ;;
   download) wanted=(ca-certificates curl) ;;
   check) wanted+=(cryptsetup-bin dosfstools e2fsprogs fdisk g++ genisoimage libudev-dev mtools python3-yaml shellcheck
-    systemd xfsprogs) ;;
+    bsdutils systemd xfsprogs) ;;
+  node-ip) wanted+=(iproute2 libudev-dev) ;;
   cloud-conf) wanted+=(ca-certificates curl golang-go golang-gopkg-gcfg.v1-dev iproute2 libudev-dev python3-venv) ;;
   examples) wanted+=(ca-certificates curl gettext-base iproute2 libudev-dev python3-{configobj,jinja2,jsonpatch,jsonschema}
     python3-{netifaces,oauthlib,requests,serial,venv,yaml}) ;;
   guest) wanted+=(ca-certificates curl debian-archive-keyring dosfstools e2fsprogs fdisk genisoimage iproute2 libudev-dev mtools
-    mmdebstrap qemu-system-x86) ;;
+    ansible-core mmdebstrap openssh-client qemu-system-x86) ;;
   arm64-guest) wanted+=(cpio kmod qemu-efi-aarch64 qemu-system-arm xz-utils) ;;
   *) fail "$0 has no set of packages called \"${1:-}\"" ;;
 esac

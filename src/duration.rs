@@ -12,10 +12,6 @@ const LONGEST: Duration = Duration::from_secs(36_525 * 86_400);
 const LONGEST_TEXT: usize = 64;
 /// The most digits in one of its numbers.
 const MOST_DIGITS: usize = 10;
-/// How long a wait lasts before its first message.
-const FIRST_REMINDER: Duration = Duration::from_secs(2);
-/// The time between its later messages.
-const LATER_REMINDERS: Duration = Duration::from_secs(30);
 
 /// How long to wait. In a config or a flag it is written as `90`, `500ms`, `5m` or `forever`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -118,29 +114,6 @@ pub fn uptime() -> f64 {
     match clock_gettime(ClockId::CLOCK_BOOTTIME) {
         Ok(now) => Duration::from(now).as_secs_f64(),
         Err(_) => 0.0,
-    }
-}
-
-/// A timer for the messages of a long wait: one soon, and then one now and then.
-pub struct Reminder {
-    next: Instant,
-}
-
-impl Reminder {
-    /// Starts the timer, at the start of the wait.
-    pub fn new() -> Self {
-        Self { next: Instant::now() + FIRST_REMINDER }
-    }
-
-    /// Whether it is time for a message. If so, the timer starts again.
-    pub fn is_due(&mut self) -> bool {
-        let now = Instant::now();
-        if now < self.next {
-            return false;
-        }
-
-        self.next = now + LATER_REMINDERS;
-        true
     }
 }
 

@@ -16,6 +16,8 @@ pub mod fuzzing;
 mod identity;
 mod kubelet;
 mod net;
+mod node_ip;
+mod progress;
 mod reason;
 mod services;
 #[cfg(test)]

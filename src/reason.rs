@@ -11,6 +11,8 @@ use std::fmt;
 pub enum Reason {
     NoConfig,
     IdentityUnknown,
+    AddressMissing,
+    RebootNeeded,
     NotTried,
     Working,
     DiskMissing,
@@ -35,6 +37,7 @@ pub enum Reason {
     PathDisplaced,
     IdentityConflict,
     KubeletRefused,
+    SeveralAddresses,
     SeveralDisks,
     IdMismatch,
     TagOnLocalDisk,
@@ -102,15 +105,16 @@ impl Reason {
         use Reason::*;
 
         match self {
-            NoConfig | IdentityUnknown | NotTried | Working | DiskMissing | TagUnknown | PartitionMissing
-            | OuterVolumeNotReady | ParentNotMounted | StackNotMounted | MemberMissing | DiskNotReady => Class::Waiting,
+            NoConfig | IdentityUnknown | AddressMissing | RebootNeeded | NotTried | Working | DiskMissing
+            | TagUnknown | PartitionMissing | OuterVolumeNotReady | ParentNotMounted | StackNotMounted
+            | MemberMissing | DiskNotReady => Class::Waiting,
 
             DiskUnreadable | DiskBusy | MountPointBusy | CsiRecordUnreadable | ProgramMissing | KeyUnavailable
             | Failed => Class::Retrying,
 
-            ConfigBroken | ConfigConflict | PathDisplaced | IdentityConflict | KubeletRefused | SeveralDisks
-            | IdMismatch | TagOnLocalDisk | LocalDiskInDoubt | NotEmpty | NotEncrypted | KeyRejected | CannotGrow
-            | TagMoved | StagedByCsi | DiskInUse | UnknownData | ForeignSignature | OtherFilesystem
+            ConfigBroken | ConfigConflict | PathDisplaced | IdentityConflict | KubeletRefused | SeveralAddresses
+            | SeveralDisks | IdMismatch | TagOnLocalDisk | LocalDiskInDoubt | NotEmpty | NotEncrypted | KeyRejected
+            | CannotGrow | TagMoved | StagedByCsi | DiskInUse | UnknownData | ForeignSignature | OtherFilesystem
             | FilesystemDamaged | FormatNotAllowed | Emptied | FilesystemReplaced | DirectoryChanged
             | HistoryUnreadable | DiskReadOnly | DiskTooSmall | UnfinishedCopy | FilesInTheWay | FilesInUse
             | PathOccupied | NotADirectory | SystemDirectory | FstabConflict | FailedBeforeUpgrade => Class::Refused,

@@ -22,7 +22,10 @@ impl StepReport {
     /// Adds a line about one more thing that changed.
     pub fn add(&mut self, line: &str) {
         self.changed = true;
-        self.message = format!("{}\n{line}", self.message);
+        if !self.message.is_empty() {
+            self.message.push('\n');
+        }
+        self.message.push_str(line);
     }
 
     /// Turns the failure of a side job into a warning.

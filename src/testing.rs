@@ -23,3 +23,15 @@ pub fn awkward_text(rng: &mut fastrand::Rng) -> String {
     ];
     (0..rng.usize(0..12)).map(|_| pieces[rng.usize(..pieces.len())]).collect()
 }
+
+/// Asserts that a committed file is what the code makes of it. `make docs` has it rewritten first.
+pub fn assert_is_up_to_date(file: &str, generated: &str) {
+    let path = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(file);
+    if std::env::var_os("NOVANODE_REWRITE_DOCS").is_some() {
+        std::fs::write(&path, generated).unwrap();
+    }
+
+    let committed = std::fs::read_to_string(path).unwrap();
+    let difference = diffy::create_patch(&committed, generated).to_string();
+    assert!(committed == generated, "{file} is out of date; run `make docs`\n{difference}");
+}

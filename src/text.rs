@@ -8,6 +8,8 @@ use std::fmt::Display;
 const LONGEST_QUOTE: usize = 120;
 /// The most characters that `nearest` compares. No known word is that long, and the comparison is slow.
 const LONGEST_COMPARED: usize = 64;
+/// A shorter word is found inside too many others.
+const SHORTEST_PART: usize = 4;
 
 /// Whether this character could steer a terminal, turn a line around or forge a log line.
 pub fn steers(c: char) -> bool {
@@ -69,22 +71,43 @@ pub fn unknown_word<Words: strum::VariantNames>(_typed: &str) -> String {
     expected_one_of(Words::VARIANTS)
 }
 
-/// The known word that is most like what was typed, however little that is. Of equals, the last wins.
-pub fn nearest<'a>(typed: &str, known: &[&'a str]) -> &'a str {
-    let typed: String = typed.chars().take(LONGEST_COMPARED).collect();
-    let typed = typed.to_lowercase();
+/// Advice about a word that is none of `known`: the one that was probably meant, or else all of them.
+pub fn hint_at(noun: &str, typed: &str, known: &[&str]) -> String {
+    match nearest(typed, known) {
+        Some(meant) => format!("the nearest known {noun} is \"{meant}\""),
+        None => format!("the known {noun}s here are {}", known.join(", ")),
+    }
+}
 
-    let mut best = "";
+/// The known word of which `typed` is a misspelling, a part or a longer form. Of several, the most alike wins.
+pub fn nearest<'a>(typed: &str, known: &[&'a str]) -> Option<&'a str> {
+    let typed = typed.chars().take(LONGEST_COMPARED).collect::<String>().to_lowercase();
+
+    let mut best = None;
     let mut best_likeness = 0.0;
     for candidate in known {
-        let likeness = strsim::jaro_winkler(&typed, &candidate.to_lowercase());
-        if likeness >= best_likeness {
-            best = candidate;
+        let word = candidate.to_lowercase();
+        let shorter = typed.len().min(word.len());
+        let is_part = shorter >= SHORTEST_PART && (typed.contains(&word) || word.contains(&typed));
+        let likeness = strsim::jaro_winkler(&typed, &word);
+
+        if (is_part || is_misspelling(&typed, &word)) && likeness >= best_likeness {
+            best = Some(*candidate);
             best_likeness = likeness;
         }
     }
 
     best
+}
+
+/// Whether at most one letter in four is wrong, missing, extra or swapped. Any word may have one such.
+pub fn is_misspelling(typed: &str, word: &str) -> bool {
+    strsim::osa_distance(typed, word) <= (typed.len().max(word.len()) / 4).max(1)
+}
+
+/// Such as "1 error" and "2 errors".
+pub fn counted(count: usize, noun: impl Display) -> String {
+    if count == 1 { format!("1 {noun}") } else { format!("{count} {noun}s") }
 }
 
 /// A complaint about the first character that a web page or a word processor has put in place of a space or a quote.

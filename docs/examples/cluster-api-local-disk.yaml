@@ -52,8 +52,7 @@ spec:
       - curl -fsSL --retry 8 --retry-connrefused -o /run/novanode.deb '${PACKAGE_URL}'
       - echo '${PACKAGE_SHA256}  /run/novanode.deb' | sha256sum --check
       - apt-get install -y --no-install-recommends -o DPkg::Lock::Timeout=900 /run/novanode.deb
-      - novanode boot || true
-      - systemctl start novanode-ready.target
+      - novanode boot --wait-ready
       - systemctl enable kubelet
     clusterConfiguration:
       controllerManager:

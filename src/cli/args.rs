@@ -1,7 +1,7 @@
 //! The command line. Doc comments here are the `--help` text.
 
 use super::output::Format;
-use crate::config::{Filesystem, FormatPolicy, MetadataUrl};
+use crate::config::{self, ExistingData, Filesystem, FormatPolicy, MetadataUrl};
 use crate::duration::Wait;
 use crate::identity::Overrides;
 use crate::storage::status::Limits;
@@ -16,7 +16,7 @@ Exit codes:
   3  not there, or not in time; trying again may help
   4  refused, to protect data or identity";
 
-/// Identity, kubelet hand-off and Cinder volumes for Kubernetes nodes on OpenStack
+/// Identity and Cinder volumes for Kubernetes nodes on OpenStack
 #[derive(Parser)]
 #[command(name = "novanode", version, after_help = EXIT_CODES)]
 pub struct Cli {
@@ -28,7 +28,7 @@ pub struct Cli {
     /// Take system paths below DIR; mount nothing, and leave systemd, udev and default addresses alone
     #[arg(long, global = true, value_name = "DIR", help_heading = "Global options")]
     pub root: Option<PathBuf>,
-    /// Log each request and command
+    /// Show internal files and details, and log each request and command
     #[arg(short, long, global = true, action = clap::ArgAction::Count, help_heading = "Global options")]
     pub verbose: u8,
     /// Log only errors
@@ -60,12 +60,12 @@ impl Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Show whether this node is ready, and what each held service waits for
-    Status(Json),
-    /// Apply the config: identity, kubelet hand-off, cloud config and volumes
+    Status(super::status::Options),
+    /// Apply the config: find the identity, set up the kubelet, write cloud.conf and mount the volumes
     Boot(Boot),
-    /// Print openstack:///<uuid>
+    /// Print this node's provider ID, openstack:///<uuid>
     ProviderId(Sources),
-    /// Show this instance
+    /// Show this instance's UUID, name, zone and project
     Identity {
         #[command(flatten)]
         json: Json,
@@ -74,12 +74,12 @@ pub enum Command {
     },
     /// Print cloud.conf
     CloudConfig(super::cloud_config::Options),
-    /// Find, mount and grow Cinder volumes
+    /// Find, mount, adopt and grow volumes
     #[command(subcommand)]
     Volume(VolumeCommand),
     /// Say why a volume is not reaching its pod, and which side is wrong; changes nothing
     Doctor(super::doctor::Options),
-    /// Work with the config
+    /// Check a config, or print its schema
     #[command(subcommand)]
     Config(ConfigCommand),
     /// What udev's rules call
@@ -126,7 +126,7 @@ pub struct Sources {
     /// Read this config drive: a device, an image or a directory
     #[arg(long, value_name = "PATH")]
     config_drive: Option<PathBuf>,
-    /// Give up on the identity after this long: 500ms, 30s, 5m or forever
+    /// Look this long for the instance's identity: 500ms, 30s, 5m or forever
     #[arg(long, value_name = "DURATION")]
     timeout: Option<Wait>,
 }
@@ -137,6 +137,22 @@ impl Sources {
     }
 }
 
+/// The same for the `volume` commands, which need them only to look up a tag, and so leave them out of their help.
+#[derive(Args)]
+#[command(mut_arg("metadata_url", |flag| flag.hide(true)))]
+#[command(mut_arg("config_drive", |flag| flag.hide(true)))]
+#[command(mut_arg("timeout", |flag| flag.hide(true)))]
+pub struct TagSources {
+    #[command(flatten)]
+    sources: Sources,
+}
+
+impl TagSources {
+    pub fn overrides(&self) -> Overrides {
+        self.sources.overrides()
+    }
+}
+
 #[derive(Args)]
 pub struct Boot {
     /// Show what would change, and change nothing
@@ -144,6 +160,9 @@ pub struct Boot {
     pub dry_run: bool,
     #[command(flatten)]
     pub json: Json,
+    /// Then wait, with no limit, until the node is ready, and exit 0
+    #[arg(long, conflicts_with = "dry_run")]
+    pub wait_ready: bool,
     /// Let the kubelet use credentials that were another instance's
     #[arg(long)]
     pub accept_new_identity: bool,
@@ -162,7 +181,7 @@ pub struct Named {
     /// A name from the config, a volume ID, or tag:NAME
     pub volume: String,
     #[command(flatten)]
-    pub sources: Sources,
+    pub sources: TagSources,
 }
 
 #[derive(Subcommand)]
@@ -175,7 +194,7 @@ pub enum VolumeCommand {
         #[command(flatten)]
         json: Json,
         #[command(flatten)]
-        sources: Sources,
+        sources: TagSources,
     },
     /// Print the kernel's device for a volume
     Path {
@@ -196,6 +215,8 @@ pub enum VolumeCommand {
     },
     /// Wait for a volume, check it, format it if allowed, and mount it
     Mount(Mount),
+    /// Declare the volume that is mounted at a path, as it is; this stops and unmounts nothing
+    Adopt(Adopt),
     /// Unmount a volume so that it can be detached
     Unmount(Named),
     /// Grow a volume's filesystem to its device
@@ -231,6 +252,12 @@ impl Policy {
 pub struct Mount {
     #[command(flatten)]
     pub policy: Policy,
+    /// What to do with files that are in the directory: refuse, copy or hide [default: the config's, or refuse]
+    #[arg(long, value_name = "POLICY")]
+    pub existing_data: Option<ExistingData>,
+    /// Mount options, between commas, such as noatime,discard [default: the config's]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = config::mount_options)]
+    pub options: Option<Vec<String>>,
     /// Wait this long for it to be attached [default: the config's, or 5m]
     #[arg(long, value_name = "DURATION")]
     pub wait: Option<Wait>,
@@ -247,10 +274,34 @@ pub struct Mount {
     pub dir: Option<PathBuf>,
 }
 
+#[derive(Args)]
+pub struct Adopt {
+    /// Where the volume is mounted
+    pub path: PathBuf,
+    /// Its name in the config [default: the last part of PATH]
+    #[arg(long)]
+    pub name: Option<String>,
+    /// A service of your own that must not run without it; repeatable
+    #[arg(long, value_name = "UNIT", value_delimiter = ',', value_parser = config::service)]
+    pub required_by: Vec<String>,
+    /// Show what would be declared, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub sources: TagSources,
+}
+
 #[derive(Subcommand)]
 pub enum ConfigCommand {
-    /// Validate the config and print it merged, with secrets masked
-    Check,
+    /// Report every mistake in the config, or print it merged and with secrets masked
+    Check {
+        /// A config, or cloud-init user-data that holds one; - is stdin [default: the files in /etc/novanode]
+        file: Option<PathBuf>,
+        #[command(flatten)]
+        json: Json,
+    },
+    /// Print the config's JSON Schema, for editors
+    Schema,
 }
 
 #[derive(Subcommand)]

@@ -1,13 +1,14 @@
 //! `doctor`.
 
 use super::args::{Json, Sources};
+use super::logging;
 use super::output::{self, Format};
 use crate::commands::Context;
 use crate::config::Config;
-use crate::doctor::{self, Finding, Report, Request, Severity};
+use crate::doctor::{self, Finding, Kind, Report, Request, Severity};
 use crate::duration::Wait;
 use crate::identity::Search;
-use crate::text::joined;
+use crate::text::{counted, joined};
 use anyhow::Result;
 use std::io::IsTerminal;
 use std::path::PathBuf;
@@ -15,8 +16,9 @@ use std::process::ExitCode;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Only this volume: a name from the config, a volume ID, tag:NAME or a PersistentVolume's name
-    volume: Option<String>,
+    /// Only this: pod/[NAMESPACE/]NAME, pvc/[NAMESPACE/]NAME, or a volume by its name, ID, tag:NAME or PersistentVolume
+    #[allow(rustdoc::broken_intra_doc_links, reason = "this is help text")]
+    subject: Option<String>,
     #[command(flatten)]
     json: Json,
     /// Ask the cluster with this kubeconfig, not the kubelet's
@@ -44,7 +46,7 @@ pub fn run(context: &Context, options: Options) -> Result<ExitCode> {
         search: Search::new(&config.identity, &options.sources.overrides()),
         config,
         config_error,
-        subject: options.volume,
+        subject: options.subject,
         with_cluster: !options.no_cluster,
         kubeconfig: options.kubeconfig,
         watch: options.watch,
@@ -81,18 +83,26 @@ fn wants_colour() -> bool {
 }
 
 fn for_a_person(report: &Report) -> String {
-    let mut parts = vec![output::table(report.overview.clone())];
+    let count = |severity| counted(report.count(severity), severity);
+    let result = format!("{}, {} in what was checked\n", count(Severity::Error), count(Severity::Warning));
+
+    let mut parts = vec![result, output::table(report.overview.clone())];
     if !report.table.is_empty() {
         let header = ["VOLUME", "NAME", "NODE", "KUBERNETES", "OPENSTACK"].map(String::from);
         parts.push(output::table([header].into_iter().chain(report.table.clone())));
     }
-    parts.extend(report.findings.iter().map(describe));
 
-    let count = |severity| match report.count(severity) {
-        1 => format!("1 {severity}"),
-        count => format!("{count} {severity}s"),
-    };
-    parts.push(format!("{}, {} in what was checked\n", count(Severity::Error), count(Severity::Warning)));
+    // After the errors and in full, the notes would push those off the screen. Only what was left unchecked cannot wait.
+    let (mut notes, trouble): (Vec<&Finding>, Vec<&Finding>) =
+        report.findings.iter().partition(|finding| finding.severity == Severity::Info);
+    let shown_notes = notes.extract_if(.., |note| logging::is_verbose() || note.id == Kind::PartlyChecked);
+    parts.extend(shown_notes.chain(trouble).map(describe));
+
+    let mut kinds: Vec<String> = notes.iter().map(|note| note.id.to_string()).collect();
+    kinds.dedup();
+    if !kinds.is_empty() {
+        parts.push(format!("-v also shows {}: {}\n", counted(notes.len(), "note"), kinds.join(", ")));
+    }
     parts.join("\n")
 }
 

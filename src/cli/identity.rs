@@ -31,8 +31,12 @@ pub fn show(context: &Context, sources: &Sources, format: Format) -> Result<()> 
     ];
 
     if format == Format::Json {
-        output::print_json(&serde_json::Value::from_iter(fields))
-    } else {
-        output::print(&output::table(fields.map(|(key, value)| [key.replace('_', " "), value.unwrap_or_default()])))
+        let mut object = serde_json::Value::from_iter(fields);
+        object["meta"] = serde_json::Value::from_iter(instance.meta);
+        return output::print_json(&object);
     }
+
+    let rows = fields.map(|(key, value)| [key.replace('_', " "), value.unwrap_or_default()]);
+    let meta_rows = instance.meta.into_iter().map(|(key, value)| [format!("meta {key}"), value]);
+    output::print(&output::table(rows.into_iter().chain(meta_rows)))
 }

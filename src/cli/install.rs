@@ -1,6 +1,6 @@
 //! `install`, `uninstall`, and the same for the packages' scripts.
 
-use super::output;
+use super::{logging, output};
 use crate::commands::Context;
 use crate::commands::install::{self, Form, Removal};
 use crate::step_report::StepReport;
@@ -15,7 +15,7 @@ pub fn uninstall(context: &Context, form: Form, removal: Removal) -> Result<()> 
 }
 
 fn present(form: Form, report: &StepReport) -> Result<()> {
-    let mut lines: Vec<&str> = report.message.lines().filter(|line| !line.is_empty() && !output::is_quiet()).collect();
+    let mut lines: Vec<&str> = if logging::is_quiet() { Vec::new() } else { report.message.lines().collect() };
     if !report.changed && form == Form::Bare {
         lines.push("nothing changed");
     }

@@ -4,12 +4,15 @@ mod args;
 mod boot;
 mod cloud_config;
 mod completions;
+mod config;
 mod doctor;
 mod hooks;
 mod identity;
 mod install;
+mod logging;
 #[cfg(test)]
 mod manual;
+mod metrics;
 mod output;
 mod status;
 mod volume;
@@ -17,10 +20,9 @@ mod volume;
 use crate::commands::Context;
 use crate::commands::install::{Form, Removal};
 use crate::exit::Exit;
-use crate::formats::yaml;
 use crate::sys::Host;
 use anyhow::Result;
-use args::{Cli, Command, ConfigCommand, PackageCommand};
+use args::{Cli, Command, PackageCommand};
 use clap::Parser;
 use log::LevelFilter;
 use std::process::ExitCode;
@@ -28,7 +30,7 @@ use std::process::ExitCode;
 /// Runs the command line, and returns the exit status.
 pub fn run() -> ExitCode {
     let cli = Cli::for_udev().unwrap_or_else(Cli::parse);
-    output::start_logging(match (cli.quiet, cli.verbose) {
+    logging::start(match (cli.quiet, cli.verbose) {
         (true, _) => LevelFilter::Error,
         (false, 0) => LevelFilter::Info,
         (false, _) => LevelFilter::Debug,
@@ -45,7 +47,8 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
 
     match cli.command {
         // These have a result to print, and an exit status that depends on it.
-        Command::Status(json) => return status::run(&context, json.format()),
+        Command::Status(options) => return status::run(&context, &options),
+        Command::Config(command) => return config::run(&context, command),
         Command::Boot(options) => return boot::run(&context, &options),
         Command::Gate(command) => return hooks::gate(&context, command),
         Command::Volume(command) => return volume::run(&context, command),
@@ -54,7 +57,6 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::ProviderId(sources) => identity::provider_id(&context, &sources)?,
         Command::Identity { json, sources } => identity::show(&context, &sources, json.format())?,
         Command::CloudConfig(options) => cloud_config::print(&context, &options)?,
-        Command::Config(ConfigCommand::Check) => check_config(&context)?,
         Command::Udev(command) => hooks::udev(&context, command)?,
         Command::Install => install::install(&context, Form::Bare)?,
         Command::Uninstall { purge: true } => install::uninstall(&context, Form::Bare, Removal::Purge)?,
@@ -64,13 +66,4 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Completions { shell } => output::print(&completions::script(shell))?,
     }
     Ok(ExitCode::SUCCESS)
-}
-
-fn check_config(context: &Context) -> Result<()> {
-    let config = context.config()?;
-
-    for warning in crate::cloud_config::check(&context.host, &config)? {
-        log::warn!("{warning}");
-    }
-    output::print(&yaml::emit(&serde_json::to_value(&config)?))
 }

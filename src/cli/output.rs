@@ -1,8 +1,7 @@
-//! Results go to stdout, and logs to stderr.
+//! Results, which go to stdout.
 
 use crate::text::{joined, printable, steers};
 use anyhow::{Context, Result};
-use log::{Level, LevelFilter, Log, Metadata, Record};
 use serde::Serialize;
 use std::io::Write;
 
@@ -11,41 +10,6 @@ use std::io::Write;
 pub enum Format {
     Text,
     Json,
-}
-
-/// Writes novanode's own log lines, and not those of its libraries.
-struct Logger;
-
-impl Log for Logger {
-    fn enabled(&self, metadata: &Metadata) -> bool {
-        metadata.target().starts_with("novanode")
-    }
-
-    fn log(&self, record: &Record) {
-        let level = match record.level() {
-            Level::Error => "error: ",
-            Level::Warn => "warning: ",
-            _ => "",
-        };
-        if self.enabled(record.metadata()) {
-            // With stderr closed there is nowhere left to complain.
-            let _ = std::io::stderr()
-                .write_all(format!("novanode: {level}{}\n", indented(&record.args().to_string(), 2)).as_bytes());
-        }
-    }
-
-    fn flush(&self) {}
-}
-
-pub fn start_logging(level: LevelFilter) {
-    if log::set_logger(&Logger).is_ok() {
-        log::set_max_level(level);
-    }
-}
-
-/// Whether `--quiet` was given.
-pub fn is_quiet() -> bool {
-    log::max_level() == LevelFilter::Error
 }
 
 /// The text made printable, with the lines after the first moved right.

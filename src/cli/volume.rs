@@ -1,11 +1,12 @@
 //! `volume`.
 
-use super::args::{Mount, Named, VolumeCommand};
+use super::args::{Adopt, Mount, Named, VolumeCommand};
 use super::boot;
 use super::output::{self, Format};
 use crate::commands::Context;
-use crate::commands::volume::mount::{Options, Outcome};
-use crate::commands::volume::probe::Probe;
+use crate::commands::volume::declaration::Outcome;
+use crate::commands::volume::lifecycle::MountFlags;
+use crate::commands::volume::probe::{Probe, Verdict};
 use crate::commands::volume::{self, Subject, list};
 use crate::config::Growth;
 use crate::duration::Wait;
@@ -39,6 +40,10 @@ pub fn run(context: &Context, command: VolumeCommand) -> Result<ExitCode> {
             context.require_root("mounting")?;
             return mount(&as_configured(&options.named)?, &options);
         }
+        VolumeCommand::Adopt(options) => {
+            context.require_root("adopting a volume")?;
+            return adopt(context, &options);
+        }
         VolumeCommand::Unmount(named) => {
             context.require_root("unmounting")?;
             print_report(&volume::unmount::run(&as_mounted(&named)?)?)?;
@@ -53,16 +58,35 @@ pub fn run(context: &Context, command: VolumeCommand) -> Result<ExitCode> {
 }
 
 fn mount(subject: &Subject, typed: &Mount) -> Result<ExitCode> {
-    let options = Options {
+    let options = volume::mount::Options {
         dir: typed.dir.as_deref(),
-        flags: typed.policy.flags(),
+        flags: MountFlags {
+            limits: typed.policy.flags(),
+            existing_data: typed.existing_data,
+            options: typed.options.clone(),
+        },
         wait: typed.wait,
         tenure: if typed.persist { Tenure::Declared } else { Tenure::UntilReboot },
         mode: RunMode::of_flag(typed.dry_run),
     };
 
-    match volume::mount::run(subject, &options)? {
-        Outcome::Mounted(report) => print_report(&report)?,
+    present(volume::mount::run(subject, &options)?)
+}
+
+fn adopt(context: &Context, typed: &Adopt) -> Result<ExitCode> {
+    let options = volume::adopt::Options {
+        name: typed.name.as_deref(),
+        required_by: &typed.required_by,
+        overrides: typed.sources.overrides(),
+        mode: RunMode::of_flag(typed.dry_run),
+    };
+
+    present(volume::adopt::run(context, &typed.path, &options)?)
+}
+
+fn present(outcome: Outcome) -> Result<ExitCode> {
+    match outcome {
+        Outcome::Done(report) => print_report(&report)?,
         Outcome::WouldDeclare(report, changes) => {
             print_report(&report)?;
             output::print(&changes.into_iter().filter_map(|change| change.diff).collect::<String>())?;
@@ -76,9 +100,11 @@ fn mount(subject: &Subject, typed: &Mount) -> Result<ExitCode> {
 }
 
 fn print_report(report: &StepReport) -> Result<()> {
-    report.log_warnings();
+    let printed = output::print(&(output::indented(&report.message, 0) + "\n"));
 
-    output::print(&(output::indented(&report.message, 0) + "\n"))
+    // The warnings are given even if stdout is closed.
+    report.log_warnings();
+    printed
 }
 
 /// Scripts take each row of the JSON to have an ID, so a local disk is there only if the config has asked for it.
@@ -142,15 +168,23 @@ fn print_probe(probe: &Probe, format: Format) -> Result<()> {
         return output::print_json(probe);
     }
 
-    let policies =
-        if probe.formatted_under.is_empty() { "no policy".into() } else { joined(&probe.formatted_under, ", ") };
+    let verdict = match probe.action {
+        Verdict::Mount => "it would be mounted",
+        Verdict::Format => "it would be formatted",
+        Verdict::Refuse => "it would be refused",
+        Verdict::None => "nothing would be done",
+    };
+    let formatting = match &probe.formatted_under[..] {
+        [] => "no setting would let novanode format this disk".into(),
+        policies => format!("with {}, novanode would format this disk", joined(policies, " or ")),
+    };
+
     let rows = [
         ("volume", probe.id.to_string()),
         ("device", format!("{}, {}", probe.device.display(), size(probe.size))),
         ("content", probe.description.clone()),
-        ("formatted under", policies),
-        ("policy", probe.policy.to_string()),
-        ("action", format!("{}: {}", probe.action, probe.reason)),
+        ("format", format!("{}; {formatting}", probe.policy)),
     ];
-    output::print(&rows.map(|(key, value)| format!("{key:17}{}\n", output::indented(&value, 17))).concat())
+    output::print(&format!("{verdict}\n  {}\n\n", output::indented(&probe.reason, 2)))?;
+    output::print(&rows.map(|(key, value)| format!("{key:9}{}\n", output::indented(&value, 9))).concat())
 }

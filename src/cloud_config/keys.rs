@@ -7,7 +7,7 @@ pub use super::go_values::boolean;
 
 use super::go_values;
 use crate::config::CloudConfig;
-use crate::text::{look_alike, nearest, quoted};
+use crate::text::{hint_at, look_alike, quoted};
 use Kind::{Bool, Duration, Integer, List, Text, Unsigned};
 
 /// The type of a key's value in the controllers' Go code.
@@ -105,7 +105,7 @@ pub fn is_in_tree_login(key: &str) -> bool {
 pub fn look_up(section: &str, subsection: Option<&str>, key: &str) -> Result<Kind, String> {
     let Some(known) = SECTIONS.iter().find(|known| known.name.eq_ignore_ascii_case(section)) else {
         let names: Vec<&str> = SECTIONS.iter().map(|known| known.name).collect();
-        let hint = format!("the nearest known section is \"{}\"", nearest(section, &names));
+        let hint = hint_at("section", section, &names);
         return Err(ignored(&format!("section {}", quoted(section)), &hint));
     };
     known.check_subsection(subsection)?;
@@ -161,7 +161,7 @@ impl KnownSection {
         let translated = key.to_ascii_lowercase().replace("project", "tenant");
         let keys: Vec<&str> = self.keys.iter().map(|&(key, _)| key).collect();
 
-        format!("the nearest known key is \"{}\"", nearest(&translated, &keys))
+        hint_at("key", &translated, &keys)
     }
 }
 

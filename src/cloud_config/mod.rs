@@ -16,7 +16,6 @@ pub use credentials::{CredentialSource, Credentials};
 pub use file::{Outcome, region_mismatch_warning, update};
 
 use crate::config::{Config, Source};
-use crate::exit::Exit;
 use crate::formats::gcfg::Document;
 use crate::identity::{DriveUse, Identity};
 use crate::sys::Host;
@@ -120,23 +119,28 @@ impl CloudConf {
     }
 }
 
-/// Checks the `cloud-config` part of a config, and returns the warnings.
-///
-/// A fault in the credentials is only a warning, since a config is often checked on a machine that lacks them.
-pub fn check(host: &Host, config: &Config) -> Result<Vec<String>> {
-    let without_credentials = CloudConf::new(host, config, None).map_err(|error| Exit::BadInput.because(error))?;
-    let mut warnings = without_credentials.warnings;
+/// Checks the `cloud-config` part of a config, without reading any credentials.
+pub fn check(host: &Host, config: &Config) -> Result<()> {
+    CloudConf::new(host, config, None)?;
 
     if config.cloud_config.credentials.is_some() {
-        sections::refuse_second_login(config).map_err(|error| Exit::BadInput.because(error))?;
-
-        match CloudConf::configured(host, config) {
-            Ok(complete) => warnings = complete.warnings,
-            Err(error) => warnings.push(format!("`boot` could not write cloud.conf here: {error:#}")),
-        }
+        sections::refuse_second_login(config)?;
     }
+    Ok(())
+}
 
-    Ok(warnings)
+/// What is doubtful in a part that passes `check`.
+///
+/// A fault in the credentials is only a warning, since a config is often checked on a machine that lacks them.
+pub fn warnings(host: &Host, config: &Config) -> Vec<String> {
+    let error = match CloudConf::configured(host, config) {
+        Ok(complete) => return complete.warnings,
+        Err(error) => error,
+    };
+
+    let mut warnings = CloudConf::new(host, config, None).map(|conf| conf.warnings).unwrap_or_default();
+    warnings.push(format!("`boot` could not write cloud.conf here: {error:#}"));
+    warnings
 }
 
 /// The order in which the controllers should look for this node's identity.

@@ -2,7 +2,7 @@
 
 use crate::exit::{Exit, stop};
 use crate::identity::{self, CURRENT};
-use crate::kubelet::{HandOff, Inheritance};
+use crate::kubelet::{HandOff, Inheritance, Wanted};
 use crate::reason::{Class, Reason};
 use crate::services::holds::{self, Cause};
 use crate::services::own_units::{self, SERVICE};
@@ -80,6 +80,10 @@ fn wait_until_open<'a>(host: &'a Host, unit: &str, start: Start) -> Result<Snaps
             reason => is_patient && reason.class() == Class::Waiting,
         });
         if !may_open_soon || host.systemd().is_none() || host.uptime() >= deadline {
+            // No event tells of a new address.
+            if blockers.iter().any(|blocker| blocker.need == Need::NodeIp) {
+                log_if_failed(own_units::look_again_soon(host));
+            }
             stop!(NotYet, "holding {unit}: {}", worst.obstacle);
         }
 
@@ -120,9 +124,11 @@ fn revive(host: &Host, snapshot: &Snapshot, blockers: &[Blocker]) -> Result<bool
 fn hand_off(host: &Host, snapshot: &Snapshot, unit: &str) -> Result<()> {
     let (Some(unit), Some(applied)) = (snapshot.kubelet_unit(unit), &snapshot.applied) else { return Ok(()) };
     let identity = snapshot.identity()??;
+    let wanted = Wanted::new(&applied.config, &identity).with_node_ip(snapshot.node_ip_for(unit)?);
+    snapshot.publish_node_ip()?;
 
     let _lock = Lock::exclusive(host, LockName::Kubelet)?;
-    let Some(hand_off) = HandOff::observe(host, &applied.config, &identity, unit)? else { return Ok(()) };
+    let Some(hand_off) = HandOff::observe(host, &wanted, unit)? else { return Ok(()) };
     if let Err(error) = hand_off.apply(&mut Writer::new(host, RunMode::Act), &identity, Inheritance::CheckAndRecord) {
         if Exit::of(&error) == Exit::Failed {
             log_if_failed(holds::mark(host, unit, Cause::GateError(format!("{error:#}"))));

@@ -1,6 +1,7 @@
 //! What each command does: it observes, decides and acts. Arguments and printing are in `cli`.
 
 pub mod boot;
+pub mod config_check;
 pub mod event;
 pub mod gate;
 pub mod install;

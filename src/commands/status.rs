@@ -16,6 +16,7 @@ use crate::sys::Host;
 use crate::uuid::Uuid;
 use anyhow::Result;
 use serde::Serialize;
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
@@ -25,9 +26,22 @@ pub struct NodeStatus {
     pub instance: Option<Uuid>,
     pub config: Part,
     pub identity: Part,
+    /// None unless the config in force asks for one.
+    pub node_ip: Option<Part>,
     pub volumes: Vec<VolumeRow>,
     /// Only those that are held, or that run although their gate is shut.
     pub services: Vec<ServiceRow>,
+    /// Every installed service that has a gate, open or shut.
+    #[serde(skip)]
+    pub gated_units: BTreeSet<String>,
+}
+
+/// One thing that keeps the node from being ready.
+pub struct Problem<'a> {
+    /// Such as "volume etcd".
+    pub subject: String,
+    pub reason: Reason,
+    pub message: &'a str,
 }
 
 /// The state of one part of the node, and why.
@@ -79,6 +93,7 @@ impl NodeStatus {
         let (config, waiting_config) = config_part(context, in_force)?;
 
         let identity = snapshot.identity().unwrap_or_else(|error| Err(Obstacle::of(&error)));
+        let (gated_units, services) = service_rows(context, &snapshot)?;
         let mut status = Self {
             ready: false,
             instance: identity.as_ref().ok().map(|identity| identity.instance.uuid),
@@ -89,25 +104,58 @@ impl NodeStatus {
                 }
                 Err(obstacle) => Part::blocked(obstacle),
             },
+            node_ip: node_ip_part(&snapshot, identity.is_ok()),
             volumes: volume_rows(host, &snapshot, waiting_config.as_ref()),
-            services: service_rows(context, &snapshot)?,
+            services,
+            gated_units,
         };
 
         status.ready = status.exit().is_none();
         Ok(status)
     }
 
+    /// The config, the identity and the node IP, by what people call them.
+    pub fn parts(&self) -> Vec<(&'static str, &Part)> {
+        let mut parts = vec![("config", &self.config), ("identity", &self.identity)];
+
+        parts.extend(self.node_ip.as_ref().map(|part| ("node IP", part)));
+        parts
+    }
+
+    /// Each cause once, the worst first. Empty when all is ready.
+    pub fn problems(&self) -> Vec<Problem<'_>> {
+        let parts = self.parts().into_iter().map(|(name, part)| (name.to_owned(), part));
+        let volumes = self.volumes.iter().map(|volume| (format!("volume {}", volume.name), &volume.part));
+
+        let mut problems = Vec::new();
+        for (subject, part) in parts.chain(volumes) {
+            problems.extend(part.reason.map(|reason| Problem { subject, reason, message: &part.message }));
+        }
+        for service in &self.services {
+            if service.has_own_cause || problems.iter().all(|problem| problem.reason != service.reason) {
+                problems.push(Problem {
+                    subject: service.unit.clone(),
+                    reason: service.reason,
+                    message: &service.message,
+                });
+            }
+        }
+
+        problems.sort_by_key(|problem| Reverse(exit_for(problem.reason)));
+        problems
+    }
+
     /// None when all is ready.
     pub fn exit(&self) -> Option<Exit> {
-        let parts = [&self.config, &self.identity].into_iter().chain(self.volumes.iter().map(|volume| &volume.part));
-        let reasons = parts.filter_map(|part| part.reason).chain(self.services.iter().map(|service| service.reason));
+        Some(exit_for(self.problems().first()?.reason))
+    }
+}
 
-        let exit_for = |reason: Reason| match reason.class() {
-            _ if reason.exit() == Exit::BadInput => Exit::BadInput,
-            Class::Waiting | Class::Retrying => Exit::NotYet,
-            Class::Refused | Class::Unmounted | Class::Broken => Exit::Refused,
-        };
-        reasons.map(exit_for).max()
+fn exit_for(reason: Reason) -> Exit {
+    match reason.class() {
+        _ if reason.exit() == Exit::BadInput => Exit::BadInput,
+        Class::Waiting | Class::Retrying => Exit::NotYet,
+        Class::Refused | Class::Unmounted | Class::Broken => Exit::Refused,
     }
 }
 
@@ -157,6 +205,19 @@ fn differs(active: &AppliedConfig, wanted: &AppliedConfig) -> bool {
     active.config.volumes != wanted.config.volumes || active.digest.is_some() && active.digest != wanted.digest
 }
 
+fn node_ip_part(snapshot: &Snapshot, has_identity: bool) -> Option<Part> {
+    if snapshot.applied.as_ref()?.config.kubelet.node_ip.is_empty() {
+        return None;
+    }
+
+    Some(match snapshot.node_ip() {
+        Ok(Some(node_ip)) if !snapshot.has_own_node_ip(None) => Part::well("chosen", node_ip.to_string()),
+        Ok(_) if has_identity => Part::well("overridden", "the kubelet has a node IP of your own"),
+        Ok(_) => Part::blocked(&Reason::IdentityUnknown.because("it is chosen once the identity is known")),
+        Err(obstacle) => Part::blocked(obstacle),
+    })
+}
+
 fn volume_rows(host: &Host, snapshot: &Snapshot, waiting_config: Option<&AppliedConfig>) -> Vec<VolumeRow> {
     let Some(applied) = snapshot.applied.as_ref().or(waiting_config) else { return Vec::new() };
     let mut rows = Vec::new();
@@ -196,7 +257,8 @@ fn describe_volume(host: &Host, volume: &Volume, assessment: &Assessment) -> (Pa
     }
 }
 
-fn service_rows(context: &Context, snapshot: &Snapshot) -> Result<Vec<ServiceRow>> {
+/// The gated services, and a row for each whose gate is shut.
+fn service_rows(context: &Context, snapshot: &Snapshot) -> Result<(BTreeSet<String>, Vec<ServiceRow>)> {
     let host = &context.host;
     let holds: BTreeMap<String, Hold> = holds::all(host)?.into_iter().collect();
 
@@ -205,12 +267,12 @@ fn service_rows(context: &Context, snapshot: &Snapshot) -> Result<Vec<ServiceRow
     units.extend(holds.keys().cloned());
 
     let mut rows = Vec::new();
-    for unit in units {
-        let blockers = blockers_of(context, snapshot, &unit, holds.get(&unit));
+    for unit in &units {
+        let blockers = blockers_of(context, snapshot, unit, holds.get(unit));
         let Some(first) = blockers.first() else { continue };
 
         rows.push(ServiceRow {
-            unit,
+            unit: unit.clone(),
             state: ServiceState::Held,
             waiting_for: blockers.iter().map(|blocker| blocker.need.to_string()).collect(),
             reason: first.obstacle.reason,
@@ -219,14 +281,14 @@ fn service_rows(context: &Context, snapshot: &Snapshot) -> Result<Vec<ServiceRow
         });
     }
 
-    let units: Vec<String> = rows.iter().map(|row| row.unit.clone()).collect();
-    let states = host.systemd().and_then(|systemd| systemd.states(&units).ok()).unwrap_or_default();
+    let shut: Vec<String> = rows.iter().map(|row| row.unit.clone()).collect();
+    let states = host.systemd().and_then(|systemd| systemd.states(&shut).ok()).unwrap_or_default();
     for (row, state) in rows.iter_mut().zip(states) {
         if state.is_up() {
             row.state = ServiceState::Running;
         }
     }
-    Ok(rows)
+    Ok((units, rows))
 }
 
 fn gated_units(host: &Host, snapshot: &Snapshot) -> Result<BTreeSet<String>> {

@@ -8,10 +8,34 @@ use super::{Config, LocalKind, Mode, Tag, Volume, Volumes, declare};
 use crate::formats::yaml::{self, Entry, Node, Value};
 use crate::storage::block::VolumeId;
 use crate::text::quoted;
-use anyhow::Result;
+use anyhow::{Error, Result};
+
+/// What people write in a volume, with what novanode has for it. Spelling alone would not lead from one to the other.
+const OTHER_WORDS: [(&[&str], &str); 5] = [
+    (&["device", "dev", "disk", "serial"], "a device's name can change, so name the volume by `id`, `tag` or `local`"),
+    (&["uuid", "volume", "volume-id", "volume_id"], "a Cinder volume's ID goes in `id`"),
+    (&["luks", "encrypted", "crypt"], "LUKS is set up with `encryption`"),
+    (&["fs", "fstype", "fs-type", "fs_type", "type"], "ext4 or xfs goes in `filesystem`"),
+    (&["path", "dir", "directory", "target"], "the mount point goes in `mount`"),
+];
 
 /// Reads and checks the config. Every error names a file and a line.
 pub fn read(document: &Node) -> Result<Config> {
+    let config = read_values(document)?;
+
+    if let Some(mistake) = config.mistakes().into_iter().next() {
+        return Err(mistake.in_document(document));
+    }
+    if let Some(clash) = clashes(&config.volumes, document).next() {
+        return Err(clash);
+    }
+    Ok(config)
+}
+
+/// Reads the config, and checks each value by itself.
+pub fn read_values(document: &Node) -> Result<Config> {
+    refuse_slips_in_node_ip(document)?;
+
     let mut document = document.clone();
     if let Some(volumes) = document.get_mut("volumes") {
         prepare_volumes(volumes)?;
@@ -25,18 +49,25 @@ pub fn read(document: &Node) -> Result<Config> {
         config.cloud_config.sections = read_sections(sections)?;
     }
 
-    config.check().map_err(|mistake| mistake.in_document(&document))?;
-    if let Some(written) = document.get("volumes") {
-        check_volumes_together(&config.volumes, written)?;
+    Ok(config)
+}
+
+/// Names two likely mistakes, for which the general messages would show no way on.
+fn refuse_slips_in_node_ip(document: &Node) -> Result<()> {
+    if let Some(entry) = document.entry("node-ip") {
+        return Err(entry.place.error("unknown key \"node-ip\"; it belongs under `kubelet`"));
     }
 
-    Ok(config)
+    let Some(node_ip) = document.get("kubelet").and_then(|kubelet| kubelet.get("node-ip")) else { return Ok(()) };
+    match node_ip.items().iter().find(|item| item.entry("tag").is_some()) {
+        Some(item) => Err(item.place.error("write tag:NAME, with no space after the colon")),
+        None => Ok(()),
+    }
 }
 
 /// Checks how each volume is written, and spells out its short forms.
 fn prepare_volumes(volumes: &mut Node) -> Result<()> {
     let keys = Volume::keys()?;
-    let keys: Vec<&str> = keys.iter().map(String::as_str).collect();
 
     for volume in volumes.entries_mut() {
         // `null` is how a drop-in takes a volume away.
@@ -46,7 +77,7 @@ fn prepare_volumes(volumes: &mut Node) -> Result<()> {
         }
 
         // The selector is flattened into `Volume`, so serde could name no line for these two kinds of mistake.
-        volume.node.refuse_unknown_keys(&keys)?;
+        refuse_unknown_volume_keys(&volume.node, &keys)?;
         check_selector(volume)?;
 
         refuse_unfilled_keys(&volume.node)?;
@@ -62,8 +93,19 @@ fn prepare_volumes(volumes: &mut Node) -> Result<()> {
     Ok(())
 }
 
+/// Fails unless the volume is a map with only these keys, which are those of `Volume::keys`.
+pub fn refuse_unknown_volume_keys(volume: &Node, keys: &[String]) -> Result<()> {
+    for Entry { key, place, .. } in volume.entries()? {
+        if let Some((_, advice)) = OTHER_WORDS.iter().find(|(words, _)| words.contains(&key.as_str())) {
+            return Err(place.error(format!("unknown key {}; {advice}", quoted(key))));
+        }
+    }
+
+    volume.refuse_unknown_keys(&keys.iter().map(String::as_str).collect::<Vec<_>>())
+}
+
 /// Checks that a volume has exactly one of `id`, `tag` and `local`, and that it is valid.
-fn check_selector(volume: &Entry) -> Result<()> {
+pub fn check_selector(volume: &Entry) -> Result<()> {
     let id: Option<VolumeId> = volume.node.get("id").map(Node::parse).transpose()?;
     let tag: Option<Tag> = volume.node.get("tag").map(Node::parse).transpose()?;
     let local: Option<LocalKind> = volume.node.get("local").map(yaml::deserialize).transpose()?;
@@ -115,15 +157,13 @@ fn spell_out_binds(binds: &mut Node) -> Result<()> {
     Ok(())
 }
 
-/// Checks that the volumes can stand together. It goes in the order of the files, so a clash is blamed on the later one.
-fn check_volumes_together(volumes: &Volumes, written: &Node) -> Result<()> {
+/// Why volumes cannot stand together. It goes in the order of the files, so a clash is blamed on the later one.
+pub fn clashes<'a>(volumes: &'a Volumes, document: &'a Node) -> impl Iterator<Item = Error> + 'a {
+    let written = document.get("volumes").and_then(|volumes| volumes.entries().ok()).unwrap_or_default();
     let mut declared = Volumes::new();
 
-    for entry in written.entries()? {
-        if let Some(volume) = volumes.get(&entry.key) {
-            declare(&mut declared, &entry.key, volume.clone()).map_err(|error| entry.place.error(error))?;
-        }
-    }
-
-    Ok(())
+    written.iter().filter_map(move |entry| {
+        let clash = declare(&mut declared, &entry.key, volumes.get(&entry.key)?.clone()).err()?;
+        Some(entry.place.error(clash))
+    })
 }

@@ -7,50 +7,77 @@ use anyhow::{Context, Result, bail};
 use std::path::Path;
 
 /// The two names that the main file may have.
-const MAIN_FILES: [&str; 2] = ["/etc/novanode/config.yaml", "/etc/novanode/config.yml"];
+pub const MAIN_FILES: [&str; 2] = ["/etc/novanode/config.yaml", "/etc/novanode/config.yml"];
 /// The directory of the files that are merged over the main one.
 pub const DROP_IN_DIR: &str = "/etc/novanode/config.yaml.d";
 
-/// The config as one document: the `named` file alone, or else the system's files merged. None if there is no file.
-pub fn merged(host: &Host, named: Option<&Path>) -> Result<Option<Node>> {
-    match named {
-        Some(file) => read_named(file).map(Some),
-        None => merge_system_files(host),
+/// One file of the config, or why it could not be read.
+pub struct ConfigFile {
+    /// What messages call it.
+    pub name: String,
+    pub content: Result<Vec<u8>>,
+}
+
+impl ConfigFile {
+    pub fn new(name: &str, bytes: Vec<u8>) -> Self {
+        Self { name: name.into(), content: Ok(bytes) }
     }
 }
 
-/// Reads the file from `--config`. Its path is taken as typed, and not below `--root`.
-fn read_named(file: &Path) -> Result<Node> {
+/// The config as one document: the `named` file alone, or else the system's files merged. None if there is no file.
+pub fn merged(host: &Host, named: Option<&Path>) -> Result<Option<Node>> {
+    let files = match named {
+        Some(file) => vec![ConfigFile::new(&file.display().to_string(), read_named_file(file)?)],
+        None => read_system_files(host)?,
+    };
+
+    let mut series = yaml::Series::default();
+    let mut merged = None;
+    for ConfigFile { name, content } in files {
+        lay_over(&mut merged, series.parse(&name, &content?)?)?;
+    }
+    Ok(merged)
+}
+
+/// Reads a file from the command line. Its path is taken as typed, and not below `--root`.
+pub fn read_named_file(file: &Path) -> Result<Vec<u8>> {
     let name = file.display().to_string();
     log::debug!("reading the config from {name} alone");
 
-    let bytes = read_at_most(fs_err::File::open(file)?, FILE_LIMIT, &name)?;
-    yaml::parse(&name, &bytes)
+    Ok(read_at_most(fs_err::File::open(file)?, FILE_LIMIT, &name)?)
 }
 
-/// Reads the main file and the drop-ins, within the limits that they share, and merges each over those before it.
-fn merge_system_files(host: &Host) -> Result<Option<Node>> {
-    let mut files = FileSet::new(host);
-    let mut series = yaml::Series::default();
-    let mut merged: Option<Node> = None;
+/// Reads the main file and the drop-ins, within the limits that they share. It stops at one that cannot be read.
+pub fn read_system_files(host: &Host) -> Result<Vec<ConfigFile>> {
+    let mut file_set = FileSet::new(host);
+    let mut files = Vec::new();
 
-    for file in system_files(host)? {
-        log::debug!("reading the config from {file}");
-        let bytes = files.read(&file)?.with_context(|| format!("{file} is a link to nothing"))?;
-        let document = series.parse(&file, &bytes)?;
+    for name in system_files(host)? {
+        log::debug!("reading the config from {name}");
+        let content =
+            file_set.read(&name).and_then(|bytes| bytes.with_context(|| format!("{name} is a link to nothing")));
 
-        // Each file has to be a map by itself, even if a later one would replace it.
-        document.entries()?;
-
-        match &mut merged {
-            None => merged = Some(document),
-            // A file that says only `null` must not erase the others.
-            Some(_) if document.is_unset() => log::debug!("{file} is empty, and changes nothing"),
-            Some(earlier) => earlier.merge(document),
+        let is_unreadable = content.is_err();
+        files.push(ConfigFile { name, content });
+        if is_unreadable {
+            break;
         }
     }
+    Ok(files)
+}
 
-    Ok(merged)
+/// Merges one file's document over those before it.
+pub fn lay_over(merged: &mut Option<Node>, document: Node) -> Result<()> {
+    // Each file has to be a map by itself, even if a later one would replace it.
+    document.entries()?;
+
+    match merged {
+        None => *merged = Some(document),
+        // A file that says only `null` must not erase the others.
+        Some(_) if document.is_unset() => log::debug!("{} is empty, and changes nothing", document.place.file()),
+        Some(earlier) => earlier.merge(document),
+    }
+    Ok(())
 }
 
 /// A file that is empty, or has `volumes:` with nothing after it.
@@ -106,6 +133,6 @@ pub fn system_files(host: &Host) -> Result<Vec<String>> {
 }
 
 /// Whether a file of this name is part of the config, and not a backup or an editor's hidden file.
-fn is_drop_in(name: &str) -> bool {
+pub fn is_drop_in(name: &str) -> bool {
     !name.starts_with('.') && (name.ends_with(".yaml") || name.ends_with(".yml"))
 }

@@ -1,6 +1,6 @@
 //! The `identity:` part of the config.
 
-use super::MetadataUrl;
+use super::{MetaKey, MetadataUrl, meta_key};
 use crate::duration::Wait;
 use crate::text::unknown_word;
 use serde::de::Error;
@@ -9,6 +9,7 @@ use strum::{Display, EnumString, VariantArray, VariantNames};
 
 /// Where and for how long to look for the instance's identity.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct IdentityConfig {
     /// Where the identity may come from. There is at least one.
@@ -19,12 +20,16 @@ pub struct IdentityConfig {
     /// How long one run looks.
     #[serde(deserialize_with = "super::field::parsed")]
     pub timeout: Wait,
+    /// The keys of the server's metadata to show, and to put in node.env. No other key is kept.
+    #[serde(deserialize_with = "meta_key::read", skip_serializing_if = "Vec::is_empty")]
+    pub meta: Vec<MetaKey>,
 }
 
 /// Where the instance's identity can come from.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantNames, VariantArray,
 )]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 #[strum(parse_err_ty = String, parse_err_fn = unknown_word::<Source>)]
@@ -45,6 +50,7 @@ impl Default for IdentityConfig {
             sources: <Source as VariantArray>::VARIANTS.to_vec(),
             metadata_urls: Vec::new(),
             timeout: Wait::seconds(300),
+            meta: Vec::new(),
         }
     }
 }

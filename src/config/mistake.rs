@@ -1,6 +1,6 @@
 //! A mistake that shows only when keys are compared, after each has been read.
 
-use crate::formats::yaml::{Node, Value};
+use crate::formats::yaml::{Node, Place, Value};
 use crate::text::printable;
 use anyhow::anyhow;
 
@@ -9,12 +9,26 @@ pub struct Mistake {
     /// The way to the key from the top of the config.
     keys: Vec<String>,
     message: String,
+    /// Whether it is that some other key is missing.
+    pub is_a_lack: bool,
 }
 
 impl Mistake {
     /// A mistake at the key that `keys` lead to, such as `["kubelet", "flavor"]`.
     pub fn new(keys: &[&str], message: impl Into<String>) -> Self {
-        Self { keys: keys.iter().map(ToString::to_string).collect(), message: message.into() }
+        Self { keys: keys.iter().map(ToString::to_string).collect(), message: message.into(), is_a_lack: false }
+    }
+
+    /// The same, where the key needs another that is missing.
+    pub fn lack(keys: &[&str], message: impl Into<String>) -> Self {
+        Self { is_a_lack: true, ..Self::new(keys, message) }
+    }
+
+    /// Where the other keys stand that it is about: in its volume, or else at the top.
+    pub fn scope<'a>(&self, document: &'a Node) -> &'a Place {
+        let volume = self.keys.get(1).and_then(|name| document.get("volumes")?.entry(name));
+
+        volume.filter(|_| self.keys[0] == "volumes").map_or(&document.place, |volume| &volume.place)
     }
 
     /// The error for a config that was read from `document`. It names the file and line.

@@ -3,7 +3,7 @@
 //! A key is a field of one of these structs, with its default in that struct's `Default` (for a volume, in
 //! `Volume::new`). serde reads it from YAML and from stored JSON alike, and writes it to both. Checks are in three places:
 //! - of one value: the field's type, or its `deserialize_with`, made from the helpers in `field`;
-//! - of keys that depend on each other: the struct's `check`;
+//! - of keys that depend on each other: the struct's `mistakes`;
 //! - of how a person wrote it, which a stored copy cannot show: `document`.
 //!
 //! Serialising a `Config` gives a document that reads back as the same config.
@@ -15,26 +15,34 @@ mod field;
 mod files;
 mod identity;
 mod kubelet;
+mod meta_key;
 mod mistake;
 mod mode;
+mod node_ip;
 mod presence;
+pub mod review;
+#[cfg(test)]
+mod schema;
 mod stored;
 mod tag;
 mod url;
+pub mod user_data;
 mod values;
 mod volumes;
 
 pub use cloud_config::{CloudConfig, CredentialFile, CredentialFiles, Section, Setting};
-pub use files::{DROP_IN_DIR, mentions};
+pub use files::{DROP_IN_DIR, mentions, read_named_file, read_system_files};
 pub use identity::{IdentityConfig, Source};
 pub use kubelet::{Flavor, KubeletConfig};
+pub use meta_key::MetaKey;
 pub use mode::Mode;
+pub use node_ip::{AddressRule, Family};
 pub use presence::Presence;
 pub use tag::Tag;
 pub use url::MetadataUrl;
 pub use volumes::{
-    ExistingData, Filesystem, FormatPolicy, Growth, KeySource, LocalKind, Selector, Volume, Volumes, declare,
-    is_declared_in, mount_point,
+    Bind, ExistingData, Filesystem, FormatPolicy, Growth, KeySource, LocalKind, Selector, Volume, Volumes, declare,
+    filesystem_options, is_declared_in, is_plain_name, is_volume_name, mount_options, mount_point, service,
 };
 
 use crate::exit::Exit;
@@ -45,22 +53,27 @@ use mistake::Mistake;
 use serde::{Deserialize, Deserializer, Serialize};
 use std::path::Path;
 
+/// The JSON Schema of a config file. The tests make it from the types below.
+pub const SCHEMA: &str = include_str!("../../docs/config.schema.json");
+
 /// The whole config, with its defaults filled in. The default is what a node without any file gets.
 ///
 /// Get one from `load`, `from_document` or `from_stored`. `Deserialize` alone checks only single values.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Config {
     /// The OpenStack region, which Nova's metadata never holds.
     #[serde(deserialize_with = "region")]
     pub region: Option<String>,
-    /// Whether the root partition and filesystem grow with their disk. Like a volume's later keys, it is serialised
-    /// only when it is on.
+    /// Whether the root partition and filesystem grow with their disk.
+    // Like each key that the first release lacked, it is serialised only when it is on.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub grow_root: bool,
     pub identity: IdentityConfig,
     pub kubelet: KubeletConfig,
     pub cloud_config: CloudConfig,
+    /// The volumes to link, format and mount, each under a name of your choice.
     pub volumes: Volumes,
 }
 
@@ -92,14 +105,13 @@ impl Config {
     }
 
     /// Checks the keys that depend on each other. Whether the volumes can stand together is for `declare` to say.
-    fn check(&self) -> Result<(), Mistake> {
-        self.kubelet.check(self.region.as_deref())?;
+    fn mistakes(&self) -> Vec<Mistake> {
+        let mut mistakes = Vec::from_iter(self.kubelet.mistake(self.region.as_deref()));
 
         for (name, volume) in &self.volumes {
-            volume.check(name)?;
+            mistakes.extend(volume.mistakes(name));
         }
-
-        Ok(())
+        mistakes
     }
 }
 

@@ -2,7 +2,6 @@
 //!
 //! It has the keys of the config file, with every default filled in.
 
-use super::mistake::Mistake;
 use super::{Config, Volumes, declare};
 use anyhow::{Result, bail};
 use serde::Deserialize;
@@ -30,7 +29,9 @@ impl Config {
         }
 
         let config = Self::deserialize(stored)?;
-        config.check().map_err(Mistake::in_stored)?;
+        if let Some(mistake) = config.mistakes().into_iter().next() {
+            return Err(mistake.in_stored());
+        }
 
         let mut declared = Volumes::new();
         for (name, volume) in &config.volumes {

@@ -20,18 +20,17 @@ mod forgiving;
 mod kind;
 mod node;
 mod report;
+mod subject;
 mod volume_views;
 
-pub use finding::{Finding, Severity};
+pub use finding::{Finding, Kind, Severity};
 pub use report::Report;
 
 use crate::config::Config;
 use crate::duration::Wait;
-use crate::exit::stop;
 use crate::identity::Search;
 use crate::storage::block::VolumeId;
 use crate::sys::Host;
-use crate::text::quoted;
 use anyhow::{Result, bail};
 use cloud::Cloud;
 use cluster::watch::{self, Watched};
@@ -40,7 +39,6 @@ use node::kubelet::Kubelet;
 use node::{Setup, Storage};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-use volume_views::VolumeViews;
 
 /// What the command line asks doctor to look at.
 pub struct Request {
@@ -50,7 +48,7 @@ pub struct Request {
     pub config_error: Option<String>,
     /// Where to ask which instance this is.
     pub search: Search,
-    /// The one volume to report on, as it was typed.
+    /// The one volume, pod or claim to report on, as it was typed.
     pub subject: Option<String>,
     /// Whether to ask Kubernetes.
     pub with_cluster: bool,
@@ -81,7 +79,7 @@ struct Views {
 
 /// Observes the views, compares them and returns the report.
 ///
-/// The second value is an error if no view knows the volume that was named. The report is still worth printing then,
+/// The second value is an error if no view knows what was named. The report is still worth printing then,
 /// since it may well say why.
 pub fn examine(host: &Host, request: &Request) -> (Report, Result<()>) {
     // The watch comes first, so that all the views are of one moment: its end.
@@ -97,7 +95,7 @@ pub fn examine(host: &Host, request: &Request) -> (Report, Result<()>) {
     let mut findings = checks::all(request, &views, &volumes);
 
     let outcome = match &request.subject {
-        Some(subject) => narrow_to(subject, &request.config, &mut volumes, &mut findings),
+        Some(subject) => subject::narrow_to(subject, &request.config, &views.cluster, &mut volumes, &mut findings),
         None => Ok(()),
     };
     (Report::new(&views, &volumes, request.subject.as_deref(), findings), outcome)
@@ -128,35 +126,4 @@ fn observe_cloud(host: &Host, request: &Request, setup: &Setup, known_ids: &BTre
         return Err(cloud::skipped("--cloud was not given", setup, known_ids));
     }
     cloud::observe(host, request.os_cloud.as_deref(), setup, known_ids)
-}
-
-/// Keeps only the volume that was named, its findings, and the findings that are about no volume.
-fn narrow_to(
-    subject: &str,
-    config: &Config,
-    volumes: &mut Vec<VolumeViews>,
-    findings: &mut Vec<Finding>,
-) -> Result<()> {
-    let selected = volumes.drain(..).find(|volume| volume.is_called(subject) && volume.is_known());
-    findings.retain(|finding| match (&finding.volume, &selected) {
-        (None, _) => true,
-        (Some(id), Some(selected)) => selected.id.matches(id),
-        (Some(_), None) => false,
-    });
-
-    match selected {
-        Some(selected) => {
-            log::debug!("reporting only on volume {}", selected.id);
-            volumes.push(selected);
-            Ok(())
-        }
-        // A declared volume has no ID on local disks, or while its tag leads nowhere, and its findings then name none.
-        None if config.volumes.contains_key(subject) => Ok(()),
-        None => stop!(
-            NotYet,
-            "no view that was checked knows a volume or PersistentVolume called {}\n\
-             run `novanode doctor` alone to see them all; with --cloud, Cinder is asked for a whole volume ID",
-            quoted(subject)
-        ),
-    }
 }

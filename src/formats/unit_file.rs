@@ -32,6 +32,8 @@ pub struct MountUnit {
     pub file: PathBuf,
     /// Its `What=`.
     pub source: String,
+    /// Its `Options=`.
+    pub options: String,
 }
 
 impl MountUnit {
@@ -43,22 +45,24 @@ impl MountUnit {
         }
 
         let mut source = None;
+        let mut options = String::new();
         let mut file_set = FileSet::new(host);
         for path in [&file].into_iter().chain(&locate::drop_ins(host, unit)?) {
             for line in logical_lines(&file_set.read_text(path)?) {
-                if let Some((key, value)) = line.split_once('=')
-                    && key.trim() == "What"
-                {
-                    source = Some(value.trim().replace("%%", "%"));
+                let Some((key, value)) = line.split_once('=') else { continue };
+                match key.trim() {
+                    "What" => source = Some(value.trim().replace("%%", "%")),
+                    "Options" => options = value.trim().replace("%%", "%"),
+                    _ => {}
                 }
             }
         }
-        Ok(source.map(|source| Self { file, source }))
+        Ok(source.map(|source| Self { file, source, options }))
     }
 }
 
 /// The settings that make a service's command line, from its unit file and all its drop-ins.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Service {
     /// The drop-ins, in the order in which they apply.
     pub drop_ins: Vec<PathBuf>,

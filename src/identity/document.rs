@@ -3,12 +3,13 @@
 //! The document can hold `admin_pass`, so only the fields in use are kept, and it is never logged.
 
 use super::miss::Miss;
-use crate::config::Tag;
+use crate::config::{MetaKey, Tag};
 use crate::text::quoted;
 use crate::uuid::Uuid;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
+use std::collections::BTreeMap;
 
 /// Where the document is, both on a config drive and below the service's URL.
 pub const PATH: &str = "openstack/latest/meta_data.json";
@@ -36,6 +37,23 @@ pub struct Instance {
     /// The disks in the document's list of devices. They are not stored with the identity.
     #[serde(skip)]
     pub disks: Vec<TaggedDisk>,
+    /// The same for its network cards.
+    #[serde(skip)]
+    pub network_cards: Vec<TaggedCard>,
+    /// Those keys of the server's metadata that the config names.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub meta: BTreeMap<String, String>,
+    /// All of its metadata, until `keep_meta` has chosen from it. People keep secrets there, so it is never stored.
+    #[serde(skip)]
+    offered_meta: BTreeMap<String, String>,
+}
+
+/// A network card and the device tags that it was attached with.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TaggedCard {
+    /// In lower case, with colons.
+    pub mac: String,
+    pub tags: Vec<Tag>,
 }
 
 /// A disk and the device tags that it was attached with.
@@ -52,7 +70,23 @@ pub struct TaggedDisk {
 impl Instance {
     /// An instance of which only the UUID is known.
     pub fn bare(uuid: Uuid) -> Self {
-        Self { uuid, name: None, hostname: None, availability_zone: None, project_id: None, disks: Vec::new() }
+        Self {
+            uuid,
+            name: None,
+            hostname: None,
+            availability_zone: None,
+            project_id: None,
+            disks: Vec::new(),
+            network_cards: Vec::new(),
+            meta: BTreeMap::new(),
+            offered_meta: BTreeMap::new(),
+        }
+    }
+
+    /// Keeps these keys of the server's metadata, and forgets all others.
+    pub fn keep_meta(&mut self, keys: &[MetaKey]) {
+        self.meta.append(&mut self.offered_meta);
+        self.meta.retain(|name, _| keys.iter().any(|key| key.as_str() == name));
     }
 }
 
@@ -66,6 +100,7 @@ struct Document {
     availability_zone: Lenient<String>,
     project_id: Lenient<String>,
     devices: Lenient<Vec<Value>>,
+    meta: Lenient<BTreeMap<String, Lenient<String>>>,
 }
 
 /// One entry of `devices`: a disk or a network card.
@@ -75,6 +110,7 @@ struct Device {
     #[serde(rename = "type")]
     kind: Lenient<String>,
     serial: Lenient<String>,
+    mac: Lenient<String>,
     bus: Lenient<String>,
     address: Lenient<String>,
     tags: Lenient<Vec<Lenient<Tag>>>,
@@ -98,11 +134,18 @@ pub fn parse(bytes: &[u8]) -> Result<Instance, Miss> {
     let Some(claimed_uuid) = document.uuid.0 else {
         return Err(Miss::temporary("the document has no uuid"));
     };
-    let disks = tagged_disks(document.devices.0.unwrap_or_default())?;
+    let devices = document.devices.0.unwrap_or_default();
+    let network_cards = tagged_cards(&devices)?;
+    let disks = tagged_disks(devices)?;
     let uuid = match Uuid::parse(&claimed_uuid) {
         Some(uuid) if !uuid.is_placeholder() => uuid,
         _ => return Err(Miss::permanent(format!("its uuid {} is not an instance UUID", quoted(&claimed_uuid)))),
     };
+
+    let mut offered_meta = BTreeMap::new();
+    for (key, value) in document.meta.0.unwrap_or_default() {
+        offered_meta.extend(usable_text(value).map(|text| (key, text)));
+    }
 
     Ok(Instance {
         uuid,
@@ -111,6 +154,9 @@ pub fn parse(bytes: &[u8]) -> Result<Instance, Miss> {
         availability_zone: usable_text(document.availability_zone),
         project_id: usable_text(document.project_id),
         disks,
+        network_cards,
+        meta: BTreeMap::new(),
+        offered_meta,
     })
 }
 
@@ -152,7 +198,7 @@ fn tagged_disks(devices: Vec<Value>) -> Result<Vec<TaggedDisk>, Miss> {
         }
 
         let volume = device.serial.0.as_deref().and_then(Uuid::parse);
-        let tags: Vec<Tag> = device.tags.0.unwrap_or_default().into_iter().filter_map(|tag| tag.0).collect();
+        let tags = valid_tags(device.tags);
 
         // The whole document is refused: keeping only some tags could hide that two disks share one.
         tag_count += tags.len().max(1);
@@ -169,7 +215,37 @@ fn tagged_disks(devices: Vec<Value>) -> Result<Vec<TaggedDisk>, Miss> {
     Ok(disks)
 }
 
+/// The network cards among the devices that have a valid tag.
+fn tagged_cards(devices: &[Value]) -> Result<Vec<TaggedCard>, Miss> {
+    let mut cards = Vec::new();
+
+    for device in devices.iter().filter(|device| device["type"] == "nic") {
+        let device: Device = fields_of(device.clone());
+        let tags = valid_tags(device.tags);
+
+        if let Some(mac) = device.mac.0.filter(|mac| has_shape(mac, "00:00:00:00:00:00"))
+            && !tags.is_empty()
+        {
+            cards.push(TaggedCard { mac: mac.to_ascii_lowercase(), tags });
+        }
+    }
+
+    if cards.iter().map(|card| card.tags.len()).sum::<usize>() > MOST_TAGS {
+        return Err(Miss::permanent(format!("the document has more than {MOST_TAGS} tags on network cards")));
+    }
+    Ok(cards)
+}
+
+fn valid_tags(field: Lenient<Vec<Lenient<Tag>>>) -> Vec<Tag> {
+    field.0.unwrap_or_default().into_iter().filter_map(|tag| tag.0).collect()
+}
+
 /// Whether the text has the shape of `0000:00:04.0`.
 pub fn is_pci_address(text: &str) -> bool {
-    text.replace(|c: char| c.is_ascii_hexdigit(), "0") == "0000:00:00.0"
+    has_shape(text, "0000:00:00.0")
+}
+
+/// Whether the text is `shape` with any hex digit for each 0.
+fn has_shape(text: &str, shape: &str) -> bool {
+    text.replace(|c: char| c.is_ascii_hexdigit(), "0") == shape
 }

@@ -18,14 +18,13 @@ mod search;
 mod service;
 pub mod survey;
 
-pub use document::{Instance, TaggedDisk, is_pci_address};
+pub use document::{Instance, TaggedCard, TaggedDisk, is_pci_address};
 #[cfg(any(test, feature = "fuzzing"))]
 pub use drive::fuzz;
 pub use drive::{Fat, Image, LABEL as CONFIG_DRIVE_LABEL};
 pub use search::{Overrides, Search};
 
 use crate::config::Source;
-use crate::formats::env_file;
 use crate::state::catalog;
 use crate::state::file::StateFile;
 use crate::sys::Host;
@@ -80,27 +79,6 @@ impl Identity {
             Source::Dmi => "the firmware",
         }
     }
-
-    /// The text of node.env. Every variable is there, even if empty, so that `set -u` is safe.
-    pub fn environment(&self, provider_id: &str, region: Option<&str>) -> String {
-        let instance = &self.instance;
-        let uuid = instance.uuid.to_string();
-        let variables = [
-            ("NOVANODE_INSTANCE_ID", Some(uuid.as_str())),
-            ("NOVANODE_PROVIDER_ID", Some(provider_id)),
-            ("NOVANODE_NAME", instance.name.as_deref()),
-            ("NOVANODE_HOSTNAME", instance.hostname.as_deref()),
-            ("NOVANODE_AVAILABILITY_ZONE", instance.availability_zone.as_deref()),
-            ("NOVANODE_PROJECT_ID", instance.project_id.as_deref()),
-            ("NOVANODE_REGION", region),
-        ];
-
-        let mut text = String::from("# Written by `novanode boot`.\n");
-        for (name, value) in variables {
-            text += &env_file::assignment(name, value.unwrap_or_default());
-        }
-        text
-    }
 }
 
 /// The instance that this root disk last ran as.
@@ -123,10 +101,16 @@ pub fn current_instance(host: &Host) -> Option<Uuid> {
 /// A copy that came from the drive or the service is never replaced by a poorer one of the same instance.
 pub fn save(writer: &mut Writer, identity: &Identity) -> Result<()> {
     if matches!(identity.source, Source::Saved | Source::Dmi)
-        && let Ok(Some(saved)) = SAVED.load(writer.host)
+        && let Ok(Some(mut saved)) = SAVED.load(writer.host)
         && saved.instance.uuid == identity.instance.uuid
     {
         log::debug!("the saved identity stays, since {} adds nothing to it", identity.describe_source());
+
+        // It does lose the keys of the server's metadata that the config no longer names.
+        if identity.source == Source::Saved && saved.instance.meta != identity.instance.meta {
+            saved.instance.meta = identity.instance.meta.clone();
+            SAVED.save(writer, &saved)?;
+        }
         return Ok(());
     }
 

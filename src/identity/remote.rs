@@ -8,7 +8,8 @@ use super::miss::Miss;
 use super::race::{Race, Report, Requests};
 use super::{Identity, Search};
 use crate::config::Source;
-use crate::duration::{Deadline, Reminder, Wait};
+use crate::duration::{Deadline, Wait};
+use crate::progress::Progress;
 use crate::sys::Host;
 use crate::uuid::Uuid;
 use std::collections::VecDeque;
@@ -106,7 +107,7 @@ struct Inquiry<'a> {
 
 impl Inquiry<'_> {
     fn run(mut self) -> Result<Identity, Answers> {
-        let mut reminder = Reminder::new();
+        let mut progress = Progress::start("waiting for this instance's identity", self.deadline.limit);
 
         loop {
             if self.answers.none_is_pending() || Instant::now() >= self.next_start {
@@ -131,9 +132,8 @@ impl Inquiry<'_> {
                 return Ok(identity);
             }
 
-            if self.patience != Patience::Once && reminder.is_due() {
-                let so_far = self.answers.lines().join("\n");
-                log::info!("waiting for this instance's identity (limit: {})\n{so_far}", self.deadline.limit);
+            if self.patience != Patience::Once {
+                progress.waiting(self.answers.lines().join("\n"));
             }
         }
     }

@@ -6,7 +6,7 @@
 
 use super::remote::{self, Patience};
 use super::{Identity, Instance, local};
-use crate::config::{IdentityConfig, MetadataUrl, Source};
+use crate::config::{IdentityConfig, MetaKey, MetadataUrl, Source};
 use crate::duration::Wait;
 use crate::exit::stop;
 use crate::sys::Host;
@@ -32,6 +32,8 @@ pub struct Search {
     pub timeout: Wait,
     /// Whether retries are booked in /run, beside those of other processes.
     pub shares_pace: bool,
+    /// The keys of the server's metadata to keep.
+    pub meta_keys: Vec<MetaKey>,
 }
 
 /// What the command line says in place of the config.
@@ -74,11 +76,19 @@ impl Search {
             drive: overrides.drive.clone(),
             timeout: overrides.timeout.unwrap_or(config.timeout),
             shares_pace: false,
+            meta_keys: config.meta.clone(),
         }
     }
 
     /// Finds the identity. If there is none in time, the error is `NotYet` and tells what each source said.
     pub fn run(&self, host: &Host) -> Result<Identity> {
+        let mut identity = self.ask_sources(host)?;
+
+        identity.instance.keep_meta(&self.meta_keys);
+        Ok(identity)
+    }
+
+    fn ask_sources(&self, host: &Host) -> Result<Identity> {
         let firmware = Firmware::read(host);
         let pass = self.read_local_sources(host, &firmware);
 

@@ -2,7 +2,7 @@
 
 use super::credentials::Credentials;
 use super::flags::Flags;
-use super::kubeadm::Setup;
+use super::kubeadm::{self, Setup};
 use super::proposal::{Proposal, Wanted};
 use super::user_settings::UserSettings;
 use crate::config::{Config, Flavor};
@@ -30,7 +30,8 @@ fn drop_in(config: &Config) -> PathBuf {
 pub fn propose(host: &Host, wanted: &Wanted, service: Option<Service>) -> Result<Proposal> {
     let dir = &wanted.config.kubelet.config_dir;
     let is_installed = service.is_some();
-    let Setup { flags, mut user_settings, .. } = Setup::read(host, &service.unwrap_or_default())?;
+    let service = service.unwrap_or_default();
+    let Setup { flags, mut user_settings, environment } = Setup::read(host, &service)?;
 
     let obstacle = if !is_installed {
         Some(format!(
@@ -54,6 +55,18 @@ pub fn propose(host: &Host, wanted: &Wanted, service: Option<Service>) -> Result
         warnings.push("a drop-in cannot set --cloud-provider=external; add it to the kubelet's flags".into());
     }
 
+    // No drop-in can set the node IP, so that goes the way of kubeadm's flags.
+    let mut flags_beside = None;
+    if let Some(node_ip) = wanted.node_ip_for(&user_settings)
+        && is_installed
+    {
+        let flags = [format!("node-ip={node_ip}")];
+        flags_beside = kubeadm::carrier_assignment(host, &service, &environment, &flags)?;
+        if flags_beside.is_none() {
+            warnings.push(kubeadm::warning_of_lost_flags(&service, &flags));
+        }
+    }
+
     // The file is written even without an ID, since the kubelet stops on a directory that is not there.
     let our_id = if user_settings.provider_id.is_none() { Some(&wanted.provider_id) } else { None };
     let content = yaml::emit(&json!({
@@ -67,6 +80,7 @@ pub fn propose(host: &Host, wanted: &Wanted, service: Option<Service>) -> Result
         credentials: Credentials::of_kubelet(host, &flags),
         file: drop_in(wanted.config),
         content: Some(content),
+        flags_beside,
         obstacle,
         warnings,
         warning_at_start: None,

@@ -2,7 +2,7 @@
 
 use super::credentials::Inheritance;
 use super::proposal::{Proposal, Wanted};
-use super::{BANNER, ENV_FILE, UNITS, config_dir, kubeadm, rancher};
+use super::{BANNER, ENV_FILE, UNIT, UNITS, config_dir, kubeadm, rancher};
 use crate::config::{Config, Flavor};
 use crate::exit::stop;
 use crate::formats::unit_file::Service;
@@ -20,6 +20,8 @@ pub struct HandOff {
     /// A sentence that says which ID it will have, or why none.
     pub message: String,
     pub warnings: Vec<String>,
+    /// The one that it gets from us.
+    node_ip: Option<String>,
     proposal: Proposal,
 }
 
@@ -28,13 +30,12 @@ impl HandOff {
     ///
     /// Returns None if the unit is not installed and nothing can be prepared for it. The error is `Refused` if the
     /// unit must be held, because it would register with a wrong ID or with none.
-    pub fn observe(host: &Host, config: &Config, identity: &Identity, unit: &'static str) -> Result<Option<Self>> {
-        let wanted = Wanted::new(config, identity);
-        let flavor = flavor_of(config, unit);
+    pub fn observe(host: &Host, wanted: &Wanted, unit: &'static str) -> Result<Option<Self>> {
+        let flavor = flavor_of(wanted.config, unit);
         let service = Service::load(host, unit)?;
         let is_installed = service.is_some();
 
-        let Some(proposal) = propose(host, &wanted, flavor, unit, service)? else {
+        let Some(proposal) = propose(host, wanted, flavor, unit, service)? else {
             log::debug!("{unit} is not installed, and nothing is prepared for it");
             return Ok(None);
         };
@@ -43,7 +44,7 @@ impl HandOff {
         let membership = proposal.credentials.membership;
         let mut warnings = proposal.warnings.clone();
         warnings.extend(proposal.warning_at_start.clone());
-        warnings.extend(proposal.user_settings.check(&wanted, unit, membership)?);
+        warnings.extend(proposal.user_settings.check(wanted, unit, membership)?);
 
         if matches!(flavor, Flavor::K3s | Flavor::Rke2)
             && !membership.has_joined()
@@ -52,7 +53,7 @@ impl HandOff {
             stop!(Refused, "holding {unit}, which would register without its provider ID: {obstacle}");
         }
 
-        let message = if let Some(obstacle) = &proposal.obstacle {
+        let mut message = if let Some(obstacle) = &proposal.obstacle {
             format!("cannot give {unit} its provider ID: {obstacle}")
         } else if let Some(setting) = &proposal.user_settings.provider_id {
             let unchecked =
@@ -67,7 +68,12 @@ impl HandOff {
             )
         };
 
-        Ok(Some(Self { unit, reached: proposal.obstacle.is_none(), message, warnings, proposal }))
+        if wanted.node_ip.is_some() && proposal.user_settings.has_node_ip {
+            message += "\nit keeps the node IP that you have set for it";
+        }
+
+        let node_ip = wanted.node_ip_for(&proposal.user_settings).map(String::from);
+        Ok(Some(Self { unit, reached: proposal.obstacle.is_none(), message, warnings, node_ip, proposal }))
     }
 
     /// Checks whose credentials the kubelet holds, and then writes or removes our file.
@@ -75,10 +81,9 @@ impl HandOff {
         let proposal = &self.proposal;
         self.claim_credentials(writer, identity, inheritance)?;
 
-        if let Some(content) = &proposal.content {
-            writer.write(&proposal.file, format!("{BANNER}{content}").as_str())?;
-        } else {
-            writer.remove(&proposal.file)?;
+        write_or_remove(writer, &proposal.file, proposal.content.as_deref())?;
+        if self.unit == UNIT && proposal.file != Path::new(ENV_FILE) {
+            write_or_remove(writer, Path::new(ENV_FILE), proposal.flags_beside.as_deref())?;
         }
         Ok(())
     }
@@ -121,8 +126,21 @@ impl HandOff {
         if id_is_a_flag {
             return !command_line.split('\0').any(|word| word.starts_with("--provider-id"));
         }
-        !applied_by.changes.is_empty()
+        applied_by.changes.iter().any(|change| change.path == self.proposal.file)
     }
+
+    /// The node IP that a running kubelet would get at its next start, if `apply` has just changed what it gets.
+    pub fn new_node_ip(&self, applied_by: &Writer) -> Option<&str> {
+        if applied_by.changes.is_empty() { None } else { self.node_ip.as_deref() }
+    }
+}
+
+fn write_or_remove(writer: &mut Writer, file: &Path, content: Option<&str>) -> Result<()> {
+    match content {
+        Some(content) => writer.write(file, format!("{BANNER}{content}").as_str())?,
+        None => writer.remove(file)?,
+    };
+    Ok(())
 }
 
 /// The flavor that the config chooses, or under `auto` the one that goes with the unit's name.

@@ -58,12 +58,7 @@ fn origin_of_provider_id<'a>(service: &'a Service, environment: &Environment) ->
 }
 
 /// Works out the environment file for an installed kubelet.service.
-pub fn propose(host: &Host, wanted: &Wanted, mut service: Service) -> Result<Proposal> {
-    // A dry run has not written the drop-in that would name our file.
-    if !service.drop_ins.iter().any(|path| path.ends_with(DROP_IN)) {
-        service.environment_files.push(ENV_FILE.into());
-    }
-
+pub fn propose(host: &Host, wanted: &Wanted, service: Service) -> Result<Proposal> {
     let setup = Setup::read(host, &service)?;
     let missing_flags = wanted.missing_flags(&setup.user_settings);
 
@@ -78,10 +73,7 @@ pub fn propose(host: &Host, wanted: &Wanted, mut service: Service) -> Result<Pro
         if setup.user_settings.provider_id.is_none() {
             obstacle = Some(why_no_id_arrives(&service));
         } else if !setup.flags.is_unknown("cloud-provider") {
-            warnings.push(format!(
-                "cannot give {UNIT} --cloud-provider=external: {}\nadd that flag yourself",
-                why_nothing_carries(&service)
-            ));
+            warnings.push(warning_of_lost_flags(&service, &missing_flags));
         }
     }
 
@@ -90,6 +82,7 @@ pub fn propose(host: &Host, wanted: &Wanted, mut service: Service) -> Result<Pro
         user_settings: setup.user_settings,
         file: ENV_FILE.into(),
         content,
+        flags_beside: None,
         obstacle,
         warnings,
         warning_at_start: None,
@@ -99,12 +92,18 @@ pub fn propose(host: &Host, wanted: &Wanted, mut service: Service) -> Result<Pro
 /// The assignment that gets `flags` to the kubelet, or None if no carrier does.
 ///
 /// Each carrier is put to the test, by working out the command line that systemd would make with it.
-fn carrier_assignment(
+pub fn carrier_assignment(
     host: &Host,
     service: &Service,
     environment: &Environment,
     flags: &[String],
 ) -> Result<Option<String>> {
+    // A dry run has not written the drop-in that would name our file.
+    let mut service = service.clone();
+    if !service.drop_ins.iter().any(|path| path.ends_with(DROP_IN)) {
+        service.environment_files.push(ENV_FILE.into());
+    }
+
     let our_words = joined(flags.iter().map(|flag| as_word(flag)), " ");
 
     for carrier in CARRIERS.into_iter().filter(|carrier| service.hands_on(carrier)) {
@@ -138,6 +137,17 @@ fn is_in_force(command_line: &Flags, flag: &str) -> bool {
     let Some((name, value)) = flag.split_once('=') else { return false };
 
     command_line.get(name) == Some(value)
+}
+
+/// The warning for a kubelet that has its provider ID, and cannot be given these other flags.
+pub fn warning_of_lost_flags(service: &Service, flags: &[String]) -> String {
+    let advice = if flags.iter().any(|flag| flag.starts_with("node-ip=")) {
+        format!("add that to its command line yourself; {NODE_ENV} has the address as NOVANODE_NODE_IP")
+    } else {
+        "add that flag yourself".into()
+    };
+
+    format!("cannot give {UNIT} --{}: {}\n{advice}", flags.join(" --"), why_nothing_carries(service))
 }
 
 /// The reason, and the advice, for a unit that gets no provider ID from us.

@@ -21,6 +21,7 @@ pub use credentials::Inheritance;
 pub use flags::Flags;
 pub use hand_off::HandOff;
 pub use kubeadm::{ENV_FILE, UNIT};
+pub use proposal::Wanted;
 pub use root_dir::root_dirs;
 pub use user_settings::config_files;
 
@@ -30,6 +31,7 @@ use crate::sys::Host;
 use crate::sys::write::Writer;
 use anyhow::Result;
 use credentials::Credentials;
+use rancher_config::RancherConfig;
 use std::path::PathBuf;
 
 /// Every unit that runs a kubelet, with the flavor that `auto` takes it for.
@@ -60,6 +62,33 @@ pub fn gated_units(flavor: Flavor) -> impl Iterator<Item = &'static str> {
     }
 
     units.into_iter()
+}
+
+/// Whether the user gives a node IP, which then wins, to `only` that unit or else to every kubelet that is installed.
+///
+/// Settings that cannot be read count as giving none.
+pub fn has_own_node_ip(host: &Host, config: &Config, only: Option<&str>) -> bool {
+    let mut answers = Vec::new();
+
+    for (unit, flavor) in UNITS {
+        let counts =
+            only.is_none_or(|only| only == unit) && gated_units(config.kubelet.flavor).any(|gated| gated == unit);
+        if counts {
+            answers.extend(unit_has_own_node_ip(host, unit, flavor).unwrap_or(Some(false)));
+        }
+    }
+    !answers.is_empty() && !answers.contains(&false)
+}
+
+/// None if the unit is not installed.
+fn unit_has_own_node_ip(host: &Host, unit: &str, flavor: Flavor) -> Result<Option<bool>> {
+    let Some(service) = Service::load(host, unit)? else { return Ok(None) };
+
+    let settings = match flavor {
+        Flavor::Kubeadm => kubeadm::Setup::read(host, &service)?.user_settings,
+        _ => rancher::user_settings(host, &RancherConfig::read(host, flavor, &service)?, unit)?,
+    };
+    Ok(Some(settings.has_node_ip))
 }
 
 /// The paths at which each kind of kubelet may have our record of whose credentials it holds.

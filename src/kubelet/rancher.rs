@@ -55,7 +55,10 @@ pub fn propose(host: &Host, wanted: &Wanted, flavor: Flavor, unit: &str, service
     if !missing_flags.is_empty() {
         obstacle = why_drop_in_is_discarded(&config);
         if obstacle.is_none() {
-            content = Some(yaml::emit(&json!({"kubelet-arg+": missing_flags})));
+            // The program needs the node IP for its own use, and with an external cloud controller it passes only a
+            // single address on to the kubelet.
+            let node_ip = wanted.node_ip_for(&user_settings);
+            content = Some(yaml::emit(&json!({"node-ip": node_ip, "kubelet-arg+": missing_flags})));
         }
     }
 
@@ -85,6 +88,7 @@ pub fn propose(host: &Host, wanted: &Wanted, flavor: Flavor, unit: &str, service
         credentials: Credentials::of_agent(host, flavor, &config.agent_dir()),
         file: config.launch.our_drop_in(),
         content,
+        flags_beside: None,
         obstacle,
         warnings,
         warning_at_start,
@@ -100,7 +104,7 @@ fn is_the_unit_in_use(host: &Host, flavor: Flavor, unit: &str) -> bool {
 }
 
 /// What the user has set in `kubelet-arg`, and in the kubelet's own config files.
-fn user_settings(host: &Host, config: &RancherConfig, unit: &str) -> Result<UserSettings> {
+pub fn user_settings(host: &Host, config: &RancherConfig, unit: &str) -> Result<UserSettings> {
     let args = config.kubelet_args(unit);
     let origin = match args.iter().rfind(|arg| arg.text.contains("provider-id")) {
         Some(arg) => arg.origin.as_str(),
@@ -108,7 +112,9 @@ fn user_settings(host: &Host, config: &RancherConfig, unit: &str) -> Result<User
     };
     let kubelet_config_dir = config.agent_dir().join("etc/kubelet.conf.d");
 
-    UserSettings::find(host, &kubelet_flags(&args), origin, Some(&kubelet_config_dir))
+    let mut settings = UserSettings::find(host, &kubelet_flags(&args), origin, Some(&kubelet_config_dir))?;
+    settings.has_node_ip |= config.has_node_ip();
+    Ok(settings)
 }
 
 /// Names the user's drop-in that applies after ours and replaces the list, if there is one.

@@ -125,6 +125,15 @@ impl RancherConfig {
         self.file_value(key).is_some_and(|node| node.boolean().unwrap_or(false))
     }
 
+    /// Whether the program's own `node-ip` is set, on the command line or in the files.
+    pub fn has_node_ip(&self) -> bool {
+        let flags = &self.launch.flags;
+        let is_a_flag = ["node-ip", "i"].iter().any(|name| flags.get(name).is_some() || flags.is_unknown(name));
+
+        let values = ["node-ip", "node-ip+"].into_iter().filter_map(|key| self.file_value(key));
+        is_a_flag || values.flat_map(Node::items).any(|item| item.text().is_ok_and(|text| !text.is_empty()))
+    }
+
     /// The items of `kubelet-arg`: those from the files, and then those from the command line of `unit`.
     pub fn kubelet_args(&self, unit: &str) -> Vec<KubeletArg> {
         let mut args = Vec::new();

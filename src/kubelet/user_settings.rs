@@ -24,11 +24,12 @@ pub struct Setting {
     pub origin: String,
 }
 
-/// The two settings that novanode would otherwise add, as far as somebody else has set them.
+/// The settings that novanode would otherwise add, as far as somebody else has set them.
 #[derive(Debug, Default)]
 pub struct UserSettings {
     pub provider_id: Option<Setting>,
     pub cloud_provider: Option<String>,
+    pub has_node_ip: bool,
 }
 
 impl UserSettings {
@@ -54,7 +55,11 @@ impl UserSettings {
             provider_id = Some(Setting { value, origin: flag_origin.into() });
         }
 
-        Ok(Self { provider_id, cloud_provider: flags.get("cloud-provider").map(String::from) })
+        Ok(Self {
+            provider_id,
+            cloud_provider: flags.get("cloud-provider").map(String::from),
+            has_node_ip: flags.get("node-ip").is_some() || flags.is_unknown("node-ip"),
+        })
     }
 
     /// Compares the settings with what we want, and returns the warnings.

@@ -1,15 +1,20 @@
 //! Which services must not run without a volume.
 
 use super::data_dirs::KNOWN_SERVICES;
-use crate::config::Volume;
 use crate::config::applied::Services;
+use crate::config::{Volume, Volumes};
 use crate::formats::unit_file::Service;
 use crate::kubelet;
 use crate::storage::mount::Target;
 use crate::sys::Host;
+use crate::sys::systemd::LOCAL_UNITS;
+use crate::text::is_misspelling;
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+
+/// Where people and packages put their units.
+const UNIT_DIRS: [&str; 3] = [LOCAL_UNITS, "/usr/lib/systemd/system", "/lib/systemd/system"];
 
 /// Works out what `required-by` means on this node. It reads each service's settings once, and only when asked.
 pub struct Dependents<'a> {
@@ -41,6 +46,37 @@ impl<'a> Dependents<'a> {
     }
 }
 
+/// A warning for each service in a `required-by` that is not installed, and whose name is nearly that of another.
+///
+/// One that is merely not installed is no cause for a warning, since its gate may be meant to come first.
+pub fn warn_of_misspelt_services(host: &Host, volumes: &Volumes) -> Vec<String> {
+    let known: Vec<&str> = well_known_units().collect();
+    let mut warnings = Vec::new();
+
+    for (name, volume) in volumes {
+        for unit in &volume.required_by {
+            if unit == Volume::AUTO || known.contains(&unit.as_str()) || Service::is_installed(host, unit) {
+                continue;
+            }
+
+            let installed = UNIT_DIRS.iter().flat_map(|dir| host.list(dir).unwrap_or_default());
+            let mut others = known.iter().map(ToString::to_string).chain([Volume::AUTO.into()]).chain(installed);
+            let stem = |unit: &str| unit.trim_end_matches(".service").to_lowercase();
+            if let Some(meant) = others.find(|other| is_misspelling(&stem(unit), &stem(other))) {
+                warnings.push(format!(
+                    "volume {name} is required by {unit}, which is not installed; did you mean {meant}?"
+                ));
+            }
+        }
+    }
+    warnings
+}
+
+/// The services that `auto` can stand for.
+fn well_known_units() -> impl Iterator<Item = &'static str> {
+    kubelet::UNITS.map(|(unit, _)| unit).into_iter().chain(KNOWN_SERVICES.map(|service| service.unit))
+}
+
 fn is_a_kubelet(unit: &str) -> bool {
     kubelet::UNITS.iter().any(|(kubelet, _)| *kubelet == unit)
 }
@@ -48,8 +84,9 @@ fn is_a_kubelet(unit: &str) -> bool {
 impl Services for Dependents<'_> {
     fn needing(&self, volume: &Volume) -> BTreeSet<String> {
         let mut candidates: Vec<&str> = volume.required_by.iter().map(String::as_str).collect();
-        candidates.extend(kubelet::UNITS.map(|(unit, _)| unit));
-        candidates.extend(KNOWN_SERVICES.map(|service| service.unit));
+        for unit in well_known_units() {
+            candidates.push(unit);
+        }
 
         candidates
             .into_iter()

@@ -7,6 +7,7 @@ mod data_dirs;
 pub mod dependents;
 pub mod drop_in;
 pub mod holds;
+pub mod node_env;
 pub mod own_units;
 pub mod ready;
 pub mod snapshot;

@@ -3,13 +3,17 @@
 //! It takes no lock, uses no network, and waits for no disk.
 
 use super::dependents::Dependents;
+use super::node_env;
 use crate::config::applied::{AppliedConfig, Services};
 use crate::exit::Exit;
-use crate::identity::{CURRENT, Identity};
-use crate::kubelet::{self, HandOff, Inheritance};
+use crate::identity::{CURRENT, Identity, current_instance};
+use crate::kubelet::{self, HandOff, Inheritance, Wanted};
+use crate::node_ip::NodeIp;
 use crate::reason::{Obstacle, Reason};
 use crate::state::file::StateFile;
+use crate::state::lock::with_files;
 use crate::state::{applied_config, catalog};
+use crate::storage::select::tags::Tags;
 use crate::storage::status::Assessment;
 use crate::sys::Host;
 use crate::sys::mounts::Mounts;
@@ -34,6 +38,8 @@ pub enum Need {
     Config,
     #[strum(to_string = "identity")]
     Identity,
+    #[strum(to_string = "node IP")]
+    NodeIp,
     #[strum(to_string = "volume {0}")]
     Volume(String),
     /// A path that keeps its gate while no volume in force has it.
@@ -62,6 +68,8 @@ pub struct Snapshot<'a> {
     pub mounts: Mounts,
     /// Each volume is looked at only when someone asks for it.
     volumes: BTreeMap<String, OnceCell<Assessment>>,
+    /// Chosen once, so that a gate passes on the very address that it opened for.
+    node_ip: OnceCell<Result<Option<NodeIp>, Obstacle>>,
 }
 
 impl<'a> Snapshot<'a> {
@@ -74,7 +82,8 @@ impl<'a> Snapshot<'a> {
         let names = applied.iter().flat_map(|applied| applied.config.volumes.keys());
         let volumes = names.map(|name| (name.clone(), OnceCell::new())).collect();
 
-        Ok(Self { host, applied, dependents: Dependents::new(host), mounts: Mounts::read(host)?, volumes })
+        let mounts = Mounts::read(host)?;
+        Ok(Self { host, applied, dependents: Dependents::new(host), mounts, volumes, node_ip: OnceCell::new() })
     }
 
     /// How a declared volume is. None if the config in force has no such volume.
@@ -99,13 +108,58 @@ impl<'a> Snapshot<'a> {
         }))
     }
 
-    /// Why the node is not ready, if it is not: it needs a config, its identity and every declared volume.
+    /// The node IP, or why the kubelet has to wait for one.
+    ///
+    /// None where there is nothing to wait for: the config asks for none, or the kubelet has one of the user's. None
+    /// too while the identity is missing, which is then the thing to wait for.
+    pub fn node_ip(&self) -> &Result<Option<NodeIp>, Obstacle> {
+        self.node_ip.get_or_init(|| {
+            let Some(applied) = self.applied.as_ref().filter(|applied| !applied.config.kubelet.node_ip.is_empty())
+            else {
+                return Ok(None);
+            };
+            let Some(instance) = current_instance(self.host) else { return Ok(None) };
+
+            let chosen = NodeIp::choose(self.host, &applied.config, instance, &Tags::load(self.host));
+            if chosen.is_err() && self.has_own_node_ip(None) { Ok(None) } else { chosen }
+        })
+    }
+
+    /// The same for one kubelet, which may have a node IP of the user's where another that is installed has none.
+    pub fn node_ip_for(&self, unit: &'static str) -> Result<Option<NodeIp>, Obstacle> {
+        match self.node_ip() {
+            Err(_) if self.has_own_node_ip(Some(unit)) => Ok(None),
+            chosen => chosen.clone(),
+        }
+    }
+
+    /// Whether the user gives a node IP to `only` that unit, or else to every kubelet that is installed.
+    pub fn has_own_node_ip(&self, only: Option<&'static str>) -> bool {
+        let Some(applied) = &self.applied else { return false };
+        let config = applied.config.clone();
+
+        let has_own = move |host: &Host| kubelet::has_own_node_ip(host, &config, only);
+        with_time_limit(self.host, "the kubelet's files", KUBELET_FILES_LIMIT, has_own) == Some(true)
+    }
+
+    /// Keeps the node IP, if there is one, and puts it in node.env.
+    pub fn publish_node_ip(&self) -> Result<()> {
+        let (Ok(Some(node_ip)), Some(applied)) = (self.node_ip(), &self.applied) else { return Ok(()) };
+        let identity = self.identity()??;
+
+        with_files(self.host, |writer| node_env::publish_node_ip(writer, &applied.config, &identity, node_ip))
+    }
+
+    /// Why the node is not ready, if it is not: it needs a config, its identity, its node IP and every declared volume.
     pub fn first_missing(&self) -> Result<Option<Obstacle>> {
         if self.applied.is_none() {
             return Ok(Some(no_config()));
         }
         if let Err(obstacle) = self.identity()? {
             return Ok(Some(obstacle));
+        }
+        if let Err(obstacle) = self.node_ip() {
+            return Ok(Some(obstacle.clone()));
         }
 
         Ok(self.volumes.keys().find_map(|name| self.volume(name)?.obstacle().cloned()))
@@ -118,10 +172,12 @@ impl<'a> Snapshot<'a> {
         }
 
         let mut blockers = self.missing_volumes(unit);
-        if self.kubelet_unit(unit).is_some()
-            && let Err(obstacle) = self.identity()?
-        {
+        let Some(unit) = self.kubelet_unit(unit) else { return Ok(blockers) };
+
+        if let Err(obstacle) = self.identity()? {
             blockers.push(Blocker { need: Need::Identity, obstacle });
+        } else if let Err(obstacle) = self.node_ip_for(unit) {
+            blockers.push(Blocker { need: Need::NodeIp, obstacle });
         }
         Ok(blockers)
     }
@@ -146,7 +202,7 @@ impl<'a> Snapshot<'a> {
         let awaited = self.awaited_paths(unit);
 
         let refusal = with_time_limit(self.host, "the kubelet's files", KUBELET_FILES_LIMIT, move |host| {
-            let hand_off = HandOff::observe(host, &config, &identity, unit).ok()??;
+            let hand_off = HandOff::observe(host, &Wanted::new(&config, &identity), unit).ok()??;
             if !hand_off.has_credentials_outside(host, &awaited) {
                 return None;
             }
@@ -205,16 +261,13 @@ impl<'a> Snapshot<'a> {
         let (Some(unit), Some(applied)) = (self.kubelet_unit(unit), &self.applied) else { return Ok(None) };
         let Ok(identity) = self.identity()? else { return Ok(None) };
         let config = applied.config.clone();
+        let node_ip = self.node_ip().clone().ok().flatten();
 
-        let tried =
-            with_time_limit(self.host, "the kubelet's files", KUBELET_FILES_LIMIT, move |host| match HandOff::observe(
-                host, &config, &identity, unit,
-            )? {
-                Some(hand_off) => {
-                    hand_off.apply(&mut Writer::new(host, RunMode::DryRun), &identity, Inheritance::Check)
-                }
-                None => Ok(()),
-            });
+        let tried = with_time_limit(self.host, "the kubelet's files", KUBELET_FILES_LIMIT, move |host| {
+            let wanted = Wanted::new(&config, &identity).with_node_ip(node_ip);
+            let Some(hand_off) = HandOff::observe(host, &wanted, unit)? else { return Ok(()) };
+            hand_off.apply(&mut Writer::new(host, RunMode::DryRun), &identity, Inheritance::Check)
+        });
         Ok(match tried {
             Some(Ok(())) => None,
             Some(Err(error)) if Exit::of(&error) == Exit::Refused => Some(Reason::KubeletRefused.because(error)),

@@ -21,14 +21,15 @@ const SETTLE_LIMIT: Duration = Duration::from_secs(10);
 pub fn start_what_may_run(host: &Host) {
     let Some(systemd) = host.systemd() else { return };
 
-    let mut results = Vec::new();
+    // First, so that an address which comes a moment later is seen either below or at the next look.
+    let mut results = vec![watch_for_the_node_ip(host)];
     for (unit, hold) in holds::all(host).unwrap_or_default() {
         if !matches!(hold.cause, Cause::Requires { .. }) {
             results.push(start_gated(host, systemd, &unit));
         }
     }
     results.push(start_followers(host));
-    results.push(ready::announce(host, systemd));
+    results.push(ready::announce(host));
 
     try_again_if_failed(host, results);
 }
@@ -36,6 +37,11 @@ pub fn start_what_may_run(host: &Host) {
 /// Starts the units that were held only because they require one that has now got past its gate.
 pub fn start_those_that_required_it(host: &Host) {
     try_again_if_failed(host, vec![start_followers(host)]);
+}
+
+/// No event tells novanode of a new address, so while the node IP is missing a timer brings the next look.
+fn watch_for_the_node_ip(host: &Host) -> Result<()> {
+    if Snapshot::take(host)?.node_ip().is_err() { own_units::look_again_soon(host) } else { Ok(()) }
 }
 
 fn try_again_if_failed(host: &Host, results: Vec<Result<()>>) {

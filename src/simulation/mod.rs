@@ -13,6 +13,7 @@ mod units;
 use crate::commands::Context;
 use crate::commands::boot::{Report, Run};
 use crate::commands::status::NodeStatus;
+use crate::commands::volume::lifecycle::MountFlags;
 use crate::commands::volume::{self, Subject, mount};
 use crate::exit::Exit;
 use crate::identity::Overrides;
@@ -107,7 +108,13 @@ impl Node {
 
     /// `volume mount NAME`, with its exit status.
     fn mount_with(&self, name: &str, flags: Limits) -> Option<Result<(), Exit>> {
-        let options = mount::Options { dir: None, flags, wait: None, tenure: Tenure::UntilReboot, mode: RunMode::Act };
+        let options = mount::Options {
+            dir: None,
+            flags: MountFlags { limits: flags, ..MountFlags::default() },
+            wait: None,
+            tenure: Tenure::UntilReboot,
+            mode: RunMode::Act,
+        };
 
         self.by_hand(|context| {
             let subject = Subject::as_configured(context, name, Overrides::default()).unwrap();

@@ -3,6 +3,7 @@
 //! Every later release must read what an earlier one wrote here, in /run too, since an upgrade needs no reboot.
 //! Raise a version only where an older release would misread the file. A new key with a default needs none.
 
+use crate::formats::unit_file::DROP_IN;
 use std::borrow::Cow;
 use std::path::Path;
 
@@ -34,6 +35,17 @@ pub const WATCH_LINK: &str = "/run/novanode/var-lib";
 pub const UDEV_COPY_DIRS: [&str; 2] = ["/etc/udev/novanode", "/run/udev/novanode"];
 /// An empty file that tells the udev rules there that a config is in force.
 pub const UDEV_HOOK_FLAG: &str = "/run/udev/novanode/config-in-force";
+
+/// The name of the file beside a kubelet's credentials.
+const CREDENTIALS_OWNER: &str = "novanode-instance.json";
+
+/// Whether a file is novanode's own bookkeeping, as its state and its gates are.
+pub fn is_internal(path: &Path) -> bool {
+    let mut own_dirs = [STATE_DIR, RUNTIME_DIR].into_iter().chain(UDEV_COPY_DIRS);
+    let is_gate = path.ends_with(DROP_IN) && path.to_string_lossy().contains(".service.d/");
+
+    is_gate || path.ends_with(CREDENTIALS_OWNER) || own_dirs.any(|dir| path.starts_with(dir))
+}
 
 /// One stored JSON file.
 #[derive(Clone, Debug)]
@@ -77,6 +89,10 @@ pub const SAVED_IDENTITY: Entry = entry("/var/lib/novanode/identity.json", 1, On
 /// The identity that was found since the kernel started.
 pub const CURRENT_IDENTITY: Entry =
     entry("/run/novanode/identity.json", 1, OnDamage::Fail).copied_for_udev("/run/udev/novanode/identity.json");
+/// The node IP that was chosen last, and that is chosen again while the node has it.
+pub const SAVED_NODE_IP: Entry = entry("/var/lib/novanode/node-ip.json", 1, OnDamage::Warn);
+/// The same since the kernel started.
+pub const CURRENT_NODE_IP: Entry = entry("/run/novanode/node-ip.json", 1, OnDamage::Warn);
 /// Why the last search for the identity failed, for `status` to show.
 pub const IDENTITY_FAILURE: Entry = entry("/run/novanode/identity-failure.json", 1, OnDamage::Ignore);
 /// What was mounted on this node, and where. While it is damaged, nothing is formatted.
@@ -109,7 +125,7 @@ pub fn hold(unit: &str) -> Entry {
 
 /// Which instance the kubelet's credentials in `dir` belong to. It lies beside them, to go wherever they go.
 pub fn credentials_owner(dir: &Path) -> Entry {
-    let path = dir.join("novanode-instance.json").display().to_string();
+    let path = dir.join(CREDENTIALS_OWNER).display().to_string();
 
     Entry { path: path.into(), version: 1, on_damage: OnDamage::Fail, udev_copy: None }
 }

@@ -11,9 +11,11 @@ use super::layer::{Layer, Stack, Unfinished, When, luks};
 use super::mount::mount_point::{self, Depth, Occupant};
 use super::mount::{self, Target, copy, prepare, protect, staging_dir};
 use super::observe::Observation;
-use super::plan::{Action, Case, LayerStep, Plan, Request, Step, Tenure};
+use super::plan::{Action, Case, LayerStep, Plan, Request, Step, Tense, Tenure};
 use super::select::links;
 use crate::config::ExistingData;
+use crate::duration::Wait;
+use crate::progress::Progress;
 use crate::reason::blocked;
 use crate::step_report::{StepReport, log_if_failed};
 use crate::sys::Host;
@@ -37,28 +39,14 @@ pub fn describe(host: &Host, request: Request, stack: &Stack, mode: RunMode) -> 
     }
 
     let fate = if plan.copies() { "copied to the volume and moved aside" } else { "moved aside" };
-    let below = words_for(&plan.layer_steps(), LayerStep::verb);
+    let work = Tense::Present.describe(case, &plan.layer_steps(), plan.action);
     let mut warnings = plan.warnings;
     for path in facts.paths.iter().filter(|path| path.occupant.holds_data()) {
         warnings.push(format!("the files in {} would be {fate}", path.target.path.display()));
     }
 
-    let verb = match plan.action {
-        Action::Mount(_) => "mount".into(),
-        Action::Finish(_) => "finish and mount".into(),
-        Action::Format(filesystem) => format!("make {filesystem} on and mount"),
-    };
     let but = if mode.is_dry_run() { "" } else { ", but not under --root" };
-    Ok(StepReport {
-        changed: mode.is_dry_run(),
-        message: format!("would {below}{verb} {}{but}", case.place()),
-        warnings,
-    })
-}
-
-/// Such as "stripe, encrypt, ".
-fn words_for(steps: &[LayerStep], word: fn(LayerStep) -> &'static str) -> String {
-    steps.iter().map(|&step| format!("{}, ", word(step))).collect()
+    Ok(StepReport { changed: mode.is_dry_run(), message: format!("would {work}{but}"), warnings })
 }
 
 /// Takes one attached volume to mounted. The caller holds its lock. `stack` then has all of its layers open.
@@ -89,8 +77,7 @@ fn mount_filesystem(
     witness(stack, case.seen())?;
     let plan = case.plan()?;
 
-    let mut work = Work::new(host, case, stack, &devices[0], &plan)?;
-    work.report.message.insert_str(0, &words_for(opened, LayerStep::past_tense));
+    let mut work = Work::new(host, case, stack, &devices[0], &plan, opened)?;
     for step in &plan.steps {
         if let Err(error) = work.take(step) {
             // They may say where files went.
@@ -142,14 +129,18 @@ struct Work<'a> {
 }
 
 impl<'a> Work<'a> {
-    fn new(host: &'a Host, case: Case<'a>, stack: &'a Stack, device: &'a Device, plan: &Plan) -> Result<Self> {
-        let place = case.place();
-        let report = match plan.action {
-            _ if plan.is_in_place() => StepReport::saying(format!("{place} is mounted")),
-            Action::Mount(_) => StepReport::changed(format!("mounted {place}")),
-            Action::Finish(made) | Action::Format(made) => {
-                StepReport::changed(format!("made {made} on and mounted {place}"))
-            }
+    fn new(
+        host: &'a Host,
+        case: Case<'a>,
+        stack: &'a Stack,
+        device: &'a Device,
+        plan: &Plan,
+        opened: &[LayerStep],
+    ) -> Result<Self> {
+        let report = if plan.is_in_place() {
+            StepReport::saying(format!("{} is mounted", case.place()))
+        } else {
+            StepReport::changed(Tense::Past.describe(case, opened, plan.action))
         };
 
         Ok(Self {
@@ -180,7 +171,8 @@ impl<'a> Work<'a> {
             Step::Format => self.format().with_context(|| format!("cannot format {subject}"))?,
             Step::Check => {
                 log::info!("checking {subject}, which was not unmounted cleanly");
-                format::check_ext4(self.machine, self.device, self.case.request.name)?;
+                Progress::start(format!("checking {subject}"), Wait::FOREVER)
+                    .during(String::new, || format::check_ext4(self.machine, self.device, self.case.request.name))?;
             }
             Step::Prepare { copy_from } => self.prepare(copy_from)?,
             Step::Remember => self.note_history(MountHistory::remember(self.host, &self.mounted()).map(|()| None)),
@@ -205,7 +197,9 @@ impl<'a> Work<'a> {
         log::info!("formatting {} as {filesystem}", self.case.subject());
 
         let marker = Marker::for_format(&self.stack.base, filesystem, self.case.facts.disk.marker())?;
-        format::make(self.machine, self.device, &marker, self.case.request.volume.filesystem_label.as_deref())?;
+        let label = self.case.request.volume.filesystem_label.as_deref();
+        Progress::start(format!("formatting {}", self.case.subject()), Wait::FOREVER)
+            .during(String::new, || format::make(self.machine, self.device, &marker, label))?;
 
         self.filesystem_uuid = Some(marker.uuid.to_string());
         Ok(())
@@ -230,7 +224,9 @@ impl<'a> Work<'a> {
 
     fn fill(&mut self, copy_from: &[Target]) -> Result<()> {
         prepare::remove_lost_and_found(self.host, &self.staging);
-        let has_copied = copy::copy_once(self.host, &self.staging, copy_from, || self.check_again(copy_from))?;
+        let has_copied = copy::copy_once(self.host, &self.staging, copy_from, self.case.bytes_at_its_paths(), || {
+            self.check_again(copy_from)
+        })?;
         prepare::set_modes(self.host, &self.staging, self.case.request.volume)?;
 
         if has_copied {

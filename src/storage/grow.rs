@@ -56,7 +56,8 @@ impl Growing<'_> {
         if below.partition.is_none() && !(Room { filesystem: before, device: below.length }).is_worth_growing() {
             let finished = filesystem::finish_earlier_grow(host, &device, kind, &mount, &subject, mode)?;
             return Ok(finished.unwrap_or_else(|| {
-                let hint = self.hint_at_partition(host).unwrap_or_default();
+                let hint = self.hint_at_partition(host);
+                let hint = hint.as_deref().unwrap_or("\nit fills its device already; for more room, extend the volume");
                 StepReport::saying(format!("{subject} has nothing to grow into: {}{hint}", sizes(before)))
             }));
         }

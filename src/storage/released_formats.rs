@@ -31,7 +31,7 @@ fn a_whole_copy_is_put_in_place_and_known_for_ours() {
     let host = Node::host_at(dir.path());
     let targets = Target::all(&host, &mounting("/var/lib/etcd").volumes["a"]);
 
-    assert!(copy::copy_once(&host, "/".as_ref(), &targets, || Ok(())).unwrap());
+    assert!(copy::copy_once(&host, "/".as_ref(), &targets, 0, || Ok(())).unwrap());
     assert_eq!(fs::read_to_string(dir.path().join("member/db")).unwrap(), "copied before the power cut\n");
 }
 
@@ -41,7 +41,7 @@ fn an_endless_note_on_a_volume_is_refused() {
     let origin = dir.path().join(copy::UNFINISHED).join("origin");
     fs::File::create(origin).unwrap().set_len(1 << 32).unwrap();
 
-    let error = copy::copy_once(&host, "/".as_ref(), &[], || Ok(())).unwrap_err();
+    let error = copy::copy_once(&host, "/".as_ref(), &[], 0, || Ok(())).unwrap_err();
     assert!(error.to_string().ends_with("larger than 1 MiB"));
 }
 

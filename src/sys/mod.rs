@@ -1,5 +1,6 @@
 //! The operating system: paths, atomic writes and child processes, and the seam behind which novanode acts.
 
+pub mod addresses;
 pub mod command;
 pub mod file_set;
 pub mod firmware;

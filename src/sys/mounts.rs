@@ -13,6 +13,25 @@ use std::path::{Path, PathBuf};
 /// Room for the kernel's default limit of 100,000 mounts.
 const TABLE_LIMIT: u64 = 64 << 20;
 
+/// The options that the kernel lists only if they were asked for.
+const CHOSEN_OPTIONS: [&str; 15] = [
+    "noatime",
+    "nodiratime",
+    "lazytime",
+    "nodev",
+    "nosuid",
+    "noexec",
+    "nosymfollow",
+    "sync",
+    "dirsync",
+    "discard",
+    "commit",
+    "usrquota",
+    "grpquota",
+    "prjquota",
+    "pqnoenforce",
+];
+
 /// One line of the mount table.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Mount {
@@ -29,9 +48,19 @@ pub struct Mount {
     pub is_filesystem_read_only: bool,
     pub filesystem: String,
     pub source: PathBuf,
+    /// Those of this mount, and then those of its filesystem, between commas.
+    options: String,
 }
 
 impl Mount {
+    /// Its options that a person will have chosen. The kernel also lists its own defaults, which may change.
+    pub fn chosen_options(&self) -> Vec<String> {
+        let is_chosen = |option: &&str| CHOSEN_OPTIONS.contains(&option.split('=').next().unwrap_or_default());
+        let read_only = if self.read_only { Some("ro") } else { None };
+
+        read_only.into_iter().chain(self.options.split(',').filter(is_chosen)).map(String::from).collect()
+    }
+
     /// Whether its mount point lies directly on `outer`.
     pub fn is_on(&self, outer: &Self) -> bool {
         self.parent == outer.id && self.id != outer.id
@@ -127,8 +156,10 @@ fn parse_line(line: &[u8]) -> Option<Mount> {
     let [_, filesystem, source, filesystem_options @ ..] = &rest[separator..] else { return None };
 
     // Since Linux 6.15, an ext4 that has given up keeps `rw` and adds one of the other two.
-    let mut filesystem_options = filesystem_options.first().copied().unwrap_or_default().split(|&byte| byte == b',');
-    let is_filesystem_read_only = filesystem_options.any(|word| matches!(word, b"ro" | b"emergency_ro" | b"shutdown"));
+    let filesystem_options = filesystem_options.first().copied().unwrap_or_default();
+    let is_filesystem_read_only = filesystem_options
+        .split(|&byte| byte == b',')
+        .any(|word| matches!(word, b"ro" | b"emergency_ro" | b"shutdown"));
 
     let text = |field: &[u8]| String::from_utf8_lossy(field).into_owned();
     Some(Mount {
@@ -141,6 +172,12 @@ fn parse_line(line: &[u8]) -> Option<Mount> {
         is_filesystem_read_only,
         filesystem: text(filesystem),
         source: unescape(source),
+        // Only a block device's are ever asked for, and an overlay's can be very long.
+        options: if source.starts_with(b"/dev/") {
+            text(&[options, filesystem_options].join(&b','))
+        } else {
+            String::new()
+        },
     })
 }
 
@@ -151,6 +188,8 @@ pub struct FstabLine {
     pub target: PathBuf,
     /// False with `noauto`, where nothing mounts it at start-up.
     pub is_automatic: bool,
+    /// Its fourth column.
+    pub options: String,
 }
 
 /// The lines of /etc/fstab that have a mount point, with its symlinks resolved.
@@ -175,9 +214,9 @@ fn fstab_lines(fstab: &[u8]) -> impl Iterator<Item = FstabLine> {
         let source = columns.next().filter(|source| !source.starts_with(b"#"))?;
         let target = columns.next()?;
 
-        let mut options = columns.nth(1).unwrap_or_default().split(|&byte| byte == b',');
-        let is_automatic = !options.any(|option| option == b"noauto");
-        Some(FstabLine { source: unescape(source), target: unescape(target), is_automatic })
+        let options = String::from_utf8_lossy(columns.nth(1).unwrap_or_default()).into_owned();
+        let is_automatic = !options.split(',').any(|option| option == "noauto");
+        Some(FstabLine { source: unescape(source), target: unescape(target), is_automatic, options })
     })
 }
 

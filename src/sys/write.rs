@@ -229,7 +229,7 @@ fn difference(path: &Path, old: &str, new: &str) -> String {
 }
 
 /// Replaces a file at once, so that no reader and no power cut finds half of it.
-fn replace(path: &Path, bytes: &[u8], mode: u32, owner: Option<OwnerIds>) -> io::Result<()> {
+pub fn replace(path: &Path, bytes: &[u8], mode: u32, owner: Option<OwnerIds>) -> io::Result<()> {
     let name = path.file_name().unwrap_or_default().display();
     // The ending keeps it from those who read *.conf or *.yaml. A fixed name lets the next run clear a killed one's.
     let temporary = path.with_file_name(format!(".{name}.novanode-new"));

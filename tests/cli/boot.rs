@@ -37,7 +37,7 @@ fn a_second_run_changes_nothing_and_says_so() {
     let node = kubeadm_node();
     node.virtio("vdb", &volume_id(1));
     node.drive_says(&document(INSTANCE, &[(&volume_id(1), "data")])).join();
-    node.boot("").exits(0).says(NODE_ENV).says(CLOUD_CONF).never_says("nothing changed");
+    node.boot("-v").exits(0).says(NODE_ENV).says(CLOUD_CONF).never_says("nothing changed");
     node.keeps("/", || node.boot("").exits(0).says("nothing changed"));
     node.keeps("/", || node.boot("--dry-run").exits(0).says("nothing would change"));
 }
@@ -74,7 +74,7 @@ fn a_quiet_run_that_goes_well_says_nothing() {
 #[test]
 fn a_dry_run_shows_the_difference_and_writes_nothing() {
     let node = kubeadm_node();
-    let first = node.keeps("/", || node.boot("--dry-run").exits(0));
+    let first = node.keeps("/", || node.boot("--dry-run -v").exits(0));
     first.says(&format!("+NOVANODE_INSTANCE_ID={INSTANCE}")).says(&format!("--provider-id={}", provider_id(INSTANCE)));
     node.boot("").exits(0);
     node.config("region: RegionTwo");

@@ -89,7 +89,7 @@ fn a_failure_over_cloud_conf_holds_nothing_back() {
         node.install_kubeadm().write("/blocked", "").virtio("vdb", &volume_id(1));
         let volume = format!("{{id: {}, mount: /data, format: if-blank, required-by: []}}", volume_id(1));
         node.config(&format!("cloud-config: {trouble}\nvolumes: {{data: {volume}}}"));
-        node.boot("").exits(1).says("cloud-config").says("/dev/vdb at /data");
+        node.boot("").exits(1).says("cloud-config").says("mount it at /data");
         assert_eq!(node.variable("NOVANODE_INSTANCE_ID"), INSTANCE);
         assert_eq!(node.start_kubelet().last().unwrap(), EXTERNAL);
     }

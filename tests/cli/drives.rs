@@ -43,6 +43,7 @@ fn novas_drive_gives_every_field() {
         "availability_zone": "zone-a",
         "project_id": document(INSTANCE, &[])["project_id"],
         "source": "config-drive",
+        "meta": {},
     });
     assert_eq!(node.nova("identity --json").exits(0).json(), expected);
     node.nova("identity").exits(0).says(INSTANCE).says("zone-a");

@@ -193,6 +193,8 @@ fn a_closed_pipe_costs_only_the_output() {
             finished.exits(1).says("cannot write to standard output: Broken pipe");
         }
         let finished = survives(&no_stderr, command(&no_stderr, line).arg("-v").stderr(closed_pipe()));
+        let verbose = node();
+        let usual = survives(&verbose, command(&verbose, line).arg("-v"));
         assert_eq!(finished.exits(usual.status).stdout.lines().count(), usual.stdout.lines().count(), "{line}");
         for node in [no_stdout, no_stderr] {
             assert_eq!(node.read("/etc/kubernetes/cloud.conf"), open.read("/etc/kubernetes/cloud.conf"), "{line}");

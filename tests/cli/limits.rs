@@ -153,7 +153,7 @@ fn the_largest_config_is_stored_read_back_and_compared() {
     let flat = |options: &str| volumes(256, |n| format!("options: {options}, mount: /srv/{n}"));
     node.config(&flat("ro")).capped("gate install").exits(0);
     node.capped("gate check kubelet.service").exits(3).says("volume v0 ");
-    node.config(&flat("rw")).capped("boot --dry-run --timeout 0s").says("+          \"rw\"");
+    node.config(&flat("rw")).capped("boot --dry-run -v --timeout 0s").says("+          \"rw\"");
 }
 
 #[test]

@@ -17,7 +17,7 @@ impl Disk<'_> {
         self
     }
 
-    fn with_ext4(self, options: &[&str]) -> Self {
+    pub fn with_ext4(self, options: &[&str]) -> Self {
         run(tool("mkfs.ext4").arg("-q").args(options).arg(self.image()));
         self
     }
@@ -76,7 +76,7 @@ fn a_tag_needs_both_novas_address_and_novas_label() {
 
     blank.with_novas_filesystem();
     node.nova("volume path tag:etcd").prints("/dev/vdc");
-    node.would(&[BY_TAG]).exits(0).says("/dev/vdc at /var/lib/etcd");
+    node.would(&[BY_TAG]).exits(0).says("ext4 on /dev/vdc and mount it at /var/lib/etcd");
     node.would(&[&BY_TAG.replace("if-empty", "if-no-signature")]).exits(4).says("format: if-empty");
 }
 
@@ -104,7 +104,7 @@ fn a_tag_on_scsi_is_refused_since_it_has_no_address() {
     node.scsi("sdb", "", "drive-scsi0-0-0-1").with_novas_filesystem();
 
     node.would(&[BY_TAG]).exits(4).says("Nova gives no address").says("`local: ephemeral`");
-    node.would(&[SCRATCH]).exits(0).says("/dev/sdb at /scratch");
+    node.would(&[SCRATCH]).exits(0).says("ext4 on /dev/sdb and mount it at /scratch");
 }
 
 #[test]
@@ -131,10 +131,13 @@ fn a_model_needs_a_disk_that_is_blank_too() {
     let nvme = |name: &str, model: &str| node.nvme(name, "S4EVNX0N").with("device/model", format!("{model:40}\n"));
     nvme("nvme0n1", "SAMSUNG MZQL2960");
     nvme("nvme1n1", "INTEL SSDPE2KX").ext4();
-    node.would(&[fast]).exits(0).says("/dev/nvme0n1 at /fast").never_says("would stripe");
+    node.would(&[fast]).exits(0).says("ext4 on /dev/nvme0n1 and mount it at /fast").never_says("would stripe");
 
     let second = nvme("nvme2n1", "SAMSUNG MZQL2960");
-    node.would(&[fast]).exits(0).says("would stripe").says("/dev/nvme0n1, /dev/nvme2n1 at /fast");
+    node.would(&[fast])
+        .exits(0)
+        .says("would stripe")
+        .says("stripe /dev/nvme0n1, /dev/nvme2n1, make ext4 on it and mount it at /fast");
     node.would(&[&fast.replace("stripe: true, ", "")]).exits(4).says("refusing to choose").says("`stripe: true`");
 
     second.write_at(0, &[7; 1 << 20]);
@@ -151,7 +154,10 @@ fn ephemeral_leaves_out_the_disk_of_another_volumes_tag() {
         node.in_slot(name, slot, "").with_novas_filesystem();
     }
 
-    node.would(&[BY_TAG, SCRATCH]).exits(0).says("/dev/vdc at /var/lib/etcd").says("/dev/vdb, /dev/vdd at /scratch");
+    node.would(&[BY_TAG, SCRATCH])
+        .exits(0)
+        .says("ext4 on /dev/vdc and mount it at /var/lib/etcd")
+        .says("stripe /dev/vdb, /dev/vdd, make ext4 on it and mount it at /scratch");
     node.would(&["late: {tag: late, mount: /late}", SCRATCH])
         .exits(0)
         .says("would wait")

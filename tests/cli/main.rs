@@ -5,10 +5,12 @@ mod support;
 
 mod confined;
 
+mod adopt;
 mod boot;
 mod clones;
 mod cloud_conf_file;
 mod cloud_conf_of_others;
+mod config_check;
 mod config_errors;
 mod config_forms;
 mod drive_damage;
@@ -26,10 +28,13 @@ mod limits;
 mod links;
 mod local_disks;
 mod metadata_service;
+mod metrics;
 mod other_installers;
+mod output;
 mod outside_text;
 mod plan;
 mod released_formats;
+mod server_meta;
 mod status;
 mod tags;
 mod uninstall;

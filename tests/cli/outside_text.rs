@@ -71,7 +71,7 @@ fn a_shell_reads_every_field_of_node_env_as_it_was_given() {
             let expected = value.replace(|c: char| c.is_control() || c >= '\u{fffe}', " ");
             assert_eq!(node.variable(&format!("NOVANODE_{}", key.to_uppercase())), expected);
         }
-        assert_eq!(node.read("/run/novanode/node.env").lines().count(), 8);
+        assert_eq!(node.read("/run/novanode/node.env").lines().count(), 9);
         assert!(!node.has("/ran"));
     }
 }

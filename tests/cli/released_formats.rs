@@ -44,7 +44,7 @@ impl Root {
 #[test]
 fn an_upgrade_without_a_reboot_keeps_the_gates_as_they_were() {
     let node = Root::as_released();
-    node.nova("doctor --no-cluster").says("novanode is keeping etcd.service from running");
+    node.nova("doctor --no-cluster").says("novanode is keeping containerd.service from running");
     node.gate("etcd.service").exits(0);
     node.gate_check("containerd.service").exits(3).says("its check failed");
     node.gate_check(KUBELET).exits(0);

@@ -54,7 +54,10 @@ fn before_any_boot_the_services_tags_come_before_the_drives() {
     node.keeps("/", || {
         node.nova("volume path tag:data").prints("/dev/vdc");
         node.nova("volume path tag:old").prints("/dev/vdd");
-        node.nova("boot --dry-run").exits(0).says("from the config drive").says("/dev/vdc at /data");
+        node.nova("boot --dry-run")
+            .exits(0)
+            .says("from the config drive")
+            .says("ext4 on /dev/vdc and mount it at /data");
     });
 }
 
@@ -158,7 +161,7 @@ fn a_tag_that_has_moved_is_refused_until_it_is_accepted() {
     node.write("/var/lib/novanode/volumes.json", format!(r#"{{"version": 1, "volumes": [], "tags": [{used}]}}"#));
     node.config("volumes: {data: {tag: data, mount: /data, format: if-blank}}");
     node.boot("--dry-run").exits(4).says(&volume_id(1)).says(&volume_id(2)).says("--accept-new-volume data");
-    node.boot("--dry-run --accept-new-volume data").exits(0).says("/dev/vdc at /data");
+    node.boot("--dry-run --accept-new-volume data").exits(0).says("ext4 on /dev/vdc and mount it at /data");
     node.boot("--accept-new-volume date").exits(2);
 }
 

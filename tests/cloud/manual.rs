@@ -1,7 +1,10 @@
 //! The `openstack` commands in the docs and in novanode's messages, run as printed.
 
-use crate::harness::{PACKAGE_URL, sh};
+use crate::harness::{PACKAGE_URL, Server, Volume, sh};
 use crate::support::process::{run, tool};
+
+const REPLACE: &str = include_str!("../../docs/how-to/replace-a-server.md");
+const GROW: &str = include_str!("../../docs/how-to/grow.md");
 
 /// The lines of the project's texts that match, or with `--only-matching` their parts.
 fn search(arguments: &[&str]) -> Vec<String> {
@@ -13,9 +16,14 @@ fn search(arguments: &[&str]) -> Vec<String> {
 
 /// The commands in docs/examples.md that make a control plane.
 fn example() -> &'static str {
-    let page = include_str!("../../docs/examples.md");
-    let mut blocks = page.split("```sh\n").map(|rest| rest.split("```").next().unwrap());
-    blocks.find(|block| block.contains("\nopenstack server create")).unwrap()
+    block_of(include_str!("../../docs/examples.md"))
+}
+
+/// The first block of a page that runs `openstack`.
+fn block_of(page: &str) -> &str {
+    let mut blocks = page.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap());
+
+    blocks.find(|block| block.lines().any(|line| line.starts_with("openstack "))).unwrap()
 }
 
 /// Makes the server `control-plane` and the volume `etcd`. Only the placeholders are filled in.
@@ -35,8 +43,30 @@ fn every_command_runs_as_printed() {
         sh(quoted.trim_matches('`'));
     }
 
-    // The others are those of the example, which the control plane's test runs.
+    // The others are those of the example, which the control plane's test runs, and those of the test below.
+    let tested = [example(), block_of(REPLACE), block_of(GROW)].concat();
     for line in search(&["--include=*.md", "--include=*.yaml", r"(^ *|\$ |\$\()openstack [a-z-]"]) {
-        assert!(example().contains(&line), "no test runs `{line}`");
+        assert!(tested.contains(&line), "no test runs `{line}`");
     }
+}
+
+#[test]
+fn a_volume_moves_to_a_new_server_and_grows_there() {
+    let volume = Volume::create("moving");
+    let image = "--image virtio-blk --flavor small --network lab";
+    let old = Server::create("old-server", &format!("{image} {}", volume.at_creation(None)));
+    let new = Server::create("new-server", image);
+    let disk = format!("/dev/disk/by-id/virtio-{:.20}", volume.id);
+    old.until(&format!("test -b {disk}"));
+    new.until("true");
+
+    // Other tests have a volume called etcd.
+    sh(&block_of(REPLACE).replace(" etcd", " moving"));
+    new.until(&format!("test -b {disk}"));
+    volume.await_status("in-use");
+
+    sh(&block_of(GROW).replace(" etcd", " moving"));
+    new.until(&format!("test $(blockdev --getsize64 {disk}) = {}", 20_u64 << 30));
+    old.delete();
+    new.delete();
 }

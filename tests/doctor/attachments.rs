@@ -61,13 +61,13 @@ fn a_finished_pod_wants_nothing() {
     let scene = Scene::with(|objects| objects.attachment = Value::Null);
     scene.pull_disk().list_in_status(false).detach_in_cloud().doctor("--cloud").reports(&["volume-not-attached"]);
     scene.world.kubernetes.set_status(&scene.objects.pod, json!({"phase": "Succeeded"}));
-    scene.doctor("--cloud").is_healthy();
+    scene.doctor("--cloud").finds_no_fault();
 }
 
 #[test]
 fn a_volume_that_no_container_mounts_need_not_be_staged() {
     let scene = Scene::with(|objects| objects.pod["spec"]["containers"][0]["volumeMounts"] = json!([]));
-    scene.unstage().doctor("--cloud").is_healthy();
+    scene.unstage().doctor("--cloud").finds_no_fault();
 }
 
 fn watching(scene: &Scene) -> Running {
@@ -77,7 +77,7 @@ fn watching(scene: &Scene) -> Running {
 #[test]
 fn the_status_keeps_gaining_and_losing_a_volume_whose_disk_never_moves() {
     let scene = Scene::healthy();
-    scene.doctor("--watch 1s").is_healthy().says("watching the status");
+    scene.doctor("--watch 1s").finds_no_fault().says("watching the status");
     let doctor = watching(&scene);
     scene.list_in_status(false).list_in_status(true).list_in_status(false);
     doctor.finish().exits(1).says("error attachment-flapping").says("3 changes").says("1 error, 0 warnings");
@@ -117,7 +117,7 @@ fn an_old_cinder_volume_has_no_driver() {
                 }
             })
         };
-        with_driver(true).doctor("--cloud").is_healthy();
+        with_driver(true).doctor("--cloud").finds_no_fault();
         let found = with_driver(false).unstage().doctor("--cloud").reports(&["volume-not-staged"]);
         found.blames("kubernetes").says("old `cinder:` volume").says("is not registered on this node");
     }
@@ -130,10 +130,10 @@ fn a_raw_block_volume_is_staged_without_a_mount() {
     scene.root.csi_record("plugins/kubernetes.io/csi/volumeDevices/pvc-7/data", DRIVER, &scene.volume);
     scene.doctor("").reports(&["volume-not-staged"]).says("mapped to no pod");
     let bind = |name: &str| format!("/var/lib/kubelet/plugins/kubernetes.io/csi/volumeDevices/publish/{name}/51d0");
-    scene.mount(&[("0:5", "/vdb", &bind("pvc-7"))]).doctor("").is_healthy();
+    scene.mount(&[("0:5", "/vdb", &bind("pvc-7"))]).doctor("").finds_no_fault();
     scene.mount(&[("0:5", "/vdc", &bind("pvc-70"))]).doctor("").reports(&["volume-not-staged"]);
     scene.world.kubernetes.set_status(&scene.objects.pod, json!({"phase": "Running"}));
-    scene.doctor("").is_healthy();
+    scene.doctor("").finds_no_fault();
 }
 
 #[test]
@@ -143,7 +143,7 @@ fn a_generic_ephemeral_volume_is_followed_to_its_claim() {
             json!({"spec": {"accessModes": ["ReadWriteOnce"], "resources": objects.claim["spec"]["resources"]}});
         objects.pod["spec"]["volumes"] = json!([{"name": "data", "ephemeral": {"volumeClaimTemplate": template}}]);
     });
-    scene.doctor("--cloud").is_healthy().has_no_note();
+    scene.doctor("--cloud").finds_no_fault().has_no_note();
     scene.unstage().doctor("").reports(&["volume-not-staged"]);
 }
 
@@ -151,7 +151,7 @@ fn a_generic_ephemeral_volume_is_followed_to_its_claim() {
 fn a_pod_writes_to_the_root_disk() {
     let scene = Scene::healthy();
     scene.root.write(&format!("{STAGING}/PG_VERSION"), "17\n").write(&format!("{PUBLISHED}/PG_VERSION"), "17\n");
-    scene.doctor("").is_healthy();
+    scene.doctor("").finds_no_fault();
     scene.mount(&[(VDB, "/", STAGING)]).doctor("").reports(&["data-on-root-disk"]).says(PUBLISHED).says("PG_VERSION");
     let found = scene.mount(&[("254:0", STAGING, PUBLISHED)]).doctor("");
     found.reports(&["data-on-root-disk", "data-on-root-disk", "volume-not-staged"]).says("bind of a staging directory");
@@ -173,7 +173,7 @@ fn the_volumes_zone_is_not_the_nodes() {
 
 #[test]
 fn the_volume_is_still_attached_to_another_server() {
-    Scene::healthy().doctor("").is_healthy();
+    Scene::healthy().doctor("").finds_no_fault();
     let scene = Scene::with(|objects| objects.attachment["status"] = json!({"attached": false}));
     scene.pull_disk().list_in_status(false).nova_attaches(None).cinder_says("in-use", &[OTHER_INSTANCE], json!({}));
     scene.doctor("--cloud").reports(&["volume-attached-elsewhere"]).says("is still attached").says(OTHER_INSTANCE);
@@ -186,7 +186,7 @@ fn the_volume_is_also_attached_to_another_server() {
     let found = scene.doctor("--cloud").reports(&["volume-attached-elsewhere"]).says("is also attached");
     found.advises_in_order(&[UNMOUNT, "server remove volume"]);
     scene.root.write("/proc/self/mountinfo", scene.root.read("/proc/self/mountinfo").replace("ext4 none", "gfs2 none"));
-    scene.doctor("--cloud").is_healthy().notes(&["volume-multiattached"]);
+    scene.doctor("--cloud").finds_no_fault().notes(&["volume-multiattached"]);
 }
 
 #[test]
@@ -225,7 +225,8 @@ fn the_disk_is_gone_and_its_mounts_are_not() {
 fn a_mounted_disk_that_gives_no_serial_is_not_missing() {
     let (scene, serial) = (Scene::healthy(), "/sys/class/block/vdb/serial");
     let is_a_gap = || {
-        let found = scene.doctor("--cloud").is_healthy().notes(&["partly-checked"]).says("which volume /dev/vdb is");
+        let found =
+            scene.doctor("--cloud").finds_no_fault().notes(&["partly-checked"]).says("which volume /dev/vdb is");
         assert!(found.json()["volumes"][0]["node"].is_null());
     };
     scene.root.write(serial, "");
@@ -250,7 +251,7 @@ fn a_staged_volume_never_reaches_its_pod() {
     scene.root.remove("/var/lib/kubelet/pods");
     scene.doctor("--cloud").reports(&["volume-not-published"]).says("no directory for it in any pod");
     scene.world.kubernetes.set_status(&scene.objects.pod, json!({"phase": "Running"}));
-    scene.doctor("--cloud").is_healthy();
+    scene.doctor("--cloud").finds_no_fault();
 }
 
 #[test]
@@ -267,20 +268,20 @@ fn records_are_read_under_the_kubelets_own_root_dir() {
     let published = PUBLISHED.replace("/var/lib/kubelet", "/data");
     with_root_dir("/data").reports(&["data-on-root-disk"]).says(&published);
     scene.mount(&[(VDB, "/", &published)]);
-    with_root_dir("/data").is_healthy();
+    with_root_dir("/data").finds_no_fault();
 }
 
 #[test]
 fn each_damaged_record_is_a_gap_and_another_drivers_is_none() {
     let scene = Scene::healthy();
     scene.root.csi_record("pods/51d0/volumes/kubernetes.io~csi/share", "nfs.csi.k8s.io", "server#share");
-    scene.doctor("--cloud").is_healthy().has_no_note();
+    scene.doctor("--cloud").finds_no_fault().has_no_note();
     let [staged, published] = [STAGING, PUBLISHED].map(|dir| dir.rsplit_once('/').unwrap().0);
     scene.root.write(&format!("{staged}/vol_data.json"), "");
     let unreadable = scene.root.path(&format!("{published}/vol_data.json"));
     std::fs::remove_file(&unreadable).unwrap();
     std::fs::create_dir(&unreadable).unwrap();
-    let found = scene.doctor("--cloud").is_healthy().notes(&["partly-checked"]);
+    let found = scene.doctor("--cloud").finds_no_fault().notes(&["partly-checked"]);
     found.says(&format!("record in {staged}: it does not parse")).says(&format!("record in {published}: "));
 }
 
@@ -289,13 +290,13 @@ fn a_pod_writes_to_the_directory_of_an_old_cinder_volume_that_was_made_by_hand()
     let scene = Scene::healthy();
     let dir = format!("/var/lib/kubelet/plugins/kubernetes.io/cinder/mounts/{}", scene.volume);
     std::fs::create_dir_all(scene.root.path(&dir)).unwrap();
-    scene.doctor("").is_healthy();
+    scene.doctor("").finds_no_fault();
 
     scene.unstage().root.write(&format!("{dir}/PG_VERSION"), "17\n");
     scene.doctor(&scene.volume).reports(&["data-on-root-disk", "volume-not-staged"]).says(&dir);
     // As a kubelet before 1.26 has it.
     scene.world.kubernetes.set_status(&scene.objects.pod, json!({"phase": "Running"}));
-    scene.mount(&[(VDB, "/", &dir)]).doctor("").is_healthy();
+    scene.mount(&[(VDB, "/", &dir)]).doctor("").finds_no_fault();
 }
 
 #[test]

@@ -19,7 +19,7 @@ impl Scene {
 #[test]
 fn the_catalog_has_no_versions_and_calls_cinder_block_store() {
     let scene = Scene::healthy();
-    let found = scene.in_region("Unversioned").doctor("--cloud").is_healthy().has_no_note();
+    let found = scene.in_region("Unversioned").doctor("--cloud").finds_no_fault().has_no_note();
     assert_eq!(found.json()["volumes"][0]["cloud"]["status"], "in-use");
 
     scene.world.cloud.answer(format!("servers/{}", scene.instance), 404, json!({}));
@@ -29,7 +29,7 @@ fn the_catalog_has_no_versions_and_calls_cinder_block_store() {
 #[test]
 fn a_nova_that_is_too_old_to_list_tags_is_read_and_loses_none() {
     let scene = Scene::with_tagged_volume();
-    let found = scene.in_region("Old").doctor("--cloud").is_healthy().has_no_note();
+    let found = scene.in_region("Old").doctor("--cloud").finds_no_fault().has_no_note();
     assert_eq!(found.json()["volumes"][0]["cloud"]["device"], "/dev/vdb");
 }
 
@@ -44,7 +44,7 @@ fn a_region_without_cinder_is_a_fault_only_where_cinder_csi_is_in_use() {
         [objects.csi_node, objects.volume, objects.claim, objects.pod, objects.attachment] = Default::default();
     });
     let found = without.pull_disk().nova_attaches(None).in_region("NoCinder").doctor("--cloud");
-    assert_eq!(found.is_healthy().has_no_note().json()["views"]["cloud"]["server_status"], "ACTIVE");
+    assert_eq!(found.finds_no_fault().has_no_note().json()["views"]["cloud"]["server_status"], "ACTIVE");
 }
 
 #[test]
@@ -59,7 +59,7 @@ fn an_auth_url_of_version_2_works_only_with_a_trust() {
         scene.doctor("--cloud")
     };
 
-    with_scope(format!("trust-id={}", keystone.trust)).is_healthy().has_no_note();
+    with_scope(format!("trust-id={}", keystone.trust)).finds_no_fault().has_no_note();
     with_scope(format!("tenant-id={}", keystone.project)).reports(&["cloud-unavailable"]).says("end it in /v3");
 }
 
@@ -93,7 +93,7 @@ fn cinder_is_asked_about_many_volumes_side_by_side() {
         }
     });
 
-    let volumes = scene.doctor("--cloud --no-cluster").is_healthy().json()["volumes"].take();
+    let volumes = scene.doctor("--cloud --no-cluster").finds_no_fault().json()["volumes"].take();
     let answered = volumes.as_array().unwrap().iter().filter(|volume| volume["cloud"]["status"] == "available");
     assert_eq!(answered.count(), VOLUMES as usize);
     cinder.join().unwrap();

@@ -33,7 +33,7 @@ fn each_mistake_is_told_from_its_correct_twin() {
         ("[LoadBalancer]\nuse-octavia=true", "[Global]\nhunter2_x=y", "cloud-conf-invalid", "line 2"),
     ] {
         scene.root.write(CLOUD_CONF, right);
-        scene.doctor("").is_healthy();
+        scene.doctor("").finds_no_fault();
         scene.root.write(CLOUD_CONF, wrong);
         scene.doctor("").reports(&[id]).says(evidence);
     }
@@ -46,14 +46,14 @@ fn the_printed_command_removes_the_byte_order_mark_from_a_file_of_the_csi_chart(
     let found = scene.doctor("").reports(&["cloud-conf-bom"]).json();
     let command = found["findings"][0]["fix"].as_str().unwrap().replace(path, &scene.root.typed(path));
     finish(Command::new("sh").args(["-c", &command])).exits(0);
-    scene.doctor("").is_healthy();
+    scene.doctor("").finds_no_fault();
 }
 
 #[test]
 fn a_url_that_is_cut_within_its_password_is_not_shown() {
     let scene = Scene::healthy();
     scene.root.write(CLOUD_CONF, "[Global]\nauth-url=\"http://u:hunter2#x@127.0.0.1:1/v3\"\n");
-    scene.doctor("").is_healthy().says("http://127.0.0.1:1/v3");
+    scene.doctor("").finds_no_fault().says("http://127.0.0.1:1/v3");
     scene.root.write(CLOUD_CONF, "[Global]\nauth-url=http://u:hunter2#x@127.0.0.1:1/v3\nuser-id=u\npassword=p4ss\n");
     scene.doctor("").reports(&["cloud-conf-value-cut"]).never_says("hunter2");
     scene.doctor("--cloud").reports(&["cloud-conf-value-cut", "cloud-unavailable"]).never_says("hunter2");
@@ -67,11 +67,11 @@ fn everyone_can_read_the_secrets() {
     [("/etc", 0o755), ("/etc/kubernetes", 0o700), (CLOUD_CONF, 0o644)]
         .into_iter()
         .for_each(|(path, mode)| chmod(path, mode));
-    scene.doctor("").is_healthy();
+    scene.doctor("").finds_no_fault();
     chmod("/etc/kubernetes", 0o755);
     scene.doctor("").reports(&["cloud-conf-exposed"]).says("password is set");
     scene.root.write(CLOUD_CONF, "[Global]\nregion = RegionOne\n");
-    scene.doctor("").is_healthy();
+    scene.doctor("").finds_no_fault();
 }
 
 #[test]

@@ -10,7 +10,7 @@ use std::net::{TcpListener, UdpSocket};
 
 #[track_caller]
 fn signed_in(found: Finished, origin: &str) {
-    let found = found.is_healthy().json();
+    let found = found.finds_no_fault().json();
     assert_eq!(found["views"]["cloud"]["credentials_from"], origin);
     assert_eq!(found["volumes"][0]["cloud"]["status"], "in-use");
 }
@@ -107,7 +107,7 @@ fn the_credentials_in_a_cloud_conf_that_does_not_parse_are_not_tried() {
 fn without_credentials_the_openstack_commands_are_printed() {
     let scene = Scene::healthy();
     scene.root.remove(CLOUD_CONF);
-    let found = scene.doctor("--cloud").is_healthy().notes(&["cloud-not-checked"]);
+    let found = scene.doctor("--cloud").finds_no_fault().notes(&["cloud-not-checked"]);
     let found = found.says(&format!("openstack server volume list {}", scene.instance));
     assert!(found.says(&format!("openstack volume show {}", scene.volume)).json()["volumes"][0]["cloud"].is_null());
 }

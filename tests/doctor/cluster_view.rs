@@ -16,7 +16,7 @@ fn kubeconfig(cluster: Value, user: Value) -> String {
 
 #[track_caller]
 fn saw_the_pod(found: Finished) {
-    assert_eq!(found.is_healthy().json()["volumes"][0]["cluster"]["pods"].as_array().map(Vec::len), Some(1));
+    assert_eq!(found.finds_no_fault().json()["volumes"][0]["cluster"]["pods"].as_array().map(Vec::len), Some(1));
 }
 
 #[test]
@@ -65,7 +65,7 @@ fn an_administrators_kubeconfig_is_used_for_this_node() {
 #[test]
 fn a_cluster_that_cannot_be_had_is_not_checked_and_the_other_views_still_are() {
     let scene = Scene::healthy();
-    scene.doctor("--no-cluster --cloud").is_healthy().notes(&["cluster-not-checked"]);
+    scene.doctor("--no-cluster --cloud").finds_no_fault().notes(&["cluster-not-checked"]);
     scene.root.write("/proc/sys/kernel/hostname", &scene.name);
     scene.root.write("/srv/ca.crt", embedded(&scene.root.read(KUBECONFIG), "certificate-authority"));
     let (real, token) = (kubernetes::url(""), json!({"token": "hunter2"}));
@@ -98,7 +98,7 @@ fn a_cluster_that_cannot_be_had_is_not_checked_and_the_other_views_still_are() {
 #[test]
 fn a_claim_that_cannot_be_followed_is_not_checked() {
     let scene = Scene::with(|objects| (objects.claim, objects.volume) = (Value::Null, Value::Null));
-    scene.doctor("--cloud").is_healthy().notes(&["partly-checked"]).says("persistentvolumeclaims");
+    scene.doctor("--cloud").finds_no_fault().notes(&["partly-checked"]).says("persistentvolumeclaims");
 }
 
 #[test]

@@ -10,7 +10,8 @@ use serde_json::json;
 #[test]
 fn the_reported_device_is_not_the_kernels() {
     let scene = Scene::healthy();
-    let found = scene.nova_attaches(Some("/dev/vda")).doctor("--cloud").is_healthy().notes(&["device-path-differs"]);
+    let found =
+        scene.nova_attaches(Some("/dev/vda")).doctor("--cloud").finds_no_fault().notes(&["device-path-differs"]);
     found.blames("openstack").says("Nova says /dev/vda, but /dev/vda has no serial");
     let mut status = listing(&scene.volume);
     status["volumesAttached"][0]["devicePath"] = "/dev/vdc".into();
@@ -24,7 +25,7 @@ fn a_link_points_at_a_disk_with_another_serial() {
     let (scene, other) = (Scene::healthy(), volume_id(0x9001));
     scene.root.virtio("vdc", &other).partition(1);
     scene.link(&format!("by-id/virtio-{other:.20}"), "vdc").link(&format!("by-id/virtio-{other:.20}-part1"), "vdc1");
-    scene.link(&format!("openstack/by-volume/{other:.20}"), "vdc").doctor("").is_healthy();
+    scene.link(&format!("openstack/by-volume/{other:.20}"), "vdc").doctor("").finds_no_fault();
     for name in [format!("by-id/virtio-{:.20}", scene.volume), format!("openstack/by-volume/{}", scene.volume)] {
         scene
             .link(&name, "vdc")
@@ -62,7 +63,7 @@ fn a_spare_disk_has_no_serial() {
     scene.root.write("/proc/swaps", "Filename Type Size Used Priority\n/dev/vdd partition 1048572 0 -2\n");
     scene.doctor("--cloud").has_no_note();
     scene.root.remove("/proc/swaps");
-    scene.doctor("--cloud").is_healthy().notes(&["disk-without-serial"]).says("/dev/vdd is not in use");
+    scene.doctor("--cloud").finds_no_fault().notes(&["disk-without-serial"]).says("/dev/vdd is not in use");
 
     // Neither is the flavor's swap, which need not be on, nor its ephemeral disk.
     for (program, options) in [("mkswap", &[][..]), ("mkfs.ext4", &["-q", "-F", "-L", "ephemeral0"])] {
@@ -108,7 +109,7 @@ fn the_disk_is_under_none_of_cinder_csis_names_until_the_printed_rule_applies() 
         let pattern = rule.split_once("SYMLINK+=\"disk/").unwrap().1.trim_end_matches('"');
         let fill = |link: String, (name, value): (String, String)| link.replace(&format!("$env{{{name}}}"), &value);
         let link = disk.properties().into_iter().fold(pattern.to_owned(), fill);
-        scene.link(&link, device).doctor("--no-cluster").is_healthy();
+        scene.link(&link, device).doctor("--no-cluster").finds_no_fault();
     }
 }
 
@@ -136,7 +137,7 @@ fn a_declared_volume_is_not_where_the_config_puts_it() {
     scene.doctor("etcd").reports(&["volume-not-mounted"]).says("novanode volume mount etcd");
     scene.root.write("/var/lib/etcd/member/wal", "");
     scene.doctor("etcd").reports(&["data-on-root-disk"]).says("existing-data");
-    scene.mount(&[(&disk.number, "/", "/var/lib/etcd")]).doctor("etcd").is_healthy();
+    scene.mount(&[(&disk.number, "/", "/var/lib/etcd")]).doctor("etcd").finds_no_fault();
     disk.with("size", (GIB / 512).to_string());
     scene.doctor("etcd").reports(&["filesystem-not-grown"]).says("novanode volume grow etcd");
 }
@@ -173,7 +174,7 @@ fn the_root_volume_has_room_behind_its_partition() {
     scene.link(&format!("openstack/by-volume/{id:.20}"), "sda");
 
     // Any other partition may be small on purpose.
-    scene.mount(&[(&partition.number, "/", "/srv")]).doctor(&id).is_healthy();
+    scene.mount(&[(&partition.number, "/", "/srv")]).doctor(&id).finds_no_fault();
     let found = scene.mount(&[(&partition.number, "/", "/")]).doctor(&id).reports(&["partition-not-grown"]);
     found.says(&format!("novanode volume grow {id} --partition")).says("grow-root: true");
 }
@@ -190,7 +191,7 @@ fn the_kernel_has_made_a_filesystem_read_only() {
     };
 
     let of_pod = Scene::healthy();
-    with_options(&of_pod, "ro", "ro").is_healthy();
+    with_options(&of_pod, "ro", "ro").finds_no_fault();
     for options in ["ro,errors=remount-ro", "rw,emergency_ro"] {
         with_options(&of_pod, "rw", options).reports(&["volume-broken"]).says("read-only").says("stop every pod");
     }

@@ -38,7 +38,7 @@ fn a_volume_that_is_mounted_through_holders_is_healthy_and_in_use() {
     let luks = scene.root.map("dm-0", "data", "CRYPT-LUKS2-5e1f-data", &[&array]);
     scene.mount(&[(&luks.number, "/", STAGING), (&luks.number, "/", PUBLISHED)]);
 
-    let report = scene.doctor("").is_healthy().json();
+    let report = scene.doctor("").finds_no_fault().json();
     assert_eq!(report["volumes"][0]["node"]["mounted"], true);
     let holders = json!([{"device": "/dev/md127", "kind": "raid"}, {"device": "/dev/mapper/data", "kind": "luks"}]);
     assert_eq!(report["views"]["node"]["disks"][0]["holders"], holders);
@@ -50,7 +50,7 @@ fn servers_may_share_a_volume_group_and_not_a_filesystem_on_luks() {
     let scene = Scene::healthy();
     let map = scene.root.map("dm-0", "vg-own", "LVM-Zk3d", &[&scene.attach_by_scsi()]);
     scene.cinder_says("in-use", &[&scene.instance, &scene.other_server(json!({}))], json!({"multiattach": true}));
-    scene.mount(&[(&map.number, "/", STAGING), (&map.number, "/", PUBLISHED)]).doctor("--cloud").is_healthy();
+    scene.mount(&[(&map.number, "/", STAGING), (&map.number, "/", PUBLISHED)]).doctor("--cloud").finds_no_fault();
 
     map.with("dm/uuid", "CRYPT-LUKS2-5e1f");
     scene.doctor("--cloud").reports(&["volume-attached-elsewhere"]);
@@ -69,7 +69,7 @@ fn another_volume_is_mounted_in_the_volumes_place_through_a_holder() {
 fn another_drivers_iscsi_disk_is_no_volume_and_hides_no_missing_one() {
     let scene = Scene::healthy();
     let paths = ["sdc", "sdd"].map(|name| scene.root.iscsi(name, &volume_id(0x9008)).sized(GIB));
-    let volumes = |scene: &Scene| scene.doctor("--cloud").is_healthy().has_no_note().json()["volumes"].take();
+    let volumes = |scene: &Scene| scene.doctor("--cloud").finds_no_fault().has_no_note().json()["volumes"].take();
     assert_eq!(volumes(&scene).as_array().unwrap().len(), 1);
 
     scene.root.map("dm-0", "mpathb", "mpath-36001405", &[&paths[0], &paths[1]]);
@@ -87,7 +87,7 @@ fn on_bare_metal_an_iscsi_disk_with_a_known_id_is_that_volume_by_all_its_paths()
 
     let map = scene.root.map("dm-0", "mpatha", "mpath-36001405", &[&paths[0], &paths[1]]);
     let found = scene.mount(&[(&map.number, "/", STAGING), (&map.number, "/", PUBLISHED)]).doctor("--cloud");
-    assert_eq!(found.is_healthy().json()["volumes"][0]["node"]["devices"], json!(["/dev/sdb", "/dev/sdc"]));
+    assert_eq!(found.finds_no_fault().json()["volumes"][0]["node"]["devices"], json!(["/dev/sdb", "/dev/sdc"]));
 }
 
 #[test]
@@ -95,7 +95,10 @@ fn on_hyper_v_an_attached_volume_cannot_be_identified_and_is_not_missing() {
     let scene = Scene::healthy();
     scene.pull_disk().root.hyper_v("sdb");
     for options in ["--cloud", ""] {
-        scene.doctor(options).is_healthy().says("cannot be identified: no disk shows its ID, and it may be /dev/sdb");
+        scene
+            .doctor(options)
+            .finds_no_fault()
+            .says("cannot be identified: no disk shows its ID, and it may be /dev/sdb");
     }
     scene.detach_in_cloud().doctor("--cloud").reports(&["attachment-stale"]);
 }

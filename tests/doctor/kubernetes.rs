@@ -32,7 +32,8 @@ pub fn url(path: &str) -> String {
 
 fn collection(object: &Value) -> String {
     let group = if object["apiVersion"] == "v1" { "/api/v1" } else { "/apis/storage.k8s.io/v1" };
-    let namespace = if object["metadata"]["namespace"].is_null() { "" } else { "/namespaces/default" };
+    let namespace =
+        object["metadata"]["namespace"].as_str().map(|name| format!("/namespaces/{name}")).unwrap_or_default();
     url(&format!("{group}{namespace}/{}s", object["kind"].as_str().unwrap().to_lowercase()))
 }
 

@@ -16,7 +16,7 @@ fn with_id(change: impl FnOnce(&str) -> String) -> Scene {
 
 #[test]
 fn without_a_provider_id_the_name_has_to_be_the_servers() {
-    Scene::healthy().name_server("Worker_1").doctor("--cloud").is_healthy();
+    Scene::healthy().name_server("Worker_1").doctor("--cloud").finds_no_fault();
     let scene = with_id(|_| String::new());
     scene.doctor("").reports(&["provider-id-missing"]);
     scene.name_server("Worker_1").doctor("--cloud").reports(&["node-name-mismatch"]);
@@ -26,7 +26,7 @@ fn without_a_provider_id_the_name_has_to_be_the_servers() {
     let (command, patch) = commands[0].split_once(" -p ").unwrap();
     let arguments: Vec<&str> = command.split(' ').skip(1).chain(["-p", patch.trim_matches('\'')]).collect();
     scene.world.kubernetes.cluster.kubectl(&arguments).exits(0);
-    scene.doctor("").is_healthy();
+    scene.doctor("").finds_no_fault();
 }
 
 #[test]
@@ -39,13 +39,13 @@ fn the_provider_id_is_another_instances() {
 
 #[test]
 fn the_provider_id_is_k3ss() {
-    Scene::healthy().doctor("").is_healthy();
+    Scene::healthy().doctor("").finds_no_fault();
     with_id(|_| "k3s://node-1".into()).doctor("").reports(&["provider-id-foreign"]).says("disable-cloud-controller");
 }
 
 #[test]
 fn the_provider_id_has_the_wrong_region() {
-    with_id(|id| id.replace("///", "//RegionOne/")).doctor("--cloud").is_healthy();
+    with_id(|id| id.replace("///", "//RegionOne/")).doctor("--cloud").finds_no_fault();
     with_id(|id| id.replace("///", "//regionone/")).doctor("").reports(&["provider-id-wrong-region"]).says("RegionOne");
 }
 
@@ -66,12 +66,12 @@ fn the_kubelet_joined_without_the_external_cloud_provider() {
     scene.doctor("").reports(&["node-never-initialized"]);
     scene.run_kubelet(&["--v=2"]).doctor("").reports(&["kubelet-not-external", "node-never-initialized"]);
     scene.root.config("kubelet: {external-cloud-provider: false}");
-    scene.doctor("").is_healthy();
+    scene.doctor("").finds_no_fault();
 }
 
 #[test]
 fn cinder_csi_takes_the_node_for_another_server() {
-    Scene::healthy().doctor("").is_healthy();
+    Scene::healthy().doctor("").finds_no_fault();
     let scene = Scene::with(|objects| objects.csi_node["spec"]["drivers"][0]["nodeID"] = OTHER_INSTANCE.into());
     scene.doctor("").reports(&["csi-node-id-mismatch"]);
 }

@@ -17,12 +17,12 @@ use std::process::Command;
 fn each_identity_source_has_its_say() {
     let scene = Scene::healthy();
     let ask = |server: &Server| scene.doctor(&format!("--metadata-url {}", server.url()));
-    let found = ask(&service(document(&scene.instance, &[]))).is_healthy().json();
+    let found = ask(&service(document(&scene.instance, &[]))).finds_no_fault().json();
     let sources = found["views"]["node"]["identity_sources"].as_array().unwrap();
     let said: Vec<_> = sources.iter().map(|source| json!([source["source"], source["uuid"]])).collect();
     assert_eq!(said, ["config-drive", "metadata-service", "saved", "dmi"].map(|name| json!([name, scene.instance])));
     ask(&service(document(OTHER_INSTANCE, &[]))).reports(&["identity-conflict"]).says(OTHER_INSTANCE);
-    ask(&Server::on_loopback(|_| Reply::Hang)).is_healthy().says("no answer within 3s");
+    ask(&Server::on_loopback(|_| Reply::Hang)).finds_no_fault().says("no answer within 3s");
 }
 
 #[test]
@@ -68,7 +68,7 @@ fn the_arguments_are_the_running_kubelets_and_never_an_impostors() {
             scene.root.write(&format!("/proc/{pid}/{file}"), text);
         }
     }
-    scene.doctor("").is_healthy().says("--v=2").never_says("--impostor");
+    scene.doctor("").finds_no_fault().says("--v=2").never_says("--impostor");
     scene.root.remove("/proc/812");
     scene.doctor("").reports(&["kubelet-not-running"]).never_says("--impostor");
 }
@@ -76,7 +76,7 @@ fn the_arguments_are_the_running_kubelets_and_never_an_impostors() {
 #[test]
 fn the_kubelet_names_a_cloud_config_that_is_not_there() {
     let scene = Scene::healthy();
-    scene.run_kubelet(&[EXTERNAL, "--cloud-config", CLOUD_CONF]).doctor("").is_healthy();
+    scene.run_kubelet(&[EXTERNAL, "--cloud-config", CLOUD_CONF]).doctor("").finds_no_fault();
     scene.root.remove(CLOUD_CONF);
     scene.doctor("").reports(&["kubelet-cloud-config-missing"]).says(CLOUD_CONF);
 }
@@ -85,7 +85,7 @@ fn the_kubelet_names_a_cloud_config_that_is_not_there() {
 fn the_kubelet_has_a_flag_that_its_release_dropped() {
     let scene = Scene::healthy();
     let kubelet = scene.root.extra_args(&format!("--cloud-config={CLOUD_CONF}")).path("/usr/bin/kubelet");
-    scene.doctor("--cloud").is_healthy().notes(&["partly-checked"]);
+    scene.doctor("--cloud").finds_no_fault().notes(&["partly-checked"]);
 
     fs::create_dir_all(kubelet.parent().unwrap()).unwrap();
     fs::set_permissions(scene.root.path("/"), fs::Permissions::from_mode(0o755)).unwrap();
@@ -116,7 +116,7 @@ fn rules_units_and_links_are_missing() {
     scene.root.remove("/dev/disk/openstack");
     scene.doctor("").reports(&["link-missing"]);
     scene.root.remove("/usr/lib/udev");
-    scene.doctor("--cloud").is_healthy().notes(&["rules-not-installed"]);
+    scene.doctor("--cloud").finds_no_fault().notes(&["rules-not-installed"]);
     scene.root.remove("/etc/systemd/system/kubelet.service.d").remove("/usr/lib/systemd/system/novanode.service");
     scene.doctor("").reports(&["unit-missing", "unit-missing"]).says("kubelet.service does not wait for novanode");
 }
@@ -161,7 +161,7 @@ fn swap_is_named_if_it_keeps_the_kubelet_from_starting() {
 fn the_kubelets_own_config_is_not_taken_for_its_kubeconfig() {
     let scene = Scene::healthy();
     let has_not_joined = || {
-        let found = scene.doctor("--cloud").is_healthy().notes(&["cluster-not-checked"]);
+        let found = scene.doctor("--cloud").finds_no_fault().notes(&["cluster-not-checked"]);
         found.says("a node that has not joined");
     };
     scene.root.remove("/proc/812").write(KUBECONFIG, "maxPods: 110\n");

@@ -20,7 +20,7 @@ fn the_example_in_the_docs_is_real_output() {
     }
     // A longer number makes a column wider.
     let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
-    assert!(words(include_str!("../../README.md")).contains(&words(&printed)), "{printed}");
+    assert!(words(include_str!("../../docs/doctor.md")).contains(&words(&printed)), "{printed}");
 }
 
 #[test]
@@ -78,10 +78,45 @@ fn one_volume_can_be_named_in_any_of_its_ways() {
 }
 
 #[test]
+fn a_pod_or_a_claim_leads_to_its_volumes_alone() {
+    let (scene, other) = (Scene::healthy(), volume_id(0x9006));
+    scene.root.virtio("vdc", &other);
+    scene.unstage().doctor("").reports(&["volume-not-staged", "link-missing"]);
+    let pod = scene.objects.pod["metadata"]["name"].as_str().unwrap();
+
+    for subject in ["pod/POD", "pod/default/POD", "pvc/POD-data", "persistentvolumeclaim/default/POD-data"] {
+        let report = scene.doctor(&subject.replace("POD", pod)).reports(&["volume-not-staged"]).json();
+        assert_eq!(report["volumes"].as_array().unwrap().len(), 1);
+        assert_eq!(report["volumes"][0]["id"], scene.volume);
+    }
+
+    scene.doctor(&format!("pod/elsewhere/{pod}")).exits(3).says("run doctor on the node that has the pod");
+    scene.doctor(&format!("pvc/{pod}")).exits(3).says("no claim called");
+    scene.doctor(&format!("pod/{pod} --no-cluster")).exits(3).says("only the cluster knows");
+}
+
+#[test]
+fn a_pod_without_a_cinder_volume_is_healthy_and_a_name_in_two_namespaces_is_not_guessed() {
+    let scene = Scene::healthy();
+    let mut twin = scene.objects.pod.clone();
+    twin["metadata"]["namespace"] = "kube-public".into();
+    twin["spec"]["volumes"] = json!([{"name": "data", "emptyDir": {}}]);
+    let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default", "namespace": "kube-public"}});
+    scene.world.kubernetes.create(&account);
+    scene.world.kubernetes.create(&twin);
+    let pod = twin["metadata"]["name"].as_str().unwrap();
+
+    let report =
+        scene.unstage().doctor(&format!("pod/kube-public/{pod}")).finds_no_fault().says("no Cinder volume").json();
+    assert_eq!(report["volumes"], json!([]));
+    scene.doctor(&format!("pod/{pod}")).exits(2).says("in several namespaces");
+}
+
+#[test]
 fn the_report_is_printed_though_no_view_knows_the_named_volume() {
     let scene = Scene::healthy();
     let name = scene.objects.volume["metadata"]["name"].as_str().unwrap();
-    scene.doctor(name).is_healthy();
+    scene.doctor(name).finds_no_fault();
     scene.unstage().root.write(crate::support::units::KUBECONFIG, "{}");
     let report = scene.doctor(name).exits(3).says("no view that was checked knows").json();
     assert_eq!((&report["findings"][0]["id"], &report["volumes"]), (&json!("cluster-unavailable"), &json!([])));

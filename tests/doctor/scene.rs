@@ -91,7 +91,7 @@ impl Scene {
     #[track_caller]
     pub fn healthy() -> Self {
         let scene = Self::with(|_| {});
-        scene.doctor("--cloud").is_healthy().has_no_note();
+        scene.doctor("--cloud").finds_no_fault().has_no_note();
         scene
     }
 
@@ -124,7 +124,7 @@ impl Scene {
 
         root.write("/etc/novanode/config.yaml.d/etcd.yaml", "volumes: {etcd: {tag: etcd, mount: /var/lib/etcd}}");
         root.drive_says(&document(&scene.instance, &[(&scene.volume, "etcd")])).reboot().boot("").exits(0);
-        scene.mount(&[(VDB, "/", "/var/lib/etcd")]).doctor("--cloud").is_healthy();
+        scene.mount(&[(VDB, "/", "/var/lib/etcd")]).doctor("--cloud").finds_no_fault();
         scene
     }
 
@@ -313,7 +313,7 @@ impl Finished {
     }
 
     #[track_caller]
-    pub fn is_healthy(self) -> Self {
+    pub fn finds_no_fault(self) -> Self {
         self.reports(&[])
     }
 

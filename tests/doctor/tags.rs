@@ -17,10 +17,10 @@ fn nova_no_longer_has_the_saved_tag() {
     found.says("Nova gives it the tag db").never_says("server add volume");
 
     // The config drive still has the tag, and proves nothing.
-    scene.doctor("").is_healthy();
+    scene.doctor("").finds_no_fault();
     let by_id = format!("volumes: {{etcd: {{id: {}, mount: /var/lib/etcd}}}}", scene.volume);
     scene.root.write("/etc/novanode/config.yaml.d/etcd.yaml", by_id).reboot().boot("").exits(0);
-    scene.doctor("--cloud").is_healthy();
+    scene.doctor("--cloud").finds_no_fault();
 }
 
 #[test]
@@ -31,10 +31,10 @@ fn the_metadata_service_no_longer_has_the_saved_tag() {
         scene.doctor(&format!("--metadata-url {} {options}", server.url()))
     };
 
-    with_service(&[(&scene.volume, "etcd")], "").is_healthy();
+    with_service(&[(&scene.volume, "etcd")], "").finds_no_fault();
     with_service(&[], "").reports(&["tag-lost"]).says("the metadata service gives it no tag").says("--tag etcd");
     // The service lags behind an attach, and Nova does not.
-    with_service(&[], "--cloud").is_healthy();
+    with_service(&[], "--cloud").finds_no_fault();
 
     let other = volume_id(0x9004);
     let found = with_service(&[(&other, "etcd")], "").reports(&["tag-lost"]);

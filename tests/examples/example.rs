@@ -26,6 +26,7 @@ pub fn filled(example: &str) -> String {
     let (volume, ca_hash) = (volume_id(1), format!("sha256:{SHA256}"));
     let values = [
         ("VOLUME_ID", volume.as_str()),
+        ("NODE_SUBNET", "198.51.100.0/24"),
         ("PACKAGE_URL", URL),
         ("PACKAGE_SHA256", SHA256),
         ("API_SERVER", "192.0.2.1:6443"),

@@ -4,5 +4,7 @@
 mod support;
 
 mod example;
+mod monitoring;
+mod schema;
 mod templates;
 mod user_data;

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Holds the examples against the programs that read them: cloud-init, OpenTofu and Heat.
+# Holds the examples against the programs that read them: cloud-init, OpenTofu, Heat, promtool and a schema validator.
 # Usage: run.sh [part of a test's name]
 set -euo pipefail
 cd "$(dirname "$0")/../.."
@@ -18,6 +18,15 @@ unpack_cloud_init() {
   apt-get download -qq cloud-init || { as_root apt-get update -qq && apt-get download -qq cloud-init; }
   # Newer releases have moved the program there.
   if apt-cache show cloud-init-base >/dev/null 2>&1; then apt-get download -qq cloud-init-base; fi
+  for package in *.deb; do dpkg --extract "$package" .; done
+}
+
+# Unpacked too, since their packages would start a service.
+unpack_prometheus() {
+  local packages=(prometheus prometheus-node-exporter)
+  # Newer releases have promtool in a package of its own.
+  if apt-cache show promtool 2>/dev/null | grep --quiet .; then packages[0]=promtool; fi
+  apt-get download -qq "${packages[@]}" || { as_root apt-get update -qq && apt-get download -qq "${packages[@]}"; }
   for package in *.deb; do dpkg --extract "$package" .; done
 }
 
@@ -53,6 +62,7 @@ provide() {
 }
 
 provide cloud-init unpack_cloud_init
+provide prometheus unpack_prometheus
 provide opentofu fetch_opentofu
 "$built/opentofu/tofu" fmt -check -diff docs/examples "$tools"
 

@@ -1,6 +1,6 @@
 //! The files in cloud-init/.
 
-use crate::example::{CONFIG, CONTROL_PLANE, SHA256, config_in, documents, entry, fetched, filled, path};
+use crate::example::{CONTROL_PLANE, SHA256, config_in, documents, fetched, filled, path};
 use crate::support::network::Network;
 use crate::support::process::{Finished, finish, run, tool};
 use crate::support::root::Root;
@@ -8,7 +8,7 @@ use crate::support::volume_id;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-fn every_example() -> Vec<String> {
+pub fn every_example() -> Vec<String> {
     let name = |file: std::io::Result<fs::DirEntry>| format!("cloud-init/{}", file.unwrap().file_name().display());
     let examples: Vec<String> = fs::read_dir(path("cloud-init")).unwrap().map(name).collect();
     assert!(examples.iter().any(|example| example == CONTROL_PLANE));
@@ -41,18 +41,32 @@ fn each_config_passes_config_check() {
     let data = &config_in(&filled("cloud-init/k3s-server.yaml"))["volumes"]["data"];
     assert_eq!(data["id"], volume_id(1));
     assert_eq!(data["binds"].as_object().unwrap().len(), 3);
+    assert_eq!(config_in(&filled("cloud-init/rke2-server.yaml"))["kubelet"]["node-ip"][0], "198.51.100.0/24");
     let scratch = &config_in(&filled("cloud-init/kubeadm-worker-local-disks.yaml"))["volumes"]["scratch"];
     assert_eq!([&scratch["local"], &scratch["format"]], ["ephemeral", "if-empty"]);
 }
 
 #[test]
-fn a_forgotten_volume_id_is_named() {
-    let user_data = documents(&fs::read_to_string(path(CONTROL_PLANE)).unwrap()).remove(0);
-    let config = entry(&user_data["write_files"], "path", CONFIG)["content"].as_str().unwrap();
-    Root::new().config(config).run(&["config", "check"]).exits(2).says("${VOLUME_ID}");
+fn config_check_reads_the_same_config_from_the_user_data_itself() {
+    for example in every_example() {
+        let root = Root::new();
+        root.write("user-data", filled(&example));
+
+        let printed = root.run(&["config", "check", &root.typed("user-data")]).exits(0).never_says("warning").stdout;
+        assert_eq!(documents(&printed)[0], config_in(&filled(&example)), "{example}");
+    }
 }
 
-/// Whether runcmd gets as far as kubeadm or the k3s installer. sha256sum is real, and the rest are stand-ins.
+#[test]
+fn a_forgotten_volume_id_is_named_with_its_line() {
+    let text = fs::read_to_string(path(CONTROL_PLANE)).unwrap();
+    let line = 1 + text.lines().position(|line| line.contains("${VOLUME_ID}")).unwrap();
+
+    let finished = Root::new().run(&["config", "check", path(CONTROL_PLANE).to_str().unwrap()]);
+    finished.exits(2).says(&format!("kubeadm-control-plane.yaml:{line}: \"${{VOLUME_ID}}\""));
+}
+
+/// Whether runcmd gets as far as kubeadm, or the installer of k3s or RKE2. sha256sum is real, and the rest are stand-ins.
 fn reaches_kubernetes(example: &str, download: &str, failing: &str) -> bool {
     let root = Root::new();
     root.write("package", "whole").write("novanode.deb", download);
@@ -74,9 +88,9 @@ fn reaches_kubernetes(example: &str, download: &str, failing: &str) -> bool {
 #[test]
 fn only_a_ready_node_goes_on_to_kubernetes() {
     for example in every_example() {
-        assert!(reaches_kubernetes(&example, "whole", "novanode boot"), "{example} gives up on a late volume");
+        assert!(reaches_kubernetes(&example, "whole", "nothing"), "{example} stops early");
         assert!(!reaches_kubernetes(&example, "cut short", "nothing"), "{example} ignores the checksum");
-        for failing in ["curl", "apt-get", "systemctl start novanode-ready.target"] {
+        for failing in ["curl", "apt-get", "novanode boot --wait-ready"] {
             assert!(!reaches_kubernetes(&example, "whole", failing), "{example} carries on after {failing}");
         }
     }

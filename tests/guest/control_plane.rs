@@ -1,6 +1,6 @@
 //! The control-plane example under real cloud-init, and then the rest of docs/examples.md and docs/adopting.md.
 
-use crate::harness::{Bus, Disk, Guest, scenarios};
+use crate::harness::{Bus, Disk, Guest, Page, scenarios};
 use crate::kubeadm::with_package;
 use crate::support::INSTANCE;
 use crate::support::http::{Reply, Server};
@@ -34,7 +34,6 @@ fn from_the_examples() {
         kubeadm_waits_for_a_volume_that_is_late_and_then_refused(&etcd),
         kubeadm_reaches_its_preflight_on_the_volume(&etcd),
         kubeadm_stops_at_old_etcd_data,
-        a_running_containerd_moves_to_a_volume,
         a_volume_in_fstab_is_adopted_while_in_use,
         k3s_starts_on_its_late_volume,
         butanes_units_gate_the_kubelet_on_their_first_boot,
@@ -55,7 +54,7 @@ fn kubeadm_waits_for_a_volume_that_is_late_and_then_refused(guest: &mut Guest, e
     etcd.write_at(0, b"somebody's data");
     let before = etcd.checksum();
     guest.attach(etcd);
-    guest.await_log("novanode-wait", "refusing");
+    guest.until(&format!("grep 'waiting until the node is ready.*refusing' {OUTPUT}"));
     assert_waiting(guest);
     guest.detach(etcd);
     assert_eq!(etcd.checksum(), before);
@@ -82,22 +81,6 @@ fn kubeadm_stops_at_old_etcd_data(guest: &mut Guest) {
     assert_eq!(guest.sh("cat /var/lib/etcd/member/snap/db"), "the only copy");
 }
 
-fn a_running_containerd_moves_to_a_volume(guest: &mut Guest) {
-    let disk = Disk::volume(guest, 2, Bus::Virtio);
-    let device = guest.plug(&disk);
-    guest.sh("ctr namespaces create from-the-image");
-    guest.write(
-        "/etc/novanode/config.yaml.d/images.yaml",
-        &format!(
-            "volumes: {{images: {{id: {}, mount: /var/lib/containerd, format: if-blank, existing-data: copy}}}}",
-            disk.id
-        ),
-    );
-    guest.sh("systemctl stop containerd; novanode boot; systemctl start containerd");
-    assert_eq!(guest.source_of("/var/lib/containerd"), device);
-    guest.try_sh("ctr namespaces list").exits(0).says("from-the-image");
-}
-
 fn a_volume_in_fstab_is_adopted_while_in_use(guest: &mut Guest) {
     let disk = Disk::volume(guest, 3, Bus::Virtio);
     let device = guest.plug(&disk);
@@ -111,19 +94,23 @@ fn a_volume_in_fstab_is_adopted_while_in_use(guest: &mut Guest) {
     let in_use = |guest: &mut Guest| (guest.invocation("db"), guest.sh("findmnt -no ID,SOURCE /srv/db"));
     let before = in_use(guest);
 
-    guest.try_sh("novanode volume list").exits(0).says("/srv/db");
-    let config = format!("volumes: {{db: {{id: {}, mount: /srv/db, required-by: [db], options: [noatime]", disk.id);
-    guest.write("/etc/novanode/config.yaml.d/db.yaml", &format!("{config}}}}}"));
-    let adopt = "novanode boot --dry-run; novanode boot; test -e /etc/systemd/system/db.service.d/zz-novanode.conf";
-    guest.try_sh(adopt).exits(0).says("files such as stale are hidden under the mount at /srv/db");
+    let mut page = Page::new(include_str!("../../docs/adopting.md"), &[("/var/lib/etcd", "/srv/db --required-by db")]);
+    page.run(guest, "volume adopt").exits(0).says("would adopt").says("+    options: [noatime]");
+    let adopted = page.run(guest, "volume adopt").exits(0).says("has no `nofail`");
+    adopted.says("files such as stale are hidden under the mount at /srv/db");
+    page.run(guest, "novanode status").exits(0).says("/srv/db");
+    page.finish();
+
+    guest.sh("test -e /etc/systemd/system/db.service.d/zz-novanode.conf");
     guest.sh("sed -i /LABEL=db/d /etc/fstab; systemctl daemon-reload");
     assert_eq!(in_use(guest), before);
 
     // What the next start-up would meet.
     guest.sh("systemctl stop db; novanode volume unmount db");
     guest.try_sh("novanode boot").exits(4).says("stale");
-    guest.write("/etc/novanode/config.yaml.d/db.yaml", &format!("{config}, existing-data: hide}}}}"));
-    guest.sh("novanode boot; systemctl start db; findmnt -no OPTIONS /srv/db | grep noatime");
+    guest.sh(
+        "novanode volume mount db --existing-data hide; systemctl start db; findmnt -no OPTIONS /srv/db | grep noatime",
+    );
     assert_eq!(guest.sh("cat /srv/db/data; ls /srv/db.before-novanode"), "live\nstale");
 }
 

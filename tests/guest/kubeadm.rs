@@ -2,6 +2,10 @@
 
 use crate::harness::{Bus, Disk, Guest, scenarios};
 use crate::links::assert_linked;
+use crate::node_ip::{
+    a_virtual_ip_never_displaces_the_nodes_own, the_kubelet_waits_for_its_second_card_and_registers_with_that_address,
+    the_users_own_node_ip_wins,
+};
 use crate::support::cluster::{Cluster, TOKEN};
 use crate::support::http::{Reply, Server};
 use crate::support::network::HOST;
@@ -9,7 +13,7 @@ use crate::support::process::{run, tool};
 use crate::support::{INSTANCE, OTHER_INSTANCE, eventually};
 use serde_json::Value;
 
-struct Cloud {
+pub struct Cloud {
     cluster: Cluster,
     user_data: String,
     _packages: Server,
@@ -30,7 +34,7 @@ impl Cloud {
         Self { cluster, user_data, _packages: packages }
     }
 
-    fn node(&self) -> Value {
+    pub fn node(&self) -> Value {
         eventually("the Node registers", || {
             Some(self.cluster.kubectl(&["get", "node", "node-1", "-o", "json"])).filter(|got| got.status == 0)
         })
@@ -38,12 +42,12 @@ impl Cloud {
     }
 
     /// The provider ID is sent only when a Node is made, so each proof needs a new one.
-    fn delete_node(&self) {
+    pub fn delete_node(&self) {
         self.cluster.kubectl(&["delete", "node", "node-1"]).exits(0);
     }
 
     #[track_caller]
-    fn assert_registered(&self, instance: &str) {
+    pub fn assert_registered(&self, instance: &str) {
         let node = self.node();
         assert_eq!(node["spec"]["providerID"], format!("openstack:///{instance}"));
         assert_eq!(node["metadata"]["labels"]["example.com/pool"], "workers");
@@ -94,6 +98,9 @@ fn from_a_config_drive() {
         doctors_udev_rule_gives_csi_a_name_for_nvme,
         our_units_come_and_go_without_touching_the_kubelet,
         it_survives_kubeadm_upgrade_reset_and_join(&cloud),
+        the_kubelet_waits_for_its_second_card_and_registers_with_that_address(&cloud),
+        a_virtual_ip_never_displaces_the_nodes_own(&cloud),
+        the_users_own_node_ip_wins(&cloud),
         a_wrong_id_of_the_users_holds_kubeadm_init,
     );
 }
@@ -117,7 +124,7 @@ fn identity_source(guest: &mut Guest) -> String {
     guest.sh("jq -r .source /run/novanode/identity.json")
 }
 
-fn kubelet_command(guest: &mut Guest) -> String {
+pub fn kubelet_command(guest: &mut Guest) -> String {
     guest.until("pid=$(systemctl show --value --property=MainPID kubelet); tr '\\0' ' ' </proc/$pid/cmdline | grep -- --config=")
 }
 

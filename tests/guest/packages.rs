@@ -168,7 +168,8 @@ fn without_its_volume_etcd_stays_down_and_the_machine_comes_up(guest: &mut Guest
     guest.shut_down();
     guest.disks.retain(|disk| disk.name != volumes.etcd.name);
     guest.power_on();
-    guest.await_log("etcd", "Dependency failed");
+    // On a busy machine that comes before journald runs, and is then filed under no unit.
+    guest.until("journalctl --boot | grep --count 'Dependency failed for etcd'");
     assert!(guest.is_active("ssh") && !guest.is_active("etcd") && !guest.holds("touch /var/lib/etcd/file"));
     guest.plug(&volumes.etcd);
     guest.sh("systemctl start etcd");

@@ -48,7 +48,7 @@ the_example_config_passes_as_it_is_and_uncommented() {
   same "the example's effect" "$(dist/novanode --root "$scratch" config check)" "$(dist/novanode --root "$root" config check)"
   sed -E 's/^#([^#])/\1/' "$example" >"$root/etc/novanode/config.yaml"
   says /var/lib/containerd dist/novanode --root "$root" config check
-  sed -i -E '/^region:/d; /^  credentials:/,$d' "$root/etc/novanode/config.yaml"
+  sed -i -E '/^(region|  meta|  node-ip):/d; /^  credentials:/,$d' "$root/etc/novanode/config.yaml"
   same "the example's defaults" "$(dist/novanode --root "$scratch" config check)" "$(dist/novanode --root "$root" config check)"
 }
 
@@ -60,7 +60,7 @@ the_man_pages_are_sound_and_whole() {
     says ' - ' lexgrog "$page"
   done
   text=$(MANWIDTH=1000 man --manpath "$share/man" 8 novanode)
-  for word in $(grep -oE -- '--[a-z][a-z-]+' docs/commands.md | sort -u) 'openstack:///<uuid>' 'Refused, to protect' node.env; do
+  for word in $(grep -oE -- '--[a-z][a-z-]+' docs/commands.md | sort -u) 'openstack:///<uuid>' 'refused, to protect' node.env; do
     [[ $text == *"$word"* ]] || fail "novanode(8) lacks $word"
   done
   text=$(MANWIDTH=1000 man --manpath "$share/man" 5 novanode.yaml)

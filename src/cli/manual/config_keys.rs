@@ -43,6 +43,7 @@ fn config_keys() -> BTreeSet<String> {
         "{volumes: {NAME: {local: {model: a}, mount: /a, stripe: true, encryption: {key-file: /b}}}, grow-root: true}",
         "{volumes: {NAME: {tag: a, disposable: true, format: if-blank, encryption: {key: random}}}}",
         "{volumes: {NAME: {tag: a, encryption: {key-command: [a]}}}}",
+        "{identity: {meta: a}, kubelet: {node-ip: 'tag:a'}}",
     ];
 
     let mut keys = BTreeSet::new();

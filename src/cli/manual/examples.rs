@@ -12,7 +12,7 @@ const PREFIXES: [&str; 6] = ["sudo", "$", "-", "exec", "if", "until"];
 #[test]
 fn every_command_and_flag_in_the_docs_exists() {
     let program = whole_program();
-    let pages = [vec![project("README.md")], pages_in("docs"), pages_in("packaging/man")].concat();
+    let pages = [pages_in("."), pages_in("docs"), pages_in("docs/how-to"), pages_in("packaging/man")].concat();
 
     let mut faults = Vec::new();
     for page in pages {

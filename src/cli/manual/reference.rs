@@ -1,21 +1,11 @@
 //! docs/commands.md is made from the `--help` texts. `make docs` runs this test to rewrite it.
 
-use super::project;
 use crate::cli::completions::public_commands;
 use clap::{Arg, Command};
-use std::fs;
 
 #[test]
 fn the_command_reference_is_what_help_says() {
-    let reference = reference_page();
-    let path = project("docs/commands.md");
-    if std::env::var_os("NOVANODE_REWRITE_DOCS").is_some() {
-        fs::write(&path, &reference).unwrap();
-    }
-
-    let committed = fs::read_to_string(path).unwrap();
-    let difference = diffy::create_patch(&committed, &reference).to_string();
-    assert!(committed == reference, "docs/commands.md is out of date; run `make docs`\n{difference}");
+    crate::testing::assert_is_up_to_date("docs/commands.md", &reference_page());
 }
 
 /// What docs/commands.md should hold.

@@ -7,7 +7,7 @@ use crate::config::{Config, Presence, Volume, Volumes};
 use crate::exit::{Exit, stop};
 use crate::formats::unit_file::Service;
 use crate::kubelet;
-use crate::services::dependents::Dependents;
+use crate::services::dependents::{self, Dependents};
 use crate::services::own_units::SERVICE;
 use crate::services::{drop_in, static_units};
 use crate::state::applied_config;
@@ -18,7 +18,7 @@ use crate::storage::status::Assessment;
 use crate::sys::Host;
 use crate::sys::mounts::Mounts;
 use crate::sys::write::Writer;
-use crate::text::quoted;
+use crate::text::{counted, joined, quoted};
 use anyhow::Result;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -139,6 +139,7 @@ fn put_in_force(run: &Run, before: &Before, wanted: &AppliedConfig) -> Result<(S
     let mut step = Step::writing(NAME, run, None, |writer| store(writer, before, &after));
     // They are given even if a write failed, since the gates may have changed all the same.
     step.warnings.extend(after.warnings);
+    step.warnings.extend(dependents::warn_of_misspelt_services(host, &wanted.config.volumes));
     if host.systemd().is_some() && !Service::is_installed(host, SERVICE) {
         let warning =
             format!("{SERVICE} is not installed, so after a reboot the kubelet is held until `novanode boot` runs");
@@ -179,11 +180,7 @@ fn lock_and_find_in_use(run: &Run, volumes: &Volumes) -> Result<(Vec<Lock>, BTre
 /// disk stops as little as it can.
 fn store(writer: &mut Writer, before: &Before, after: &After) -> Result<StepReport> {
     let config = &after.active.config;
-    let mut report = StepReport::saying(match config.volumes.len() {
-        0 => "in force, with no volumes".into(),
-        1 => "in force, with 1 volume".into(),
-        count => format!("in force, with {count} volumes"),
-    });
+    let mut report = StepReport::saying(summary(writer.host, after));
 
     let mut flavors = vec![config.kubelet.flavor];
     if let (Saved::Own(lasting), None) = (&before.saved, &after.to_save) {
@@ -203,6 +200,19 @@ fn store(writer: &mut Writer, before: &Before, after: &After) -> Result<StepRepo
 
     results.into_iter().collect::<Result<()>>()?;
     Ok(report)
+}
+
+/// Such as "in force, with 1 volume, needed by kubelet.service". Gates on services that are not installed are left out.
+fn summary(host: &Host, after: &After) -> String {
+    let count = after.active.config.volumes.len();
+    let mut units: BTreeSet<&str> = after.gates.iter().map(|(unit, _)| unit).collect();
+    units.retain(|unit| Service::is_installed(host, unit));
+
+    match count {
+        0 => "in force, with no volumes".into(),
+        _ if units.is_empty() => format!("in force, with {}", counted(count, "volume")),
+        _ => format!("in force, with {}, needed by {}", counted(count, "volume"), joined(units, ", ")),
+    }
 }
 
 /// Takes volumes over from the plain units that a removal left. Those of an undeclared volume go on guarding its data.

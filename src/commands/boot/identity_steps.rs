@@ -7,11 +7,12 @@ use crate::cloud_config::{self, CloudConf, Outcome};
 use crate::config::{Config, Selector, Source};
 use crate::exit::Exit;
 use crate::identity::{CURRENT, Identity, Search};
+use crate::node_ip::NodeIp;
 use crate::reason::Reason;
+use crate::services::node_env;
 use crate::services::snapshot::IDENTITY_FAILURE;
 use crate::services::start_held::start_what_may_run;
 use crate::state::applied_config;
-use crate::state::catalog::NODE_ENV;
 use crate::state::lock::{LockName, with_files};
 use crate::step_report::{StepReport, log_if_failed};
 use crate::storage::select::tags::Tags;
@@ -30,6 +31,8 @@ pub struct Identified {
 /// The identity, with the config that is in force now that the wait for it is over.
 pub struct Found {
     pub identity: Identity,
+    /// The best account of the same instance, which is the one in node.env.
+    pub published: Identity,
     pub config: Config,
 }
 
@@ -54,7 +57,8 @@ pub fn identify(run: &Run, in_force: &InForce, search: &Search) -> Identified {
     steps.insert(0, publish(run, &config, &identity, &published, &mut tags));
 
     // A real run asks the service before each mount by a tag, and a dry one has to come to the same disks.
-    if run.mode.is_dry_run() && config.volumes.values().any(|volume| matches!(volume.selector, Selector::Tag(_))) {
+    let has_tagged_volume = config.volumes.values().any(|volume| matches!(volume.selector, Selector::Tag(_)));
+    if run.mode.is_dry_run() && (has_tagged_volume || config.kubelet.picks_by_tag()) {
         tags = Tags::look_up(run.host, search, &identity);
     }
 
@@ -62,7 +66,7 @@ pub fn identify(run: &Run, in_force: &InForce, search: &Search) -> Identified {
     if run.mode == RunMode::Act && !config.volumes.is_empty() && !run.accept_new_identity {
         start_what_may_run(run.host);
     }
-    Identified { found: Some(Found { identity, config }), tags, steps }
+    Identified { found: Some(Found { identity, published, config }), tags, steps }
 }
 
 /// Keeps the reason for `status` and the gates to show.
@@ -103,11 +107,12 @@ fn config_after_the_wait(run: &Run, in_force: &InForce) -> (Config, CloudConfigI
 /// The identity to publish. In an outage a poorer source names the same instance, and that is no change.
 fn best_known(run: &Run, config: &Config, found: &Identity) -> Identity {
     if matches!(found.source, Source::Saved | Source::Dmi)
-        && let Ok(Some(current)) = CURRENT.load(run.host)
+        && let Ok(Some(mut current)) = CURRENT.load(run.host)
         && current.instance.uuid == found.instance.uuid
         && config.identity.sources.contains(&current.source)
     {
         log::debug!("keeping the identity from {}, which has not changed", current.describe_source());
+        current.instance.keep_meta(&config.identity.meta);
         return Identity { drive: found.drive, ..current };
     }
 
@@ -122,8 +127,8 @@ fn publish(run: &Run, config: &Config, found: &Identity, published: &Identity, t
             Err(error) => report.warnings.push(format!("cannot save the device tags: {error:#}")),
         }
 
-        let provider_id = published.provider_id(config.provider_id_region());
-        writer.write(NODE_ENV, published.environment(&provider_id, config.region.as_deref()).as_str())?;
+        let node_ip = NodeIp::on_record(run.host, config, published.instance.uuid);
+        node_env::write(writer, config, published, node_ip.as_ref())?;
 
         // Last, since the gates open on it.
         CURRENT.save(writer, published)?;

@@ -3,10 +3,13 @@
 pub mod apply_config;
 mod identity_steps;
 mod kubelet_steps;
+mod node_ip_step;
 mod report;
 mod volume_steps;
+mod wait;
 
 pub use report::{Report, Status, Step};
+pub use wait::wait_until_ready;
 
 use super::{Context, event};
 use crate::identity::{Overrides, Search};
@@ -91,8 +94,12 @@ impl<'a> Run<'a> {
         if config.grow_root {
             steps.push(volume_steps::grow_root(self));
         }
-        steps.push(volume_steps::links(self, config, tags));
-        steps.extend(kubelet_steps::hand_off(self, &in_force, found.as_ref()));
+        steps.push(volume_steps::links(self, config, tags.clone()));
+
+        let (node_ip_step, node_ip) =
+            found.as_ref().map(|found| node_ip_step::choose(self, found, &search, &tags)).unwrap_or_default();
+        steps.extend(node_ip_step);
+        steps.extend(kubelet_steps::hand_off(self, &in_force, found.as_ref(), node_ip));
         drop(running);
 
         let report = Report { steps, lacks_identity: found.is_none() };

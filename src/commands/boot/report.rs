@@ -2,6 +2,7 @@
 
 use super::Run;
 use crate::exit::Exit;
+use crate::reason::{Obstacle, Reason};
 use crate::state::lock::{Lock, LockName};
 use crate::step_report::StepReport;
 use crate::sys::write::{Change, Writer};
@@ -28,12 +29,17 @@ pub struct Step {
     pub name: String,
     pub status: Status,
     pub changed: bool,
+    /// Why it did not finish, where that has a code.
+    pub reason: Option<Reason>,
     pub message: String,
     pub warnings: Vec<String>,
     pub files: Vec<Change>,
-    /// Set if it failed.
+    /// Set if it did not finish.
     #[serde(skip)]
     pub exit: Option<Exit>,
+    /// Whether it only keeps novanode's own records.
+    #[serde(skip)]
+    pub is_bookkeeping: bool,
 }
 
 impl Report {
@@ -42,21 +48,30 @@ impl Report {
         self.steps.iter().filter_map(|step| step.exit).max()
     }
 
-    /// Logs each warning and each failure.
+    pub fn changed(&self) -> bool {
+        self.steps.iter().any(|step| step.changed)
+    }
+
+    pub fn needs_a_reboot(&self) -> bool {
+        self.steps.iter().any(|step| step.reason == Some(Reason::RebootNeeded))
+    }
+
+    /// Logs each warning, and then each step that did not finish.
     pub fn log_trouble(&self) {
-        for step in &self.steps {
-            for warning in &step.warnings {
-                log::warn!("{warning}");
-            }
-            if step.exit.is_some() {
-                log::error!("{}: {}", step.name, step.message);
-            }
+        for warning in self.steps.iter().flat_map(|step| &step.warnings) {
+            log::warn!("{warning}");
+        }
+
+        for step in self.steps.iter().filter(|step| step.exit.is_some()) {
+            let level = if step.status == Status::Failed { log::Level::Error } else { log::Level::Warn };
+            log::log!(level, "{}: {}", step.name, step.message);
         }
     }
 }
 
 impl Step {
     pub fn new(name: &str, result: Result<StepReport>) -> Self {
+        let reason = result.as_ref().err().and_then(|error| Some(error.downcast_ref::<Obstacle>()?.reason));
         let (status, exit, report) = match result {
             Ok(report) if report.changed => (Status::Changed, None, report),
             Ok(report) => (Status::Unchanged, None, report),
@@ -64,11 +79,26 @@ impl Step {
         };
 
         let StepReport { changed, message, warnings } = report;
-        Self { name: name.into(), status, changed, message, warnings, files: Vec::new(), exit }
+        Self {
+            name: name.into(),
+            status,
+            changed,
+            reason,
+            message,
+            warnings,
+            files: Vec::new(),
+            exit,
+            is_bookkeeping: false,
+        }
     }
 
     pub fn skipped(name: &str, why: impl Into<String>) -> Self {
         Self::new(name, Ok(StepReport::saying(why))).but_skipped()
+    }
+
+    /// For a change that has to wait for the next reboot. Nothing has gone wrong, but `boot` is not done.
+    pub fn deferred(name: &str, why: &str) -> Self {
+        Self { status: Status::Skipped, ..Self::new(name, Err(Reason::RebootNeeded.because(why).into())) }
     }
 
     /// Runs `work` under a lock, and lists the files that it changed, even if it then failed.
@@ -96,7 +126,7 @@ impl Step {
         self.warnings.extend(later.warnings);
 
         if later.changed {
-            self.message += &later.message;
+            self.message = format!("{}\n{}", self.message, later.message);
             self.note_a_change();
         }
     }
@@ -104,6 +134,10 @@ impl Step {
     /// For a step that ended well without doing its job.
     pub fn but_skipped(self) -> Self {
         Self { status: if self.exit.is_some() { Status::Failed } else { Status::Skipped }, ..self }
+    }
+
+    pub fn into_bookkeeping(self) -> Self {
+        Self { is_bookkeeping: true, ..self }
     }
 
     fn note_a_change(&mut self) {

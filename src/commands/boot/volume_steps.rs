@@ -50,8 +50,9 @@ pub fn mount(run: &Run, in_force: &InForce, search: &Search, turn: Turn) -> Vec<
     for (name, result) in lifecycle.advance_all(config, &names) {
         steps.push(match result {
             Err(error) if Exit::of(&error) == Exit::NotYet && run.host.can_act() => {
-                let later = Exit::NotYet.because(format!("{error:#}\nit is mounted when it arrives"));
-                with_warning_of_other_data(run, step(name, Err(later)), &config.volumes[name])
+                let mut waits = step(name, Err(error));
+                waits.message += "\nit is mounted when it arrives";
+                with_warning_of_other_data(run, waits, &config.volumes[name])
             }
             result if run.host.can_act() => step(name, result),
             result => step(name, result).but_skipped(),
@@ -152,8 +153,9 @@ fn add_deferred(mut steps: Vec<Step>, in_force: &InForce) -> Vec<Step> {
 
     for (name, wanted) in &read.volumes {
         if wanted.is_to_be_mounted() && !active.values().any(|mounted| provides(mounted, wanted)) {
-            let why = "it is not mounted as it is now declared, and will be at the next reboot";
-            let deferred = step(name, Err(Exit::NotYet.because(why)));
+            let why = "to make the change before a reboot, stop what uses the old mount, \
+                       run `novanode volume unmount` for it, and run `novanode boot` again";
+            let deferred = Step::deferred(&format!("volume {name}"), why);
 
             steps.retain(|other| other.name != deferred.name || other.exit.is_some());
             steps.push(deferred);
@@ -182,7 +184,7 @@ pub fn links(run: &Run, config: &Config, tags: Tags) -> Step {
     let step = Step::writing("links", run, None, |writer| {
         outdated = links::refresh(writer, Some(config), tags, None)?;
         if outdated.is_empty() {
-            return Ok(StepReport::saying("every known volume ID is on record"));
+            return Ok(StepReport::saying("no volume needs a new link"));
         }
 
         let disks = joined(outdated.iter().map(|volume| volume.disk.block.node().display().to_string()), ", ");
@@ -192,5 +194,5 @@ pub fn links(run: &Run, config: &Config, tags: Tags) -> Step {
     if !run.mode.is_dry_run() {
         links::await_udev(run.host, &outdated);
     }
-    step
+    if outdated.is_empty() { step.into_bookkeeping() } else { step }
 }

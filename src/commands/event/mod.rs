@@ -15,6 +15,7 @@ use crate::exit::Exit;
 use crate::identity::{CURRENT, Overrides, Search};
 use crate::reason::{Obstacle, Reason};
 use crate::services::own_units;
+use crate::services::snapshot::Snapshot;
 use crate::services::start_held::start_what_may_run;
 use crate::state::applied_config;
 use crate::step_report::log_if_failed;
@@ -179,6 +180,11 @@ pub fn settle(host: &Host) -> Result<()> {
             Err(error) if Exit::of(&error) == Exit::NotYet => log::debug!("{error:#}"),
             Err(error) => log::error!("{error:#}"),
         }
+    }
+
+    // A network card that was attached later has its tag only in the metadata service.
+    if config.kubelet.picks_by_tag() && Snapshot::take(host)?.node_ip().is_err() {
+        log_if_failed(Tags::refresh(host, &search.in_a_hurry()));
     }
 
     start_what_may_run(host);

@@ -12,6 +12,7 @@ use anyhow::Result;
 pub const PACKAGED_SERVICE: &str = "/usr/lib/systemd/system/novanode.service";
 /// The units that run even where there is no config.
 pub const LINK_WATCHERS: [&str; 2] = ["novanode-links.path", "novanode-links.service"];
+const LOCAL_PRESETS: &str = "/etc/systemd/system-preset";
 const STARTED_WITH: &str = "multi-user.target";
 const BANNER: &str = "# Placed by `novanode install`. Edits are lost; use a drop-in or a rule of your own.\n";
 
@@ -20,15 +21,19 @@ macro_rules! embed {
     ($dir:literal: $($name:literal),+) => { [$(($name, include_str!(concat!("../../../", $dir, "/", $name)))),+] };
 }
 
-const UNITS: [(&str, &str); 8] = embed!("packaging/systemd":
+const UNITS: [(&str, &str); 10] = embed!("packaging/systemd":
     "novanode.service", "novanode-gates.service", "novanode-ready.target", "novanode-wait.service",
-    "novanode-retry@.timer", "novanode-event@.service", "novanode-links.path", "novanode-links.service");
+    "novanode-retry@.timer", "novanode-event@.service", "novanode-links.path", "novanode-links.service",
+    "novanode-metrics.service", "novanode-metrics.timer");
+const PRESETS: [(&str, &str); 1] = embed!("packaging/systemd": "80-novanode.preset");
 const RULES: [(&str, &str); 1] = embed!("udev-rules": "62-novanode.rules");
 
 /// Each file's place and text. The rules come last, as they start the units.
 fn all() -> impl Iterator<Item = (String, &'static str)> {
     let units = UNITS.map(|(name, text)| (format!("{LOCAL_UNITS}/{name}"), text));
-    units.into_iter().chain(RULES.map(|(name, text)| (format!("{LOCAL_RULES}/{name}"), text)))
+    let presets = PRESETS.map(|(name, text)| (format!("{LOCAL_PRESETS}/{name}"), text));
+
+    units.into_iter().chain(presets).chain(RULES.map(|(name, text)| (format!("{LOCAL_RULES}/{name}"), text)))
 }
 
 fn enabled_units() -> impl Iterator<Item = &'static str> {
@@ -43,7 +48,7 @@ pub fn stoppable_units() -> impl Iterator<Item = &'static str> {
 /// The files that `install` has placed, in any release, so also those that this one no longer has.
 pub fn placed(host: &Host) -> Result<Vec<String>> {
     let mut found = Vec::new();
-    for dir in [LOCAL_RULES, LOCAL_UNITS] {
+    for dir in [LOCAL_RULES, LOCAL_UNITS, LOCAL_PRESETS] {
         let paths = host.list(dir)?.into_iter().filter(|name| name.contains("novanode"));
         found.extend(paths.map(|name| format!("{dir}/{name}")).filter(|path| host.starts_with(path, BANNER)));
     }
@@ -75,6 +80,11 @@ pub fn place(writer: &mut Writer, program: &str) -> Result<()> {
 
 pub fn remove(writer: &mut Writer) -> Result<()> {
     remove_each(writer, &placed(writer.host)?)
+}
+
+/// Takes back an operator's `systemctl enable` of the timer, whose link would otherwise lead nowhere.
+pub fn disable_metrics(writer: &mut Writer) -> Result<()> {
+    writer.unlink(wants_link("timers.target", "novanode-metrics.timer"))
 }
 
 fn remove_each(writer: &mut Writer, paths: &[String]) -> Result<()> {

@@ -131,6 +131,7 @@ pub fn uninstall(context: &Context, form: Form, removal: Removal) -> Result<Step
         let installed = drop_in::installed_program(host)?;
         let mut report = retire::retire(&mut writer, removal)?;
 
+        files::disable_metrics(&mut writer)?;
         files::remove(&mut writer)?;
         if let (Some(program), Form::Bare) = (installed, form) {
             report.add(&format!("removed the units and udev rules; {program} itself is yours to delete"));

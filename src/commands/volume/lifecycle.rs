@@ -1,10 +1,11 @@
 //! Takes declared volumes one step on: it reads each one's status, asks what comes next, does that, and stores the result.
 
 use super::{foreign, locate, pulled, upkeep};
-use crate::config::{Config, Selector, Volume};
-use crate::duration::{Reminder, Wait};
+use crate::config::{Config, ExistingData, Selector, Volume};
+use crate::duration::Wait;
 use crate::exit::Exit;
 use crate::identity::Search;
+use crate::progress::Progress;
 use crate::reason::Obstacle;
 use crate::services::holds::{self};
 use crate::services::own_units;
@@ -38,9 +39,27 @@ pub struct Lifecycle<'a> {
     pub search: &'a Search,
     /// None waits as long as each volume's `wait` says.
     pub wait: Option<Wait>,
-    /// An operator's `--format` and `--filesystem`.
-    pub flags: Limits,
+    pub flags: MountFlags,
     pub accept_new: &'a [String],
+}
+
+/// What an operator's command line says in place of the config, for that one run.
+#[derive(Clone, Default)]
+pub struct MountFlags {
+    /// `--format` and `--filesystem`, which also bind the retries of that run.
+    pub limits: Limits,
+    pub existing_data: Option<ExistingData>,
+    pub options: Option<Vec<String>>,
+}
+
+impl MountFlags {
+    pub fn apply_to(&self, volume: &Volume) -> Volume {
+        Volume {
+            existing_data: self.existing_data.unwrap_or(volume.existing_data),
+            options: self.options.as_ref().unwrap_or(&volume.options).clone(),
+            ..volume.with_policy(self.limits.filesystem, self.limits.format)
+        }
+    }
 }
 
 /// A declared volume whose lock is held.
@@ -57,14 +76,14 @@ enum InPlace {
 }
 
 /// How far a try has got.
-struct Progress {
+struct Attempt {
     disk: Option<SeenDisk>,
     limits: Limits,
 }
 
 impl<'a> Lifecycle<'a> {
     pub fn new(host: &'a Host, caller: Caller, search: &'a Search) -> Self {
-        Self { host, caller, search, wait: None, flags: Limits::default(), accept_new: &[] }
+        Self { host, caller, search, wait: None, flags: MountFlags::default(), accept_new: &[] }
     }
 
     /// Works on these volumes side by side, and returns what became of each, in the order of their names.
@@ -91,7 +110,7 @@ impl<'a> Lifecycle<'a> {
     fn wait_for(&self, name: &str, volume: &Volume, is_outer_busy: impl Fn() -> bool) -> Result<StepReport> {
         let events = Events::listen(self.host);
         let deadline = self.wait.unwrap_or(volume.wait).start();
-        let mut reminder = Reminder::new();
+        let mut progress = Progress::start(format!("waiting for volume {name}"), deadline.limit);
 
         loop {
             let is_last_try = deadline.has_passed() && !is_outer_busy();
@@ -100,9 +119,7 @@ impl<'a> Lifecycle<'a> {
                 result => return result,
             };
 
-            if reminder.is_due() {
-                log::info!("waiting for volume {name} (limit: {}): {error:#}", deadline.limit);
-            }
+            progress.waiting(error);
             events.wait(if is_outer_busy() { Duration::from_millis(50) } else { deadline.remaining() });
         }
     }
@@ -209,24 +226,28 @@ impl<'a> Lifecycle<'a> {
         // What is known of a disk that has gone says nothing of the next.
         let earlier = before.status.as_ref().filter(|status| status.disk().is_none() || before.sight.disk.is_some());
         let backoff = earlier.and_then(|status| status.backoff);
-        let mut progress = Progress {
+        let mut attempt = Attempt {
             // If this try fails to find the disk, that is still the one that the limits are about.
             disk: earlier.and_then(VolumeStatus::disk).cloned(),
-            limits: if self.caller == Caller::Operator { Limits { seen: limits.seen, ..self.flags } } else { limits },
+            limits: if self.caller == Caller::Operator {
+                Limits { seen: limits.seen, ..self.flags.limits }
+            } else {
+                limits
+            },
         };
 
         // While some of its paths are in use it stays on record as mounted, or a pull would not stop its services.
         let is_in_use = earlier.is_some_and(VolumeStatus::is_mounted) && before.sight.has_mounts;
         let may_record = self.host.can_act() && !is_in_use;
-        let record_progress = |progress: &Progress| match &progress.disk {
+        let record = |attempt: &Attempt| match &attempt.disk {
             Some(disk) if may_record => {
                 let working = VolumeStatus::new(locked.volume, State::Working { disk: disk.clone() });
-                VolumeStatus { limits: progress.limits, backoff, ..working }.save(self.host, locked.name)
+                VolumeStatus { limits: attempt.limits, backoff, ..working }.save(self.host, locked.name)
             }
             _ => Ok(()),
         };
 
-        match self.find_and_mount(locked, &mut progress, record_progress) {
+        match self.find_and_mount(locked, &mut attempt, record) {
             Ok((InPlace::Ours(stack), report)) if self.host.can_act() => {
                 upkeep::after_mount(self.host, locked, &stack, report)
             }
@@ -236,7 +257,7 @@ impl<'a> Lifecycle<'a> {
             Ok((_, report)) => Ok(report),
             Err(error) if may_record => {
                 let now = self.host.uptime().as_secs();
-                after_failure(locked.volume, Obstacle::of(&error), progress.disk, progress.limits, backoff, now)
+                after_failure(locked.volume, Obstacle::of(&error), attempt.disk, attempt.limits, backoff, now)
                     .save(self.host, locked.name)?;
                 Err(error)
             }
@@ -247,15 +268,15 @@ impl<'a> Lifecycle<'a> {
     fn find_and_mount(
         &self,
         locked: &Locked,
-        progress: &mut Progress,
-        record_progress: impl Fn(&Progress) -> Result<()>,
+        attempt: &mut Attempt,
+        record: impl Fn(&Attempt) -> Result<()>,
     ) -> Result<(InPlace, StepReport)> {
         let Locked { config, name, volume } = *locked;
         let host = self.host;
 
         let resolver = VolumeResolver::gather(host, Some(config));
         if let Some(theirs) = foreign::find(host, config, &resolver, name)? {
-            progress.disk = Some(SeenDisk::of_foreign(host, &theirs));
+            attempt.disk = Some(SeenDisk::of_foreign(host, &theirs));
             locate::require_mounts_above(host, config, name)?;
 
             let past = if self.is_accepted(name) { Past::Accepted } else { Past::Counts };
@@ -265,15 +286,15 @@ impl<'a> Lifecycle<'a> {
         }
 
         let mut stack = locate::stack(host, config, &resolver, name, RunMode::Act)?;
-        progress.disk = Some(SeenDisk::of(host, &stack));
+        attempt.disk = Some(SeenDisk::of(host, &stack));
         locate::require_mounts_above(host, config, name)?;
 
         let volume = match self.caller {
-            Caller::Operator => volume.with_policy(self.flags.filesystem, self.flags.format),
-            Caller::Service | Caller::Event => progress.limits.narrow(volume),
+            Caller::Operator => self.flags.apply_to(volume),
+            Caller::Service | Caller::Event => attempt.limits.narrow(volume),
         };
         let past =
-            if self.is_accepted(name) { Past::Accepted } else { Past::after(progress.limits.seen, volume.format) };
+            if self.is_accepted(name) { Past::Accepted } else { Past::after(attempt.limits.seen, volume.format) };
         let request = Request { name, volume: &volume, tenure: Tenure::Declared, past };
         if !host.can_act() {
             let report = apply::describe(host, request, &stack, RunMode::Act)?;
@@ -284,12 +305,12 @@ impl<'a> Lifecycle<'a> {
         if self.caller == Caller::Operator && !holds::all(host)?.is_empty() {
             log_if_failed(own_units::look_again_soon(host));
         }
-        record_progress(progress)?;
+        record(attempt)?;
 
         let report = apply::mount(host, request, &mut stack, &mut |stack: &Stack, seen: Seen| {
-            progress.disk = Some(SeenDisk::of(host, stack));
-            progress.limits.seen = progress.limits.seen.max(seen);
-            record_progress(progress)
+            attempt.disk = Some(SeenDisk::of(host, stack));
+            attempt.limits.seen = attempt.limits.seen.max(seen);
+            record(attempt)
         })?;
         Ok((InPlace::Ours(stack), report))
     }

@@ -1,5 +1,7 @@
 //! The `volume` commands, and the `lifecycle` of declared volumes, which `boot` and disk events share with them.
 
+pub mod adopt;
+pub mod declaration;
 mod foreign;
 pub mod grow;
 pub mod lifecycle;
@@ -19,6 +21,7 @@ pub use subject::Subject;
 use crate::config::Selector;
 use crate::duration::Wait;
 use crate::exit::Exit;
+use crate::progress::Progress;
 use crate::reason::blocked;
 use crate::state::lock::{Lock, LockName};
 use crate::storage::block::probe::labels_of;
@@ -37,8 +40,11 @@ fn lock(host: &Host, name: &str) -> Result<Lock> {
         return Ok(lock);
     }
 
-    log::info!("waiting for another run to finish with volume {name}");
-    Lock::exclusive(host, LockName::Volume(name))
+    let progress = Progress::start(format!("waiting for another run to finish with volume {name}"), Wait::FOREVER);
+    progress.during(
+        || "`journalctl -t novanode` shows what it does".into(),
+        || Lock::exclusive(host, LockName::Volume(name)),
+    )
 }
 
 /// `volume path`: the kernel's device. A whole ID that was typed is kept, so that the volume gets its link.

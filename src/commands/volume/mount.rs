@@ -1,42 +1,36 @@
 //! `volume mount`: of a declared volume, at a typed directory until the reboot, or with `--persist`.
 
-use super::lifecycle::Lifecycle;
+use super::declaration::{self, Declaration, Outcome};
+use super::lifecycle::{Lifecycle, MountFlags};
 use super::{Subject, locate};
 use crate::commands::{boot, event};
-use crate::config::{self, DROP_IN_DIR, Selector, Volume};
+use crate::config::{self, ExistingData, Volume};
 use crate::duration::Wait;
 use crate::exit::{Exit, stop};
-use crate::formats::yaml;
 use crate::identity::Search;
 use crate::state::applied_config;
-use crate::state::lock::{Lock, LockName};
 use crate::step_report::StepReport;
 use crate::storage::apply;
 use crate::storage::layer::Stack;
 use crate::storage::mount::Target;
+use crate::storage::mount::provider::Provider;
 use crate::storage::plan::{Past, Request, Tenure};
-use crate::storage::status::{Caller, Limits};
-use crate::sys::write::{Change, RunMode, Writer};
+use crate::storage::status::Caller;
+use crate::sys::Host;
+use crate::sys::mounts::Mounts;
+use crate::sys::write::RunMode;
+use crate::text::quoted;
 use anyhow::Result;
 use std::path::{Path, PathBuf};
 
 /// The command's flags.
 pub struct Options<'a> {
     pub dir: Option<&'a Path>,
-    pub flags: Limits,
+    pub flags: MountFlags,
     pub wait: Option<Wait>,
     /// Declared for `--persist`.
     pub tenure: Tenure,
     pub mode: RunMode,
-}
-
-/// What the command did.
-pub enum Outcome {
-    Mounted(StepReport),
-    /// A dry run of `--persist`, with the drop-in that it would write.
-    WouldDeclare(StepReport, Vec<Change>),
-    /// `--persist`, with the `boot` that applied its drop-in.
-    Declared(StepReport, Result<boot::Report>),
 }
 
 pub fn run(subject: &Subject, options: &Options) -> Result<Outcome> {
@@ -51,12 +45,13 @@ pub fn run(subject: &Subject, options: &Options) -> Result<Outcome> {
         None if !subject.volume.is_to_be_mounted() => {
             stop!(BadInput, "the config does not say where volume {name} goes; name a DIR")
         }
-        _ if options.mode.is_dry_run() => describe_declared(subject, options).map(Outcome::Mounted),
-        _ => mount_declared(subject, options).map(Outcome::Mounted),
+        _ if options.mode.is_dry_run() => describe_declared(subject, options).map(Outcome::Done),
+        _ => mount_declared(subject, options).map(Outcome::Done),
     }
 }
 
-fn mount_point(typed: &Path) -> Result<PathBuf> {
+/// A typed directory as an absolute path, if a volume may be mounted there.
+pub fn mount_point(typed: &Path) -> Result<PathBuf> {
     let absolute = std::path::absolute(typed).unwrap_or_default();
     let checked = absolute.to_str().ok_or("expected a path in UTF-8").and_then(config::mount_point);
 
@@ -65,7 +60,7 @@ fn mount_point(typed: &Path) -> Result<PathBuf> {
 
 fn describe_declared(subject: &Subject, options: &Options) -> Result<StepReport> {
     let mut config = subject.config.clone();
-    let volume = subject.volume.with_policy(options.flags.filesystem, options.flags.format);
+    let volume = options.flags.apply_to(&subject.volume);
     let past = locate::past(subject.host(), &subject.name, &volume, Caller::Operator)?;
     config.volumes.insert(subject.name.clone(), volume);
 
@@ -88,8 +83,11 @@ fn mount_declared(subject: &Subject, options: &Options) -> Result<StepReport> {
     };
 
     let search = Search::new(&subject.config.identity, &subject.overrides);
-    let lifecycle =
-        Lifecycle { wait: options.wait, flags: options.flags, ..Lifecycle::new(host, Caller::Operator, &search) };
+    let lifecycle = Lifecycle {
+        wait: options.wait,
+        flags: options.flags.clone(),
+        ..Lifecycle::new(host, Caller::Operator, &search)
+    };
     let report = lifecycle.advance_all(&config, &[name]).remove(name).unwrap_or_else(|| Ok(StepReport::default()))?;
 
     // Those inside it were waiting for it.
@@ -101,70 +99,71 @@ fn mount_declared(subject: &Subject, options: &Options) -> Result<StepReport> {
 
 fn at_typed_dir(subject: &Subject, options: &Options, dir: PathBuf) -> Result<Outcome> {
     let host = subject.host();
-    let volume =
-        Volume { mount: Some(dir), ..subject.volume.with_policy(options.flags.filesystem, options.flags.format) };
-    let name = name_to_declare(subject, &volume)?;
+    let before = subject.config.volumes.get(&subject.name);
+    let name = match before {
+        Some(_) => subject.name.clone(),
+        None => declaration::free_name(&subject.config.volumes, &dir, &subject.name),
+    };
+
+    let mut volume = Volume { mount: Some(dir.clone()), ..options.flags.apply_to(&subject.volume) };
+    declaration::refuse_clash(&subject.config.volumes, &name, &volume)?;
 
     if options.tenure == Tenure::UntilReboot {
+        if options.flags.existing_data.is_some_and(|policy| policy != ExistingData::Refuse) {
+            stop!(
+                BadInput,
+                "--existing-data moves the files in {} aside, so after a reboot it would be empty\n\
+                 add --persist, so that the volume is mounted there at every boot",
+                dir.display()
+            );
+        }
+
         let mut report = mount_once(subject, options, &subject.name, &volume)?;
         report
             .warnings
             .push("this mount ends at the next reboot, and no service waits for it; --persist keeps it".into());
-        return Ok(Outcome::Mounted(report));
+        return Ok(Outcome::Done(report));
     }
 
-    let drop_in = format!("{DROP_IN_DIR}/50-volume-{name}.yaml");
-    if subject.context.config_file.is_some() {
-        stop!(BadInput, "--persist writes to {DROP_IN_DIR}, which --config would leave unread");
-    }
-    subject.context.config()?;
-    if host.exists(&drop_in) {
-        stop!(BadInput, "{drop_in} exists already; declare the volume there");
+    let declaration = Declaration::prepare(subject.context, &name, "volume mount --persist")?;
+    volume.wait = options.wait.unwrap_or(volume.wait);
+    if options.flags.options.is_none() && volume.options.is_empty() {
+        volume.options = options_in_use(host, &Mounts::read(host)?, &host.resolve(&dir))?;
     }
 
-    // It is declared only once it is mounted, so that a refused disk does not go on to hold the kubelet.
-    let report = mount_once(subject, options, &name, &volume)?;
-    let lock = Lock::unless_dry_run(host, LockName::Config, options.mode)?;
-    let mut writer = Writer::new(host, options.mode);
-    writer.write(&drop_in, declaration(subject, options, &name, &volume).as_str())?;
-    drop(lock);
-    if options.mode.is_dry_run() {
-        return Ok(Outcome::WouldDeclare(report, writer.changes));
-    }
-
-    log::info!("declared it as volume {name} in {drop_in}");
-    let boot = boot::Run { overrides: subject.overrides.clone(), ..boot::Run::plain(subject.context) };
-    Ok(Outcome::Declared(report, boot.all()))
+    // A refused disk is not declared, so that it does not go on to hold the kubelet.
+    let report = if volume.existing_data == ExistingData::Refuse || options.mode.is_dry_run() {
+        mount_once(subject, options, &name, &volume)?
+    } else {
+        // `boot` moves the files, once the gates are up. Else a power cut could let a service start on what is left.
+        let request = Request { name: &name, volume: &volume, tenure: options.tenure, past: Past::Counts };
+        apply::describe(host, request, &find_stack(subject, options, &volume)?, options.mode)?;
+        StepReport::default()
+    };
+    declaration.write(before, &volume, &subject.overrides, options.mode, report)
 }
 
-/// Its name in the config if it has one, or else its directory's. This also refuses a clash with a declared volume.
-fn name_to_declare(subject: &Subject, volume: &Volume) -> Result<String> {
-    let mut others = subject.config.volumes.clone();
-    others.remove(&subject.name);
-    let fits = |name: &str| config::declare(&mut others.clone(), name, volume.clone());
-
-    let last_part = volume.mount.as_deref().and_then(Path::file_name).unwrap_or_default().to_string_lossy();
-    let name = if subject.is_declared() {
-        subject.name.clone()
-    } else if !others.contains_key(&*last_part) && fits(&last_part).is_ok() {
-        last_part.into_owned()
-    } else {
-        format!("volume-{:.40}", subject.name)
+/// The options with which someone else mounts a path, so that they are not lost when their line in fstab goes.
+/// Without such a line, those of what is mounted there now.
+pub fn options_in_use(host: &Host, table: &Mounts, path: &Path) -> Result<Vec<String>> {
+    let written = match (Provider::of(host, table, path)?, table.at(path)) {
+        (Some(provider), _) => provider.options,
+        (None, Some(mount)) => mount.chosen_options(),
+        (None, None) => Vec::new(),
     };
 
-    fits(&name).map_err(|error| Exit::BadInput.because(error))?;
-    Ok(name)
+    let mut options = Vec::new();
+    for option in written.iter().flat_map(|option| config::filesystem_options(option)) {
+        let checked = config::mount_options(option);
+        options.push(checked.map_err(|why| Exit::BadInput.because(format!("{}: {why}", quoted(option))))?);
+    }
+    Ok(options)
 }
 
 /// Mounts a volume that the config in force does not have.
 fn mount_once(subject: &Subject, options: &Options, name: &str, volume: &Volume) -> Result<StepReport> {
     let host = subject.host();
-    let wait = if options.mode.is_dry_run() { Wait::NONE } else { options.wait.unwrap_or(volume.wait) };
-    let base = subject.locate(wait)?;
-    locate::require_a_size(host, base.first(), options.mode)?;
-
-    let mut stack = Stack::find(host, base, volume)?;
-    locate::require_parent(host, &subject.config, &Target::all(host, volume))?;
+    let mut stack = find_stack(subject, options, volume)?;
 
     let request = Request { name, volume, tenure: options.tenure, past: Past::Counts };
     if options.mode.is_dry_run() || !host.can_act() {
@@ -175,22 +174,14 @@ fn mount_once(subject: &Subject, options: &Options, name: &str, volume: &Volume)
     apply::mount(host, request, &mut stack, &mut |_, _| Ok(()))
 }
 
-/// The text of the drop-in. It has only what was typed, so that the defaults stay defaults.
-fn declaration(subject: &Subject, options: &Options, name: &str, volume: &Volume) -> String {
-    let (id, tag) = match &volume.selector {
-        Selector::Id(id) if !subject.is_declared() => (Some(id), None),
-        Selector::Tag(tag) if !subject.is_declared() => (None, Some(tag)),
-        _ => (None, None),
-    };
-    let settings = serde_json::json!({
-        "id": id,
-        "tag": tag,
-        "mount": volume.mount,
-        "filesystem": options.flags.filesystem,
-        "format": options.flags.format,
-        "wait": options.wait,
-    });
+/// Waits for the disk, and checks that the directory's own filesystem is there.
+fn find_stack(subject: &Subject, options: &Options, volume: &Volume) -> Result<Stack> {
+    let host = subject.host();
+    let wait = if options.mode.is_dry_run() { Wait::NONE } else { options.wait.unwrap_or(volume.wait) };
+    let base = subject.locate(wait)?;
+    locate::require_a_size(host, base.first(), options.mode)?;
 
-    let document = yaml::emit(&serde_json::json!({"volumes": {name: settings}}));
-    format!("# Written by `novanode volume mount --persist`. It is yours to edit.\n{document}")
+    let stack = Stack::find(host, base, volume)?;
+    locate::require_parent(host, &subject.config, &Target::all(host, volume))?;
+    Ok(stack)
 }

@@ -2,9 +2,10 @@
 
 use crate::commands::Context;
 use crate::config::{Config, Selector, Volume};
-use crate::duration::{Reminder, Wait};
+use crate::duration::Wait;
 use crate::exit::{Exit, stop};
 use crate::identity::{CURRENT, Overrides, Search};
+use crate::progress::Progress;
 use crate::state::applied_config;
 use crate::storage::block::events::Events;
 use crate::storage::select::tags::{SECONDS_BETWEEN_ROUNDS, Tags};
@@ -110,7 +111,7 @@ impl<'a> Subject<'a> {
         let selector = &self.volume.selector;
         let events = Events::listen(host);
         let deadline = wait.start();
-        let mut reminder = Reminder::new();
+        let mut progress = Progress::start(format!("waiting for volume {selector}"), wait);
 
         let mut tags = Tags::load(host);
         let mut tags_expiry = Wait::NONE.start();
@@ -122,12 +123,8 @@ impl<'a> Subject<'a> {
 
             let resolver = VolumeResolver::with_tags(host, Some(&self.config), tags.clone());
             match resolver.base_of(host, &self.config.volumes, &self.name, &self.volume) {
-                Err(error) if Exit::of(&error) == Exit::NotYet && !deadline.has_passed() => {}
+                Err(error) if Exit::of(&error) == Exit::NotYet && !deadline.has_passed() => progress.waiting(error),
                 result => return result,
-            }
-
-            if reminder.is_due() {
-                log::info!("waiting for volume {selector} (limit: {wait})");
             }
             events.wait(deadline.remaining());
         }

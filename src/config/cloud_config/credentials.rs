@@ -36,14 +36,19 @@ pub enum CredentialFile {
 
 /// The keys as they are written, in any combination. An empty text counts as not given.
 #[derive(Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-struct Keys {
+pub struct Keys {
+    /// A clouds.yaml. Give either this or openrc.
     #[serde(deserialize_with = "file_name")]
     clouds_yaml: Option<PathBuf>,
+    /// Which cloud of that clouds.yaml, if it has several.
     #[serde(deserialize_with = "cloud_name")]
     cloud: Option<String>,
+    /// A shell script that sets the OS_* variables.
     #[serde(deserialize_with = "file_name")]
     openrc: Option<PathBuf>,
+    /// A file with the password or secret, where the other file lacks it.
     #[serde(deserialize_with = "file_name")]
     password_file: Option<PathBuf>,
 }

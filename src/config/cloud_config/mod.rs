@@ -19,18 +19,26 @@ const MOST_TYPOS: usize = 2;
 
 /// What goes into cloud.conf, and where that is written.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct CloudConfig {
     /// Where `boot` writes the file.
     #[serde(deserialize_with = "paths")]
+    #[cfg_attr(test, schemars(with = "Vec<crate::config::schema::AbsolutePath>"))]
     pub paths: Vec<PathBuf>,
+    /// The file's mode, in octal.
     pub mode: Mode,
+    /// The file's owner, as user:group.
     #[serde(deserialize_with = "field::parsed")]
     pub owner: Owner,
+    /// The files that hold the login. Without it, cloud.conf has no credentials.
     #[serde(deserialize_with = "credentials::deserialize")]
+    #[cfg_attr(test, schemars(with = "Option<credentials::Keys>"))]
     pub credentials: Option<CredentialFiles>,
-    /// Anything else for cloud.conf. Each setting keeps its line, so `read_sections` fills this in, and not serde.
+    /// Anything else for cloud.conf: a map from each section to its keys.
+    // Each setting keeps its line, so `read_sections` fills this in, and not serde.
     #[serde(serialize_with = "sections::serialize_masked", deserialize_with = "sections::skip")]
+    #[cfg_attr(test, schemars(with = "crate::config::schema::Sections"))]
     pub sections: Vec<Section>,
 }
 

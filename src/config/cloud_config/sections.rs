@@ -132,7 +132,7 @@ impl Setting {
 /// Inside braces a comma ends a value, and the rest of it becomes such a key.
 fn refuse_cut_secret(entry: &Entry, next: &Entry) -> Result<()> {
     let holds_secret = CloudConfig::is_secret(&entry.key) && !entry.node.is_unset();
-    let next_may_be_its_rest = matches!(next.node.value, Value::Empty) && next.place == entry.place;
+    let next_may_be_its_rest = matches!(next.node.value, Value::Empty) && next.place.is_on_the_line_of(&entry.place);
 
     if holds_secret && next_may_be_its_rest {
         return Err(entry.place.error(

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 /// Where the key of a LUKS container comes from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(try_from = "Keys", into = "Keys")]
 pub enum KeySource {
     /// All the bytes of this file.
@@ -19,13 +20,19 @@ pub enum KeySource {
 
 /// `encryption` as it is written.
 #[derive(Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 struct Keys {
+    /// The file that holds the key.
     #[serde(deserialize_with = "read_file", skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(test, schemars(with = "Option<crate::config::schema::AbsolutePath>"))]
     key_file: Option<PathBuf>,
+    /// A program that prints the key, and its arguments.
     #[serde(skip_serializing_if = "Option::is_none")]
     key_command: Option<Vec<String>>,
+    /// Only `random`: a new key at each boot. It needs `disposable`.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(test, schemars(with = "Option<crate::config::schema::RandomKey>"))]
     key: Option<String>,
 }
 

@@ -6,11 +6,13 @@ mod growth;
 mod selector;
 mod values;
 
-pub use check::declare;
+pub use check::{declare, is_plain_name, is_volume_name};
 pub use encryption::KeySource;
 pub use growth::Growth;
 pub use selector::{LocalKind, Selector};
-pub use values::mount_point;
+pub use values::{filesystem_options, mount_options, mount_point, service};
+#[cfg(test)]
+pub use {check::LONGEST_NAME, values::FORBIDDEN_OPTIONS};
 
 use super::{Mode, Tag, field};
 use crate::duration::Wait;
@@ -33,6 +35,7 @@ const KEYS_ONLY_WHEN_ON: [&str; 5] = ["id", "local", "stripe", "disposable", "en
 
 /// A declared volume: which disk it is, what may be done to it, and where it goes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default = "Volume::defaults", deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Volume {
     /// Written as the key `id`, `tag` or `local`.
@@ -44,46 +47,52 @@ pub struct Volume {
     /// Whether its data may be lost, so that a disk which comes back empty is set up again.
     #[serde(skip_serializing_if = "Not::not")]
     pub disposable: bool,
-    /// None for a plain filesystem.
+    /// LUKS2, and where its key comes from. Without it, the filesystem is plain.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub encryption: Option<KeySource>,
-    /// An existing partition, counted from 1. None means the whole disk.
+    /// An existing partition, counted from 1. Without it, the whole disk is used.
     #[serde(deserialize_with = "values::read_partition")]
     pub partition: Option<u32>,
     /// Where the filesystem's root goes.
     #[serde(deserialize_with = "values::read_mount")]
+    #[cfg_attr(test, schemars(with = "Option<crate::config::schema::AbsolutePath>"))]
     pub mount: Option<PathBuf>,
     /// Where subdirectories of the filesystem go, by their names.
     pub binds: BTreeMap<String, Bind>,
-    /// None means what is there, or ext4 when formatting.
+    /// The type that it must have. Without it, either will do, and a format makes ext4.
     pub filesystem: Option<Filesystem>,
     pub format: FormatPolicy,
-    /// For the root of a filesystem that novanode makes.
+    /// In octal, for the root of a filesystem that novanode makes.
     pub mode: Option<Mode>,
-    /// For the root of a filesystem that novanode makes.
+    /// As user:group, for the root of a filesystem that novanode makes.
     #[serde(deserialize_with = "field::parsed_if_set")]
     pub owner: Option<Owner>,
-    /// Set when formatting.
+    /// The label of a filesystem that novanode makes.
     #[serde(deserialize_with = "values::read_label")]
     pub filesystem_label: Option<String>,
     /// Mount options. One item may hold several, between commas.
     #[serde(deserialize_with = "values::read_options")]
+    #[cfg_attr(test, schemars(with = "Vec<crate::config::schema::MountOption>"))]
     pub options: Vec<String>,
     pub existing_data: ExistingData,
+    /// What grows when the disk is extended.
     pub grow: Growth,
     /// How long a command waits for the disk to be attached.
     #[serde(deserialize_with = "field::parsed")]
     pub wait: Wait,
-    /// The services that must not run without the volume, with `.service`; or `AUTO`.
+    /// The services that must not run without the volume, or `auto` for those that novanode works out.
     #[serde(deserialize_with = "values::read_services")]
     pub required_by: Vec<String>,
 }
 
 /// Where one subdirectory of a volume is mounted.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Bind {
+    /// Where the subdirectory is mounted.
     #[serde(deserialize_with = "values::read_bind_path")]
+    #[cfg_attr(test, schemars(with = "crate::config::schema::AbsolutePath"))]
     pub path: PathBuf,
     /// For the subdirectory, if novanode makes it.
     pub mode: Option<Mode>,
@@ -94,6 +103,7 @@ pub struct Bind {
 
 /// A filesystem that novanode can make, mount and grow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantNames)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 #[strum(parse_err_ty = String, parse_err_fn = unknown_word::<Filesystem>)]
@@ -106,6 +116,7 @@ pub enum Filesystem {
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantNames, VariantArray,
 )]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 #[strum(parse_err_ty = String, parse_err_fn = unknown_word::<FormatPolicy>)]
@@ -121,6 +132,7 @@ pub enum FormatPolicy {
 
 /// What to do about files that are already at a mount point.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantNames)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 #[strum(parse_err_ty = String, parse_err_fn = unknown_word::<ExistingData>)]

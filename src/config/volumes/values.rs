@@ -3,6 +3,7 @@
 use super::Volume;
 use crate::config::field;
 use crate::config::values::{absolute_path, one_line};
+use crate::text::printable;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use std::path::{Path, PathBuf};
@@ -29,7 +30,9 @@ const LONGEST_UNIT_NAME: usize = 255;
 /// The longest name of a service, without `.service`.
 const LONGEST_SERVICE_NAME: usize = 200;
 /// Mount options that change what is mounted or when, and not how the filesystem behaves.
-const FORBIDDEN_OPTIONS: [&str; 7] = ["bind", "rbind", "move", "remount", "loop", "offset", "nofail"];
+pub const FORBIDDEN_OPTIONS: [&str; 7] = ["bind", "rbind", "move", "remount", "loop", "offset", "nofail"];
+/// Words in fstab that mount(8) and systemd act on, and that mean nothing where novanode does the mounting.
+const FSTAB_WORDS: [&str; 8] = ["defaults", "rw", "auto", "noauto", "_netdev", "nobootwait", "comment", "nouser"];
 /// The types of unit other than `service`.
 const OTHER_UNIT_TYPES: [&str; 10] =
     ["socket", "target", "mount", "automount", "timer", "path", "slice", "scope", "device", "swap"];
@@ -92,26 +95,47 @@ pub fn mount_point(text: &str) -> Result<PathBuf, &'static str> {
 }
 
 /// The text, if it is one mount option or several between commas, and all are allowed.
-fn mount_options(text: &str) -> Result<String, &'static str> {
+pub fn mount_options(text: &str) -> Result<String, String> {
     if text.is_empty() || text.contains(char::is_whitespace) {
-        return Err("expected a mount option such as noatime, without spaces");
-    }
-    if text.split(',').any(is_forbidden_option) {
-        return Err("novanode decides itself what is mounted and when; give only the filesystem's options");
+        return Err("expected a mount option such as noatime, without spaces".into());
     }
 
-    one_line(text)
+    match text.split(',').map(name_of).find(|name| is_forbidden(name)) {
+        Some(name) if name == "nofail" => {
+            Err("leave out `nofail`: with novanode, a missing volume never stops the machine from booting".into())
+        }
+        Some(name) => Err(format!(
+            "leave out `{}`: novanode decides itself what is mounted and when, so give only the filesystem's options",
+            printable(&name)
+        )),
+        None => Ok(one_line(text)?),
+    }
 }
 
-/// Whether this `name` or `name=value` is one that the config may not give.
-fn is_forbidden_option(option: &str) -> bool {
-    let name = option.split('=').next().unwrap_or_default().to_ascii_lowercase();
+/// What an option from fstab says about how the filesystem behaves, which belongs in the config too.
+pub fn filesystem_options(option: &str) -> Vec<&str> {
+    match name_of(option).as_str() {
+        // These say who may mount it, and mount(8) then adds restrictions.
+        "user" | "users" => vec!["nosuid", "nodev", "noexec"],
+        "owner" | "group" => vec!["nosuid", "nodev"],
+        name if name.is_empty() || is_forbidden(name) || FSTAB_WORDS.contains(&name) || name.starts_with("x-") => {
+            Vec::new()
+        }
+        _ => vec![option],
+    }
+}
 
-    FORBIDDEN_OPTIONS.contains(&name.as_str()) || name.starts_with("x-mount.")
+/// The name in `name` or `name=value`.
+fn name_of(option: &str) -> String {
+    option.split('=').next().unwrap_or_default().to_ascii_lowercase()
+}
+
+fn is_forbidden(name: &str) -> bool {
+    FORBIDDEN_OPTIONS.contains(&name) || name.starts_with("x-mount.")
 }
 
 /// The full name of a service that can be held back, or `auto`.
-fn service(text: &str) -> Result<String, &'static str> {
+pub fn service(text: &str) -> Result<String, &'static str> {
     if text == Volume::AUTO {
         return Ok(text.into());
     }

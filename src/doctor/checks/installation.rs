@@ -21,12 +21,13 @@ pub fn check(installation: &Installation, config_error: Option<&str>) -> Vec<Fin
     for unit in &installation.ungated {
         findings.push(gate_missing(unit));
     }
-    for unit in &installation.held {
-        findings.push(service_held(unit, installation.shut_gates.iter().find(|row| row.unit == *unit)));
-    }
     for row in &installation.shut_gates {
-        if row.state == ServiceState::Running && row.reason.class() == Class::Unmounted {
-            findings.push(service_without_volume(row));
+        match row.state {
+            ServiceState::Held => findings.push(service_held(row)),
+            ServiceState::Running if row.reason.class() == Class::Unmounted => {
+                findings.push(service_without_volume(row))
+            }
+            ServiceState::Running => {}
         }
     }
     findings
@@ -56,13 +57,20 @@ fn gate_missing(unit: &str) -> Finding {
         .with_fix("run `novanode boot`")
 }
 
-/// `row` says why its gate is shut, if it still is.
-fn service_held(unit: &str, row: Option<&ServiceRow>) -> Finding {
-    let why = row.map_or("its gate is open now, and it has not been started since", |row| &row.message);
+fn service_held(row: &ServiceRow) -> Finding {
+    let ServiceRow { unit, reason, waiting_for, message, .. } = row;
+    let what_next = if reason.class().needs_a_person() {
+        "a person has to act; once that is mended, run `novanode boot`, which starts it"
+    } else {
+        "novanode starts it by itself when the wait is over"
+    };
 
-    Finding::new(Kind::ServiceHeld, format!("novanode is keeping {unit} from running"))
-        .with_evidence_lines(why.lines())
-        .with_fix("`novanode status` says what it is waiting for, and what to do")
+    Finding::new(
+        Kind::ServiceHeld,
+        format!("novanode is keeping {unit} from running: it waits for {} ({reason})", waiting_for.join(", ")),
+    )
+    .with_evidence_lines(message.lines())
+    .with_fix(what_next)
 }
 
 fn service_without_volume(row: &ServiceRow) -> Finding {

@@ -15,7 +15,8 @@ pub fn check(setup: &Setup, config: &Config) -> Vec<Finding> {
     let mut findings = found([check_cloud_config(kubelet)]);
 
     // `service-held` says why such a kubelet is down, and it gets novanode's flags only as it passes its gate.
-    let is_held = kubelet.running.is_none() && setup.installation.held.iter().any(|unit| unit == "kubelet.service");
+    let is_held =
+        kubelet.running.is_none() && setup.installation.shut_gates.iter().any(|row| row.unit == "kubelet.service");
     if !is_held {
         findings.extend(found([check_running(kubelet), check_provider(kubelet, config)]));
     }

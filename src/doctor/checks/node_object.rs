@@ -18,7 +18,7 @@ pub fn check(views: &Views, config: &Config) -> Vec<Finding> {
     match &views.cluster {
         Ok(cluster) => found([
             check_node_provider_id(cluster, views, config),
-            check_initialized(cluster, config),
+            check_initialized(cluster, views, config),
             check_csi_node_id(cluster, views),
         ]),
         Err(_) => found([check_kubelet_provider_id(views, config)]),
@@ -173,12 +173,19 @@ fn server_name(views: &Views) -> Option<&str> {
 }
 
 /// Finds a Node that the cloud controller has yet to initialize, or never will.
-fn check_initialized(cluster: &Cluster, config: &Config) -> Option<Finding> {
+fn check_initialized(cluster: &Cluster, views: &Views, config: &Config) -> Option<Finding> {
     if cluster.is_uninitialized {
-        let finding = Finding::new(Kind::NodeUninitialized, "the cloud controller has not initialized the Node")
+        let mut finding = Finding::new(Kind::NodeUninitialized, "the cloud controller has not initialized the Node")
             .with_evidence("it still has the taint node.cloudprovider.kubernetes.io/uninitialized")
             .with_fix(NOT_OURS)
             .with_fix("see that openstack-cloud-controller-manager runs, and read its log for this Node's name");
+
+        if let Some(node_ip) = views.setup.kubelet.flag("node-ip") {
+            finding = finding.with_fix(format!(
+                "it also leaves the taint on unless Neutron has the node IP {node_ip} on an active port of this server, \
+                 in a network that `internal-network-name` in its cloud.conf does not leave out"
+            ));
+        }
         return Some(finding);
     }
 

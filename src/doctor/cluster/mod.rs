@@ -22,7 +22,7 @@ use std::fmt::Display;
 use std::fs::File;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use volumes::ClusterVolume;
+use volumes::{ClusterVolume, Users};
 
 /// The taint that a Node has until the cloud controller has initialized it.
 const UNINITIALIZED: &str = "node.cloudprovider.kubernetes.io/uninitialized";
@@ -42,6 +42,7 @@ pub struct Cluster {
     /// What Cinder CSI calls this node. None if the driver has not registered here.
     pub csi_node_id: Option<String>,
     pub volumes: Vec<ClusterVolume>,
+    pub users: Users,
     /// What could not be looked at.
     pub gaps: Vec<String>,
 }
@@ -88,7 +89,7 @@ impl Connection {
         let node = self.get_node()?;
         let csi_node_id = self.get_csi_node_id().map_err(unavailable)?;
         let mut gaps = Vec::new();
-        let volumes = volumes::gather(&self, &node, &mut gaps).map_err(unavailable)?;
+        let (volumes, users) = volumes::gather(&self, &node, &mut gaps).map_err(unavailable)?;
 
         Ok(Cluster {
             kubeconfig: self.kubeconfig,
@@ -99,6 +100,7 @@ impl Connection {
             is_uninitialized: node.spec.taints.iter().any(|taint| taint.key == UNINITIALIZED),
             csi_node_id,
             volumes,
+            users,
             gaps,
         })
     }

@@ -7,7 +7,7 @@ use crate::doctor::forgiving::non_empty;
 use crate::storage::block::VolumeId;
 use crate::storage::select::csi::DRIVER;
 use crate::text::sha256;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// The labels that name a Node's zone.
 const ZONE_LABELS: [&str; 3] =
@@ -18,6 +18,8 @@ pub struct ClusterVolume {
     pub id: VolumeId,
     /// The name of its PersistentVolume. None if no pod here reaches it through a claim.
     pub persistent_volume: Option<String>,
+    /// That claim, as `namespace/name`.
+    pub claim: Option<String>,
     /// The pods here that want it, as `namespace/name`.
     pub pods: Vec<String>,
     pub has_running_pod: bool,
@@ -32,6 +34,13 @@ pub struct ClusterVolume {
     /// The device path that the Node's status gives for it.
     pub listed_device: Option<String>,
     pub attachment: Option<Attachment>,
+}
+
+/// The pods on this node that have not ended, and their claims, with or without a Cinder volume. Each is `namespace/name`.
+#[derive(Default)]
+pub struct Users {
+    pub pods: BTreeSet<String>,
+    pub claims: BTreeSet<String>,
 }
 
 /// A zone label that a Node must have, with one of these values.
@@ -56,6 +65,7 @@ impl ClusterVolume {
         Self {
             id,
             persistent_volume: None,
+            claim: None,
             pods: Vec::new(),
             has_running_pod: false,
             is_in_tree: false,
@@ -76,7 +86,7 @@ pub(super) fn gather(
     connection: &Connection,
     node: &Node,
     gaps: &mut Vec<String>,
-) -> Result<Vec<ClusterVolume>, Failure> {
+) -> Result<(Vec<ClusterVolume>, Users), Failure> {
     let mut volumes = Volumes::new();
     for (id, listed_device) in node.cinder_volumes() {
         volumes.insert(id.clone(), ClusterVolume { is_listed: true, listed_device, ..ClusterVolume::new(id) });
@@ -84,14 +94,19 @@ pub(super) fn gather(
 
     let pods: PodList =
         connection.get(&format!("api/v1/pods?fieldSelector=spec.nodeName%3D{}", escaped(&connection.node)))?;
+    let mut users = Users::default();
     for pod in pods.items.iter().filter(|pod| pod.is_alive()) {
+        let claims = pod.used_volumes().filter_map(|volume| pod.claim_name(volume));
+        users.claims.extend(claims.map(|claim| pod.in_its_namespace(&claim)));
+        users.pods.insert(pod.in_its_namespace(&pod.metadata.name));
+
         add_volumes_of(pod, connection, &mut volumes, gaps)?;
     }
 
     for volume in volumes.values_mut() {
         volume.attachment = get_attachment(connection, &volume.id)?;
     }
-    Ok(volumes.into_values().collect())
+    Ok((volumes.into_values().collect(), users))
 }
 
 /// Adds the volumes that one pod uses. A claim that cannot be followed is a gap.
@@ -103,12 +118,12 @@ fn add_volumes_of(
 ) -> Result<(), Failure> {
     for volume in pod.used_volumes() {
         let Some(claim) = pod.claim_name(volume) else {
-            add_use(volumes, pod, &volume.inline_spec(), None);
+            add_use(volumes, pod, &volume.inline_spec(), None, None);
             continue;
         };
 
         match get_bound_volume(connection, &pod.metadata.namespace, &claim) {
-            Ok(Some(bound)) => add_use(volumes, pod, &bound.spec, non_empty(&bound.metadata.name)),
+            Ok(Some(bound)) => add_use(volumes, pod, &bound.spec, non_empty(&bound.metadata.name), Some(&claim)),
             Ok(None) => gaps.push(format!("claim {claim} of pod {}: it is not bound", pod.metadata.name)),
             Err(failure) if matches!(failure.cause, Cause::Status(403 | 404)) => gaps.push(failure.to_string()),
             Err(failure) => return Err(failure),
@@ -118,14 +133,21 @@ fn add_volumes_of(
 }
 
 /// Notes that `pod` wants the volume that `spec` describes, unless that is not Cinder's.
-fn add_use(volumes: &mut Volumes, pod: &Pod, spec: &VolumeSpec, persistent_volume: Option<String>) {
+fn add_use(
+    volumes: &mut Volumes,
+    pod: &Pod,
+    spec: &VolumeSpec,
+    persistent_volume: Option<String>,
+    claim: Option<&str>,
+) {
     let Some(id) = spec.cinder_id() else {
         return;
     };
 
     let volume = volumes.entry(id.clone()).or_insert_with(|| ClusterVolume::new(id));
     volume.persistent_volume = persistent_volume;
-    volume.pods.push(format!("{}/{}", pod.metadata.namespace, pod.metadata.name));
+    volume.claim = claim.map(|claim| pod.in_its_namespace(claim));
+    volume.pods.push(pod.in_its_namespace(&pod.metadata.name));
     volume.has_running_pod |= pod.is_running();
     volume.is_in_tree = spec.cinder_csi_handle().is_none();
     volume.is_raw_block = spec.volume_mode == "Block";

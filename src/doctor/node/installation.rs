@@ -11,6 +11,7 @@ use crate::state::applied_config;
 use crate::storage::history::MountHistory;
 use crate::storage::select::links;
 use crate::sys::Host;
+use anyhow::Result;
 
 /// The state of novanode itself on this node.
 pub struct Installation {
@@ -22,8 +23,6 @@ pub struct Installation {
     pub has_applied_config: bool,
     /// The units that are installed and meant to wait for novanode, but lack its drop-in.
     pub ungated: Vec<&'static str>,
-    /// The units that a gate is keeping from running.
-    pub held: Vec<String>,
     /// The services whose gate is shut, each with the reason, as `status` has them.
     pub shut_gates: Vec<ServiceRow>,
 }
@@ -49,10 +48,7 @@ impl Installation {
             has_service,
             has_applied_config: applied.is_some(),
             ungated,
-            held: held_units(host, gaps),
-            shut_gates: or_note_gap(NodeStatus::observe(&Context { host: host.clone(), config_file: None }), gaps)
-                .map(|status| status.services)
-                .unwrap_or_default(),
+            shut_gates: or_note_gap(shut_gates(host), gaps).unwrap_or_default(),
         }
     }
 }
@@ -63,9 +59,15 @@ fn note_damaged_state(host: &Host, gaps: &mut Vec<String>) {
     or_note_gap(MountHistory::load(host), gaps);
 }
 
-/// The units that a gate is keeping from running. This is the only place where doctor reads them.
-fn held_units(host: &Host, gaps: &mut Vec<String>) -> Vec<String> {
-    or_note_gap(holds::all(host), gaps).unwrap_or_default().into_iter().map(|(unit, _)| unit).collect()
+fn shut_gates(host: &Host) -> Result<Vec<ServiceRow>> {
+    let mut rows = NodeStatus::observe(&Context { host: host.clone(), config_file: None })?.services;
+
+    // With no systemd to say what is running, only a gate's own mark shows that it has held a service.
+    if host.systemd().is_none() {
+        let marked = holds::all(host)?;
+        rows.retain(|row| marked.iter().any(|(unit, _)| *unit == row.unit));
+    }
+    Ok(rows)
 }
 
 /// A unit's files. None if it is not installed, or if they cannot be read, which is a gap.

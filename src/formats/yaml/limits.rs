@@ -50,6 +50,11 @@ pub struct Budget {
 }
 
 impl Budget {
+    /// A number that each new node raises.
+    pub fn spent(&self) -> usize {
+        self.weight
+    }
+
     /// Counts one new node. Its text is not counted, since the size of the file already bounds that.
     pub fn add_node(&mut self, depth: usize, place: &Place) -> Result<()> {
         self.add(NODE_WEIGHT, depth, place)

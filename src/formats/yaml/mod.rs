@@ -23,12 +23,21 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
-/// A line of a file. It is shown as `file:line`.
+/// Where in a file one key or value stands. It is shown as `file:line`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Place {
     file: Arc<str>,
     /// Counted from 1.
     line: usize,
+    /// Tells it from the others in its `Series`, even on one line. The copies that an alias makes share it.
+    number: usize,
+}
+
+/// An error that is about one key or value.
+#[derive(Debug)]
+pub struct PlacedError {
+    pub place: Place,
+    pub message: String,
 }
 
 /// A value, and where it starts.
@@ -91,14 +100,40 @@ fn merge_entries(entries: &mut Vec<Entry>, later: Vec<Entry>) {
 impl Place {
     /// This line of `file`.
     fn new(file: &Arc<str>, line: usize) -> Self {
-        Self { file: Arc::clone(file), line }
+        Self { file: Arc::clone(file), line, number: 0 }
+    }
+
+    pub fn file(&self) -> &str {
+        &self.file
+    }
+
+    pub fn line(&self) -> usize {
+        self.line
+    }
+
+    pub fn is_on_the_line_of(&self, other: &Self) -> bool {
+        self.file == other.file && self.line == other.line
     }
 
     /// An error whose message starts with this place.
     pub fn error(&self, message: impl fmt::Display) -> anyhow::Error {
-        anyhow::anyhow!("{self}: {message}")
+        PlacedError { place: self.clone(), message: message.to_string() }.into()
     }
 }
+
+impl PlacedError {
+    pub fn place_of(error: &anyhow::Error) -> Option<&Place> {
+        Some(&error.downcast_ref::<Self>()?.place)
+    }
+}
+
+impl fmt::Display for PlacedError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.place, self.message)
+    }
+}
+
+impl std::error::Error for PlacedError {}
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,10 +1,19 @@
 //! From the bytes of a file to its tree.
 
 use super::limits::{self, Budget};
-use super::tree::{self, Strictness};
-use super::{Node, spacing};
-use anyhow::{Context, Result};
+use super::{Node, spacing, tree};
+use anyhow::{Context, Error, Result};
 use std::sync::Arc;
+
+/// What to do with a file that could be read in two ways.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Strictness {
+    /// Refuse a repeated key, a second document or an unknown tag.
+    #[default]
+    Strict,
+    /// Do as other programs do: the last of a repeated key wins, only the first document counts, and tags are ignored.
+    Forgiving,
+}
 
 /// Parses one file, and refuses whatever could be read in two ways. `file` is its name in messages.
 pub fn parse(file: &str, bytes: &[u8]) -> Result<Node> {
@@ -32,6 +41,17 @@ impl Series {
 
     /// Parses the next file.
     pub fn parse(&mut self, file: &str, bytes: &[u8]) -> Result<Node> {
+        let mut slips = Vec::new();
+        let parsed = self.parse_past_slips(file, bytes, &mut slips);
+
+        match slips.into_iter().next() {
+            Some(first) if self.strictness == Strictness::Strict => Err(first),
+            _ => parsed,
+        }
+    }
+
+    /// The same, but whatever a strict series would refuse is added to `slips`, and the parser goes on.
+    pub fn parse_past_slips(&mut self, file: &str, bytes: &[u8], slips: &mut Vec<Error>) -> Result<Node> {
         let file: Arc<str> = Arc::from(file);
         let text = crate::text::decode(bytes).with_context(|| file.to_string())?;
         limits::check_text(&file, &text)?;
@@ -39,7 +59,7 @@ impl Series {
         // Text that spaces cannot mend is parsed as it is, so that the error is about what the person wrote.
         let text = spacing::repaired(&text).unwrap_or(text);
 
-        tree::build(&file, &text, self.strictness, &mut self.budget)
+        tree::build(&file, &text, &mut self.budget, slips)
     }
 }
 

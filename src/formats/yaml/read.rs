@@ -1,7 +1,7 @@
 //! Reads single nodes of the tree. Errors name the file and line.
 
 use super::{Entry, Node, Value};
-use crate::text::{look_alike, nearest, quoted};
+use crate::text::{hint_at, look_alike, quoted};
 use anyhow::Result;
 use std::fmt::Display;
 use std::str::FromStr;
@@ -58,8 +58,7 @@ impl Node {
     pub fn refuse_unknown_keys(&self, known: &[&str]) -> Result<()> {
         for Entry { key, place, .. } in self.entries()? {
             if !known.contains(&key.as_str()) {
-                let meant = nearest(key, known);
-                return Err(place.error(format!("unknown key {}; the nearest known key is \"{meant}\"", quoted(key))));
+                return Err(place.error(format!("unknown key {}; {}", quoted(key), hint_at("key", key, known))));
             }
         }
 

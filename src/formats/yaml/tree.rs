@@ -3,7 +3,7 @@
 use super::limits::{Budget, LONGEST_KEY};
 use super::{Entry, Node, Place, Value};
 use crate::text::{look_alike, quoted};
-use anyhow::Result;
+use anyhow::{Error, Result};
 use saphyr_parser::{Event, Parser, ScalarStyle, ScanError, StrInput, Tag};
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -13,21 +13,13 @@ const NO_ANCHOR: usize = 0;
 /// The key that takes over the entries of other maps.
 const MERGE_KEY: &str = "<<";
 
-/// What to do with a file that could be read in two ways.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum Strictness {
-    /// Refuse a repeated key, a second document or an unknown tag.
-    #[default]
-    Strict,
-    /// Do as other programs do: the last of a repeated key wins, only the first document counts, and tags are ignored.
-    Forgiving,
-}
-
 /// Builds the tree of one file, and counts it against `budget`.
-pub fn build(file: &Arc<str>, text: &str, strictness: Strictness, budget: &mut Budget) -> Result<Node> {
+///
+/// It reads as other programs do. Whatever could also be read in another way is added to `slips`.
+pub fn build(file: &Arc<str>, text: &str, budget: &mut Budget, slips: &mut Vec<Error>) -> Result<Node> {
     let parser = Parser::new_from_str(text);
 
-    Builder { parser, file, text, strictness, budget, anchors: HashMap::new() }.document()
+    Builder { parser, file, text, slips, budget, anchors: HashMap::new() }.document()
 }
 
 /// The state of reading one file.
@@ -35,7 +27,7 @@ struct Builder<'a> {
     parser: Parser<'a, StrInput<'a>>,
     file: &'a Arc<str>,
     text: &'a str,
-    strictness: Strictness,
+    slips: &'a mut Vec<Error>,
     budget: &'a mut Budget,
     /// The finished nodes that have an anchor, by the parser's number for it.
     anchors: HashMap<usize, Node>,
@@ -56,8 +48,8 @@ impl<'a> Builder<'a> {
 
             if matches!(first.value, Value::Empty) {
                 first = node;
-            } else if !matches!(node.value, Value::Empty) && self.strictness == Strictness::Strict {
-                return Err(node.place.error("a second YAML document starts here; a file may hold only one"));
+            } else if !matches!(node.value, Value::Empty) {
+                self.slips.push(node.place.error("a second YAML document starts here; a file may hold only one"));
             }
         }
     }
@@ -83,10 +75,11 @@ impl<'a> Builder<'a> {
     /// Reads the node that starts with `event`.
     fn node(&mut self, event: Event<'a>, place: Place, depth: usize) -> Result<Node> {
         self.budget.add_node(depth, &place)?;
+        let place = Place { number: self.budget.spent(), ..place };
 
         let (value, anchor) = match event {
             Event::Alias(anchor) => return self.copy_of_anchor(anchor, depth, &place),
-            Event::Scalar(text, style, anchor, tag) => (self.scalar(&text, style, tag.as_deref(), &place)?, anchor),
+            Event::Scalar(text, style, anchor, tag) => (self.scalar(&text, style, tag.as_deref(), &place), anchor),
             Event::SequenceStart(anchor, _) => (Value::List(self.items(depth)?), anchor),
             Event::MappingStart(anchor, _) => (Value::Map(self.entries(depth)?), anchor),
             _ => return Err(place.error("not valid YAML: expected a value")),
@@ -113,17 +106,17 @@ impl<'a> Builder<'a> {
     }
 
     /// The value of a scalar. Only one without quotes can be empty or null.
-    fn scalar(&self, text: &str, style: ScalarStyle, tag: Option<&Tag>, place: &Place) -> Result<Value> {
+    fn scalar(&mut self, text: &str, style: ScalarStyle, tag: Option<&Tag>, place: &Place) -> Value {
         let has_unknown_tag = tag.is_some_and(|tag| !tag.is_yaml_core_schema());
-        if has_unknown_tag && self.strictness == Strictness::Strict {
-            return Err(place.error("YAML reads a leading ! as a tag; put the value in quotes"));
+        if has_unknown_tag {
+            self.slips.push(place.error("YAML reads a leading ! as a tag; put the value in quotes"));
         }
 
-        Ok(match (style, text) {
+        match (style, text) {
             (ScalarStyle::Plain, "") => Value::Empty,
             (ScalarStyle::Plain, "~" | "null" | "Null" | "NULL") if tag.is_none() => Value::Null,
             _ => Value::Text(text.to_owned()),
-        })
+        }
     }
 
     /// Reads the next node inside a list or a map that is at `depth`. None at its end.
@@ -159,8 +152,8 @@ impl<'a> Builder<'a> {
             }
 
             let is_new = keys.insert(entry.key.clone());
-            if !is_new && self.strictness == Strictness::Strict {
-                return Err(entry.place.error(format!("key {} appears twice", quoted(&entry.key))));
+            if !is_new {
+                self.slips.push(entry.place.error(format!("key {} appears twice", quoted(&entry.key))));
             }
             entries.push(entry);
         }

@@ -3,7 +3,8 @@
 //! While it is open the kernel cannot give its number to another disk, so what is proved here stays true.
 
 use super::{Block, Serial};
-use crate::duration::{Reminder, Wait};
+use crate::duration::Wait;
+use crate::progress::Progress;
 use crate::reason::blocked;
 use crate::storage::layer::Stack;
 use crate::sys::{Host, command};
@@ -63,7 +64,7 @@ impl Device {
     pub fn lock(&self) -> Result<()> {
         let node = self.node();
         let deadline = LOCK_WAIT.start();
-        let mut reminder = Reminder::new();
+        let mut progress = Progress::start(format!("waiting for {}", node.display()), LOCK_WAIT);
 
         loop {
             match self.whole_disk.try_lock() {
@@ -77,9 +78,7 @@ impl Device {
             if deadline.has_passed() {
                 blocked!(DiskNotReady, "another program keeps {} locked", node.display());
             }
-            if reminder.is_due() {
-                log::info!("waiting for another program to unlock {}", node.display());
-            }
+            progress.waiting("another program has locked it");
             std::thread::sleep(Duration::from_millis(5));
         }
     }

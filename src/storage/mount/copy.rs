@@ -4,11 +4,15 @@
 //! into place. No filesystem that has `.novanode-unfinished` is put to use.
 
 use super::Target;
+use crate::duration::Wait;
+use crate::progress::Progress;
 use crate::reason::blocked;
 use crate::sys::machine::Tool;
 use crate::sys::{FILE_LIMIT, Host, read_file, unless_missing};
+use crate::text::{joined, size};
 use anyhow::Result;
 use fs_err as fs;
+use nix::sys::statvfs::statvfs;
 use std::path::{Path, PathBuf};
 
 pub const UNFINISHED: &str = ".novanode-unfinished";
@@ -21,10 +25,12 @@ pub fn is_unfinished(host: &Host, root: &Path) -> bool {
 
 /// Copies `sources` onto the filesystem at `root`, or finishes a copy that was interrupted. Returns whether it now holds
 /// a copy of these very files. `check_sources` may refuse the copy when it is whole, before it counts.
+/// `total_bytes` is only for showing progress.
 pub fn copy_once(
     host: &Host,
     root: &Path,
     sources: &[Target],
+    total_bytes: u64,
     check_sources: impl FnOnce() -> Result<()>,
 ) -> Result<bool> {
     let copy = CopyDirs::new(host, root, sources);
@@ -39,9 +45,12 @@ pub fn copy_once(
     }
 
     if !copy.copied.exists() && !has_other_files && !sources.is_empty() {
-        copy.copy_from(sources)?;
-        check_sources()?;
-        copy.mark_as_whole()?;
+        copy.begin()?;
+        copy.showing_progress(sources, total_bytes, || {
+            copy.copy_from(sources)?;
+            check_sources()?;
+            copy.mark_as_whole()
+        })?;
     }
     if !copy.copied.exists() {
         return Ok(false);
@@ -95,13 +104,31 @@ impl<'a> CopyDirs<'a> {
         Ok(read_file(&self.origin_file, FILE_LIMIT)? == self.origin.as_bytes())
     }
 
-    fn copy_from(&self, sources: &[Target]) -> Result<()> {
+    /// Clears away what an interrupted copy left, and notes where this one comes from.
+    fn begin(&self) -> Result<()> {
         unless_missing(fs::remove_dir_all(&self.copying))?;
         fs::create_dir_all(self.root.join(UNFINISHED))?;
         fs::write(&self.origin_file, &self.origin)?;
         sync(&self.root)?;
 
-        fs::create_dir(&self.copying)?;
+        Ok(fs::create_dir(&self.copying)?)
+    }
+
+    /// Runs `work`, and goes by how much room it takes up on the volume.
+    fn showing_progress(&self, sources: &[Target], total_bytes: u64, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        let root = &self.root;
+        let free_bytes = || statvfs(root).map_or(0, |filesystem| filesystem.blocks_free() * filesystem.fragment_size());
+        let free_at_first = free_bytes();
+        let how_far = move || {
+            let copied = free_at_first.saturating_sub(free_bytes()).min(total_bytes);
+            format!("{} of {}", size(copied), size(total_bytes))
+        };
+
+        let paths = joined(sources.iter().map(|source| source.path.display()), ", ");
+        Progress::start(format!("copying {paths}"), Wait::FOREVER).during(how_far, work)
+    }
+
+    fn copy_from(&self, sources: &[Target]) -> Result<()> {
         for source in sources {
             log::info!("copying {} to its volume", source.path.display());
             self.copy_tree(&self.host.path(&source.path), &source.below(&self.copying))?;

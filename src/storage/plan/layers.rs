@@ -17,27 +17,6 @@ pub enum LayerStep {
     OpenLuks,
 }
 
-impl LayerStep {
-    /// What a report says of it, after "would".
-    pub fn verb(self) -> &'static str {
-        match self {
-            Self::MakeStripe => "stripe",
-            Self::AssembleStripe => "assemble",
-            Self::MakeLuks => "encrypt",
-            Self::OpenLuks => "unlock",
-        }
-    }
-
-    pub fn past_tense(self) -> &'static str {
-        match self {
-            Self::MakeStripe => "striped",
-            Self::AssembleStripe => "assembled",
-            Self::MakeLuks => "encrypted",
-            Self::OpenLuks => "unlocked",
-        }
-    }
-}
-
 /// A step for each pending layer, and what the filesystem will need. Only the first step rests on what was seen. The
 /// rest is a forecast, by which programs and paths are checked before anything is written.
 pub fn decide(case: Case) -> Result<(Vec<LayerStep>, Action), Obstacle> {

@@ -10,11 +10,13 @@ mod past;
 mod paths;
 #[cfg(test)]
 mod tests;
+mod words;
 
 pub use disk::Action;
 pub use facts::{DiskFacts, DiskUser, Facts, Past, PathFacts, Request, Seen, Tenure};
 pub use layers::LayerStep;
 pub use past::{Memory, refuse_changed_directory};
+pub use words::Tense;
 
 use super::block::probe::Content;
 use super::fs::format;
@@ -218,6 +220,16 @@ impl Case<'_> {
         self.facts.paths.iter().filter(|path| path.occupant.holds_data()).collect()
     }
 
+    /// How much the directories at its paths hold, as far as they were walked.
+    pub fn bytes_at_its_paths(self) -> u64 {
+        let bytes_at = |path: &PathFacts| match &path.occupant {
+            Occupant::Directory(contents) => contents.bytes,
+            _ => 0,
+        };
+
+        self.facts.paths.iter().map(bytes_at).sum()
+    }
+
     /// Stops at a missing program or owner now, and not halfway through.
     fn check_means(self, action: Action, steps: &[Step]) -> Result<(), Obstacle> {
         if steps.contains(&Step::Adopt) {
@@ -285,9 +297,15 @@ impl Case<'_> {
 
     /// The device and its paths, as reports name them.
     pub fn place(self) -> String {
-        let paths = joined(self.request.volume.paths().map(|path| path.display()), ", ");
+        format!("{} at {}", self.nodes(), self.paths())
+    }
 
-        format!("{} at {paths}", joined(self.facts.members().map(|disk| disk.node.display()), ", "))
+    fn nodes(self) -> String {
+        joined(self.facts.members().map(|disk| disk.node.display()), ", ")
+    }
+
+    fn paths(self) -> String {
+        joined(self.request.volume.paths().map(|path| path.display()), ", ")
     }
 
     /// An obstacle that says why the volume is left alone, and what to do.

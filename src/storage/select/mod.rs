@@ -139,7 +139,8 @@ impl VolumeResolver {
 
         // A disk that answers again sends no event.
         let reason = if scan.silent.is_empty() { Reason::DiskMissing } else { Reason::DiskNotReady };
-        reason.because(format!("volume {wanted} {verdict}\n{}", lines.join("\n")))
+        let advice = "attach it to this server, or compare its ID with these disks:";
+        reason.because(format!("volume {wanted} {verdict}\n{advice}\n{}", lines.join("\n")))
     }
 
     /// As much of a volume ID as the disk itself shows. A WWN counts only where it equals a whole ID.

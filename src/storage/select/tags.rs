@@ -3,7 +3,7 @@
 use super::local::stamp;
 use crate::config::{Selector, Source, Tag};
 use crate::duration::uptime;
-use crate::identity::{CURRENT, Identity, Instance, Search, TaggedDisk};
+use crate::identity::{CURRENT, Identity, Instance, Search, TaggedCard, TaggedDisk};
 use crate::reason::blocked;
 use crate::state::catalog;
 use crate::state::file::StateFile;
@@ -21,12 +21,14 @@ const ASKED: StateFile<Asked> = StateFile::new(catalog::TAGS_ASKED);
 /// A round is one request for each IP family, so this stays under 5 requests in 10 s.
 pub const SECONDS_BETWEEN_ROUNDS: f64 = 5.5;
 
-/// This instance's tagged disks, as far as they are known.
+/// This instance's tagged disks and network cards, as far as they are known.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tags {
     /// None until this boot has an identity: the file may have come with an image.
     instance: Option<Uuid>,
     disks: Vec<TaggedDisk>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    network_cards: Vec<TaggedCard>,
 }
 
 /// What a tag is on.
@@ -60,7 +62,7 @@ impl Tags {
     fn saved_by(host: &Host, instance: &Uuid) -> Self {
         match SAVED.load_if_readable(host) {
             Some(saved) if saved.instance.as_ref() == Some(instance) => saved,
-            _ => Self { instance: Some(*instance), disks: Vec::new() },
+            _ => Self { instance: Some(*instance), ..Self::default() },
         }
     }
 
@@ -103,7 +105,11 @@ impl Tags {
         let known = self.disks.clone();
 
         let disks = if source == Source::MetadataService { layered(given, known) } else { layered(known, given) };
-        Self { instance: self.instance, disks }
+
+        let (given, known) = (&instance.network_cards, &self.network_cards);
+        let network_cards =
+            if source == Source::MetadataService { layered_cards(given, known) } else { layered_cards(known, given) };
+        Self { instance: self.instance, disks, network_cards }
     }
 
     /// Asks the service again, unless some process has just done so.
@@ -131,6 +137,10 @@ impl Tags {
             }
             Ok(ASKED.load_if_readable(host).unwrap_or_default())
         })
+    }
+
+    pub fn network_cards(&self) -> &[TaggedCard] {
+        &self.network_cards
     }
 
     /// The volumes that have a tag.
@@ -239,4 +249,16 @@ fn layered(upper: Vec<TaggedDisk>, lower: Vec<TaggedDisk>) -> Vec<TaggedDisk> {
 
     disks.sort_by(|a, b| (&a.tags, &a.volume).cmp(&(&b.tags, &b.volume)));
     disks
+}
+
+/// The same for network cards.
+fn layered_cards(upper: &[TaggedCard], lower: &[TaggedCard]) -> Vec<TaggedCard> {
+    let is_overruled = |card: &TaggedCard| {
+        upper.iter().any(|other| other.mac == card.mac || other.tags.iter().any(|tag| card.tags.contains(tag)))
+    };
+
+    let mut cards = upper.to_vec();
+    cards.extend(lower.iter().filter(|card| !is_overruled(card)).cloned());
+    cards.sort_by(|a, b| a.mac.cmp(&b.mac));
+    cards
 }

@@ -3,6 +3,7 @@
 use crate::support::http::{Reply, Request, Server};
 use crate::support::network::{Network, TAP};
 use crate::support::{INSTANCE, document, virtio_device};
+use serde_json::{Value, json};
 use std::net::SocketAddrV6;
 use std::sync::{Arc, Mutex};
 
@@ -36,10 +37,18 @@ impl Metadata {
 
     /// Adds a tag on the local disk in this PCI slot.
     pub fn tag_local_disk(&self, tag: &str, slot: u8) {
-        let mut content = self.content.lock().unwrap();
-        let mut document: serde_json::Value = serde_json::from_str(&content.document).unwrap();
+        self.add_device(virtio_device(None, tag, slot.into()));
+    }
 
-        document["devices"].as_array_mut().unwrap().push(virtio_device(None, tag, slot.into()));
+    pub fn tag_network_card(&self, tag: &str, mac: &str) {
+        self.add_device(json!({"type": "nic", "mac": mac, "bus": "pci", "address": "0000:00:1e.0", "tags": [tag]}));
+    }
+
+    fn add_device(&self, device: Value) {
+        let mut content = self.content.lock().unwrap();
+        let mut document: Value = serde_json::from_str(&content.document).unwrap();
+
+        document["devices"].as_array_mut().unwrap().push(device);
         content.document = document.to_string();
     }
 

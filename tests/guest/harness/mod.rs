@@ -5,6 +5,8 @@ pub mod audit;
 mod disk;
 mod machine;
 mod metadata;
+mod network_card;
+mod page;
 mod qmp;
 mod scenario;
 mod shell;
@@ -12,6 +14,8 @@ mod shell;
 pub use disk::{Bus, Disk, Fault};
 pub use machine::has_selinux;
 pub use metadata::Metadata;
+pub use network_card::SECOND_MAC;
+pub use page::Page;
 
 use crate::support::network::{Network, TAP};
 use crate::support::process::{Daemon, run, tool};
@@ -67,6 +71,7 @@ pub struct Guest {
     name: &'static str,
     created: Instant,
     last_slot: u8,
+    has_second_card: bool,
     failed: Vec<&'static str>,
     clean_ups: Vec<scenario::CleanUp>,
     running: Option<Running>,
@@ -92,6 +97,7 @@ impl Guest {
             failed: Vec::new(),
             clean_ups: Vec::new(),
             last_slot: 0,
+            has_second_card: false,
             running: None,
         };
         guest.replace_root_disk();
@@ -203,6 +209,9 @@ impl Guest {
         }
         for disk in &self.disks {
             qemu.args(["-blockdev", &disk.backend().to_string(), "-device", &disk.device().to_string()]);
+        }
+        if self.has_second_card {
+            qemu.args(network_card::arguments());
         }
         for socket in ["agent", "qmp"] {
             let _ = fs::remove_file(self.dir.join(socket));

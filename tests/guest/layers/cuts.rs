@@ -141,7 +141,7 @@ fn no_member_is_written_until_all_are_locked(guest: &mut Guest, decoys: &Decoys)
     guest.sh(&format!("systemd-run --unit locker flock {last} sleep infinity"));
     guest.until(&format!("! flock --nonblock {last} true"));
     guest.sh("novanode boot &>/run/boot.log &");
-    guest.until(&format!("grep 'waiting for another program to unlock {last}' /run/boot.log"));
+    guest.until(&format!("grep 'waiting for {last} .*another program has locked it' /run/boot.log"));
 
     guest.try_sh(&format!("sync; flock --nonblock {first} true")).exits(1);
     assert_eq!(stripe.members.each_ref().map(Disk::checksum), before);

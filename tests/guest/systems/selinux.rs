@@ -96,7 +96,7 @@ fn assert_all_labelled(guest: &mut Guest, volumes: &Volumes) {
 }
 
 fn cloud_init_installs_it_and_a_volume_is_formatted(guest: &mut Guest, volumes: &Volumes) {
-    guest.try_sh("cat /run/first-boot").says("made xfs on and mounted").says("is not attached");
+    guest.try_sh("cat /run/first-boot").says("made xfs on /dev/").says("is not attached");
     assert_labelled(guest, "/srv/logs", &volumes.logs, "var_t");
     guest.sh(&format!("test -b {LINKS}/by-volume/{}; grep {INSTANCE} /run/novanode/node.env", volumes.logs.id));
 

@@ -76,6 +76,11 @@ impl Pod {
         !has_ended && !self.metadata.is_being_deleted()
     }
 
+    /// The `namespace/name` of an object beside it.
+    pub fn in_its_namespace(&self, name: &str) -> String {
+        format!("{}/{name}", self.metadata.namespace)
+    }
+
     /// Whether its containers have been started.
     pub fn is_running(&self) -> bool {
         self.status.phase == "Running"
