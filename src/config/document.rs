@@ -52,14 +52,16 @@ pub fn read_values(document: &Node) -> Result<Config> {
     Ok(config)
 }
 
-/// Names two likely mistakes, for which the general messages would show no way on.
+/// Names likely mistakes, for which the general messages would show no way on, or which would leave the kubelet to guess.
 fn refuse_slips_in_node_ip(document: &Node) -> Result<()> {
     if let Some(entry) = document.entry("node-ip") {
         return Err(entry.place.error("unknown key \"node-ip\"; it belongs under `kubelet`"));
     }
 
-    let Some(node_ip) = document.get("kubelet").and_then(|kubelet| kubelet.get("node-ip")) else { return Ok(()) };
-    match node_ip.items().iter().find(|item| item.entry("tag").is_some()) {
+    let Some(node_ip) = document.get("kubelet").and_then(|kubelet| kubelet.entry("node-ip")) else { return Ok(()) };
+    refuse_unfilled(node_ip)?;
+
+    match node_ip.node.items().iter().find(|item| item.entry("tag").is_some()) {
         Some(item) => Err(item.place.error("write tag:NAME, with no space after the colon")),
         None => Ok(()),
     }
@@ -125,13 +127,20 @@ pub fn check_selector(volume: &Entry) -> Result<()> {
 /// Their defaults are to mount nothing, to use the whole disk and not to encrypt, which an unfilled template must not
 /// choose.
 fn refuse_unfilled_keys(volume: &Node) -> Result<()> {
-    for Entry { key, place, node } in volume.entries()? {
-        if matches!(key.as_str(), "mount" | "partition" | "encryption") && matches!(node.value, Value::Empty) {
-            return Err(place.error(format!("the value of `{key}` is missing; fill it in, or remove the key")));
+    for entry in volume.entries()? {
+        if matches!(entry.key.as_str(), "mount" | "partition" | "encryption") {
+            refuse_unfilled(entry)?;
         }
     }
 
     Ok(())
+}
+
+fn refuse_unfilled(Entry { key, place, node }: &Entry) -> Result<()> {
+    match node.value {
+        Value::Empty => Err(place.error(format!("the value of `{key}` is missing; fill it in, or remove the key"))),
+        _ => Ok(()),
+    }
 }
 
 /// Refuses the `mode` of this map, if it has one that a tool seems to have turned into decimal.

@@ -86,7 +86,7 @@ impl<'a> Situation<'a> {
             .because(format!("Nova reports no network card with the tag {tag}\ntags on network cards: {known}")))
     }
 
-    /// Whether keepalived, kube-vip or kube-proxy may have added the address. None of them gives one a lifetime.
+    /// Whether keepalived, kube-vip or kube-proxy may have added the address. None of them leases one.
     fn may_be_virtual(&self, address: &Address) -> bool {
         let as_subnet = IpNet::from(address.ip);
         if address.is_leased || *self.rule == AddressRule::Subnet(as_subnet) {

@@ -45,7 +45,7 @@ impl NodeIp {
             return Ok(None);
         }
 
-        let interfaces = addresses::interfaces().map_err(|error| Obstacle::of(&error))?;
+        let interfaces = addresses::interfaces(host).map_err(|error| Obstacle::of(&error))?;
         let earlier = load(host, &CURRENT, instance).or_else(|| load(host, &SAVED, instance));
 
         let mut addresses = Vec::new();

@@ -1,5 +1,6 @@
 //! This machine's IP addresses, as the kernel lists them. Asking sends nothing over any network.
 
+use super::Host;
 use anyhow::{Context, Result, bail};
 use netlink_packet_core::{NLM_F_DUMP, NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR, NetlinkBuffer, Parseable};
 use netlink_packet_route::address::{AddressAttribute, AddressHeaderFlags as Flags, AddressMessage, AddressScope};
@@ -13,12 +14,14 @@ use std::os::fd::AsRawFd;
 const LARGEST_ANSWER: usize = 32 << 10;
 /// A header, and a `struct ifaddrmsg`. All zeros in that ask for the addresses of every family.
 const REQUEST_SIZE: usize = size_of::<nlmsghdr>() + 8;
+/// The lifetime in seconds that kube-vip gives an address which it has looked up in DNS. A lease lasts far longer.
+const VIRTUAL_LIFETIME: u32 = 60;
 
 /// A network interface that is up.
 #[derive(Clone, Debug)]
 pub struct Interface {
     pub name: String,
-    /// In lower case, with colons.
+    /// In lower case, with colons. None for a VLAN, which only borrows that of its card, and is on another network.
     pub mac: Option<String>,
     /// Those by which another machine could reach this one, today and tomorrow.
     pub addresses: Vec<Address>,
@@ -28,14 +31,14 @@ pub struct Interface {
 pub struct Address {
     pub ip: IpAddr,
     pub prefix_length: u8,
-    /// Whether it has a lifetime, as one from DHCP or a router has.
+    /// Whether it has a lifetime of more than a minute, as one from DHCP or a router has.
     pub is_leased: bool,
     /// Whether it is not to be used as the source of new connections.
     pub is_deprecated: bool,
 }
 
 /// Those of this process's network namespace, also under `--root`.
-pub fn interfaces() -> Result<Vec<Interface>> {
+pub fn interfaces(host: &Host) -> Result<Vec<Interface>> {
     let listed = list_addresses().context("cannot list this machine's addresses")?;
     let mut interfaces = Vec::new();
 
@@ -46,23 +49,32 @@ pub fn interfaces() -> Result<Vec<Interface>> {
         }
 
         let own = listed.iter().filter(|message| message.header.index as usize == link.ifindex());
+        let mac = link.addr().filter(|_| !is_vlan(host, &entry.interface_name));
         interfaces.push(Interface {
             name: entry.interface_name,
-            mac: link.addr().map(|bytes| bytes.map(|byte| format!("{byte:02x}")).join(":")),
+            mac: mac.map(|bytes| bytes.map(|byte| format!("{byte:02x}")).join(":")),
             addresses: own.filter_map(usable_address).collect(),
         });
     }
     Ok(interfaces)
 }
 
+fn is_vlan(host: &Host, name: &str) -> bool {
+    let properties = host.attribute(format!("/sys/class/net/{name}/uevent")).unwrap_or_default();
+
+    properties.lines().any(|line| line == "DEVTYPE=vlan")
+}
+
 /// None for an address that is local to a link, is still being checked for duplicates, or is one of IPv6's temporary ones.
 fn usable_address(message: &AddressMessage) -> Option<Address> {
     let mut local = None;
     let mut other = None;
+    let mut lifetime = 0;
     for attribute in &message.attributes {
         match attribute {
             AddressAttribute::Local(ip) => local = Some(*ip),
             AddressAttribute::Address(ip) => other = Some(*ip),
+            AddressAttribute::CacheInfo(times) => lifetime = times.ifa_valid,
             _ => {}
         }
     }
@@ -82,7 +94,7 @@ fn usable_address(message: &AddressMessage) -> Option<Address> {
     Some(Address {
         ip,
         prefix_length: message.header.prefix_len,
-        is_leased: !flags.contains(Flags::Permanent),
+        is_leased: !flags.contains(Flags::Permanent) && lifetime > VIRTUAL_LIFETIME,
         is_deprecated: flags.contains(Flags::Deprecated),
     })
 }

@@ -34,8 +34,12 @@ pub fn the_kubelet_waits_for_its_second_card_and_registers_with_that_address(gue
     guest.try_sh("novanode status").exits(3).says("waits for node IP");
     guest.try_sh("novanode doctor --no-cluster").exits(1).says("it waits for node IP (address-missing)");
 
+    // The VLAN has the card's MAC address, and is not on the card's network.
+    guest.write("/etc/systemd/network/04-storage.netdev", "[NetDev]\nName=storage\nKind=vlan\n[VLAN]\nId=7");
+    guest.write("/etc/systemd/network/04-storage.network", "[Match]\nName=storage\n[Network]\nAddress=203.0.113.9/24");
     let network = format!(
-        "[Match]\nMACAddress={SECOND_MAC}\n[Network]\nAddress=198.51.100.7/24\nAddress=2001:db8::7/64\nIPv6AcceptRA=no"
+        "[Match]\nMACAddress={SECOND_MAC}\n[Network]\nAddress=198.51.100.7/24\nAddress=2001:db8::7/64\nIPv6AcceptRA=no\n\
+         VLAN=storage"
     );
     guest.write("/etc/systemd/network/05-second.network", &network);
     guest.sh("networkctl reload");
@@ -43,13 +47,18 @@ pub fn the_kubelet_waits_for_its_second_card_and_registers_with_that_address(gue
     guest.attach_second_card();
 
     assert_registered_with(cloud, DUAL_STACK);
+    guest.until("ip address show storage | grep 203.0.113.9");
+    guest
+        .try_sh("rm /run/novanode/node-ip.json /var/lib/novanode/node-ip.json; novanode boot")
+        .exits(0)
+        .says(DUAL_STACK);
     assert_eq!(guest.sh(". /run/novanode/node.env; echo $NOVANODE_NODE_IP"), DUAL_STACK);
     guest.sh("rm /etc/systemd/system/kubelet.service.d/once.conf; systemctl daemon-reload; novanode status");
 }
 
 /// With the node's own prefix length, so that nothing but novanode's record tells the two apart.
 pub fn a_virtual_ip_never_displaces_the_nodes_own(guest: &mut Guest, cloud: &Cloud) {
-    let card = guest.sh(&format!("ip -oneline link | awk -F': ' '/{SECOND_MAC}/ {{ print $2 }}'"));
+    let card = guest.sh(&format!("ip -oneline link | awk -F': ' '/{SECOND_MAC}/ && !/storage/ {{ print $2 }}'"));
     guest.write(
         "/etc/keepalived/keepalived.conf",
         &format!(

@@ -5,6 +5,9 @@ use crate::support::node::service;
 use crate::support::{INSTANCE, OTHER_INSTANCE, document};
 use serde_json::json;
 
+/// As kube-vip adds an address that it was given as a DNS name.
+const LOOKED_UP_BY_KUBE_VIP: &str = "198.51.100.2/32 valid_lft 60 preferred_lft 0";
+
 #[test]
 fn each_form_picks_its_address() {
     for (written, expected) in [
@@ -31,6 +34,8 @@ fn a_form_that_could_be_read_in_two_ways_is_a_mistake() {
     let node = Node::with("[]");
 
     for (written, words) in [
+        ("", "the value of `node-ip` is missing"),
+        ("''", "expected a subnet"),
         ("eth1", "expected a subnet"),
         ("198.51.100.0/33", "expected a subnet"),
         ("'198.51.100.0/24,2001:db8::/64'", "write a list of two"),
@@ -132,7 +137,7 @@ fn several_candidates_are_a_refusal_until_one_is_left() {
 
 #[test]
 fn a_virtual_ip_never_displaces_the_nodes_own() {
-    for virtual_ip in ["198.51.100.2/32", "198.51.100.2/24"] {
+    for virtual_ip in ["198.51.100.2/32", "198.51.100.2/24", LOOKED_UP_BY_KUBE_VIP] {
         let node = Node::with("198.51.100.0/24");
         node.add("198.51.100.7/24").boot().exits(0);
 
@@ -163,6 +168,14 @@ fn a_virtual_ip_that_is_there_first_is_passed_over_unless_it_is_named() {
     node.starts_with("198.51.100.7");
 
     node.wants("'2001:db8::/64'").add("2001:db8::2/64 preferred_lft 0").boot().exits(3).says("may be a virtual IP");
+}
+
+#[test]
+fn a_virtual_ip_with_a_short_lifetime_is_no_rival() {
+    let node = Node::with("198.51.100.0/24");
+    node.add(LOOKED_UP_BY_KUBE_VIP).add("198.51.100.7/24").boot().exits(0);
+
+    node.starts_with("198.51.100.7");
 }
 
 #[test]
