@@ -176,7 +176,7 @@ fn print_probe(probe: &Probe, format: Format) -> Result<()> {
     };
     let formatting = match &probe.formatted_under[..] {
         [] => "no setting would let novanode format this disk".into(),
-        policies => format!("with {}, novanode would format this disk", joined(policies, " or ")),
+        policies => format!("formatting this disk takes {}", joined(policies, " or ")),
     };
 
     let rows = [

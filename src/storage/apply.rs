@@ -38,7 +38,7 @@ pub fn describe(host: &Host, request: Request, stack: &Stack, mode: RunMode) -> 
         });
     }
 
-    let fate = if plan.copies() { "copied to the volume and moved aside" } else { "moved aside" };
+    let fate = if plan.copies() { "copied to the volume and moved aside" } else { "moved aside, and not copied" };
     let work = Tense::Present.describe(case, &plan.layer_steps(), plan.action);
     let mut warnings = plan.warnings;
     for path in facts.paths.iter().filter(|path| path.occupant.holds_data()) {
@@ -47,6 +47,27 @@ pub fn describe(host: &Host, request: Request, stack: &Stack, mode: RunMode) -> 
 
     let but = if mode.is_dry_run() { "" } else { ", but not under --root" };
     Ok(StepReport { changed: mode.is_dry_run(), message: format!("would {work}{but}"), warnings })
+}
+
+/// Refuses a volume that would be mounted without the files that are at its paths now.
+///
+/// Whoever asks for a copy takes a success to mean that the originals may be deleted.
+pub fn require_copy(host: &Host, request: Request, stack: &Stack) -> Result<()> {
+    let Observation { facts, .. } = Observation::take(host, request, stack, RunMode::DryRun)?;
+    let case = Case { request, facts: &facts };
+
+    if !case.plan()?.copies()
+        && let Some(path) = facts.paths.iter().find(|path| path.occupant.holds_data())
+    {
+        blocked!(
+            FilesInTheWay,
+            "refusing to copy {} to {}: it already has a filesystem, and files are copied only to a new one\n\
+             use a blank volume; or, to use what this one holds and move those files aside, type --existing-data hide",
+            path.target.path.display(),
+            case.subject()
+        );
+    }
+    Ok(())
 }
 
 /// Takes one attached volume to mounted. The caller holds its lock. `stack` then has all of its layers open.
@@ -306,7 +327,7 @@ impl<'a> Work<'a> {
             let fate = match self.case.request.volume.existing_data {
                 _ if originals == Originals::Copied => "were copied to the volume",
                 _ if mount_point::first_data(self.host, &aside)?.is_none() => "were empty",
-                ExistingData::Copy => "were not copied, since the volume already has a filesystem, and it wins",
+                ExistingData::Copy => "were not copied, since the volume already has a filesystem",
                 _ => "are not on the volume",
             };
             let warning =

@@ -194,3 +194,32 @@ fn existing_data_can_be_typed_for_a_new_volume_and_for_a_declared_one() {
     node.nova("volume mount db --dry-run --existing-data refuse").exits(4).says("would hide files such as table");
     node.nova("volume mount db --existing-data hide").exits(0).says("would be moved aside");
 }
+
+#[test]
+fn a_typed_copy_that_would_copy_nothing_is_refused() {
+    let node = Root::instance();
+    node.virtio("vdb", &volume_id(1)).with_ext4(&[]);
+    node.write("/srv/db/table", "rows");
+    let mount =
+        format!("volume mount {} /srv/db --format if-blank --persist --config-drive {}", volume_id(1), node.drive());
+    let refuses_copy = |command: &str| {
+        for dry_run in ["", "--dry-run"] {
+            let typed = format!("{command} --existing-data copy {dry_run}");
+            node.keeps("/", || node.nova(&typed)).exits(4).says("it already has a filesystem");
+        }
+    };
+
+    refuses_copy(&mount);
+    node.nova(&format!("{mount} --existing-data hide")).exits(0).says("moved aside, and not copied");
+    refuses_copy("volume mount db");
+}
+
+#[test]
+fn a_filesystem_that_is_smaller_than_its_disk_is_adopted_as_it_is() {
+    let node = node_with_etcd_in_fstab("nofail");
+    node.write("/sys/class/block/sdb/size", "4194304\n");
+    fs::File::options().write(true).open(node.path("/dev/sdb")).unwrap().set_len(2 << 30).unwrap();
+
+    node.adopt("/var/lib/etcd").exits(0).says("does not fill its device");
+    assert_eq!(node.declared("etcd")["grow"], false);
+}

@@ -226,7 +226,7 @@ fn a_replacement_server_keeps_the_data_and_not_the_credentials(guest: &mut Guest
     guest.add_service("etcd", ETCD);
     guest.configure(&config(etcd, data));
     let finished = guest.try_sh("systemctl stop containerd; novanode boot").exits(4);
-    finished.says("the volume already has a filesystem, and it wins").says(&format!("belongs to instance {INSTANCE}"));
+    finished.says("the volume already has a filesystem").says(&format!("belongs to instance {INSTANCE}"));
     guest.sh("systemctl start etcd containerd");
     assert_in_place(guest, etcd, data);
     guest.try_sh("systemctl start kubelet").exits(1);

@@ -3,12 +3,13 @@
 use super::declaration::{self, Declaration, Outcome};
 use super::{locate, mount};
 use crate::commands::{Context, boot};
-use crate::config::{self, Bind, Config, Selector, Volume};
+use crate::config::{self, Bind, Config, Growth, Selector, Volume};
 use crate::exit::stop;
 use crate::identity::Overrides;
 use crate::services::dependents;
 use crate::step_report::StepReport;
 use crate::storage::block::{Block, Holders};
+use crate::storage::grow::Growing;
 use crate::storage::mount::provider::Provider;
 use crate::storage::plan::Past;
 use crate::storage::select::{Attached, VolumeResolver};
@@ -66,6 +67,16 @@ pub fn run(context: &Context, typed: &Path, options: &Options) -> Result<Outcome
     config.volumes.insert(name.clone(), volume.clone());
     let found = locate::describe(host, &config, &resolver, &name, Past::Counts)?;
 
+    // A filesystem may be small on purpose, and cannot always be shrunk again.
+    if would_grow(host, &config, &resolver, &name) {
+        volume.grow = Growth::Nothing;
+        warnings.push(format!(
+            "the filesystem at {} does not fill its device, so the volume is declared with `grow: false`\n\
+             to have it grow, now and whenever the volume is extended, remove that line and run `novanode boot`",
+            path.display()
+        ));
+    }
+
     // Otherwise `boot` gives this warning.
     if options.mode.is_dry_run() {
         warnings.extend(dependents::warn_of_misspelt_services(host, &config.volumes));
@@ -75,6 +86,15 @@ pub fn run(context: &Context, typed: &Path, options: &Options) -> Result<Outcome
     let message = format!("{verb} volume {}\n{}", attached.id, found.message);
     let report = StepReport { warnings, ..StepReport::saying(message) };
     declaration.write(before.as_ref(), &volume, &options.overrides, options.mode, report)
+}
+
+/// Whether `boot` would grow a mounted volume at once.
+fn would_grow(host: &Host, config: &Config, resolver: &VolumeResolver, name: &str) -> bool {
+    let growth = config.volumes[name].grow;
+    let Ok(stack) = locate::stack(host, config, resolver, name, RunMode::DryRun) else { return false };
+
+    let growing = Growing { title: name, stack: &stack, growth };
+    growth != Growth::Nothing && growing.run(host, RunMode::DryRun).is_ok_and(|report| report.changed)
 }
 
 /// For a volume that is declared there already. An earlier run may have been stopped before it applied the config.

@@ -45,9 +45,29 @@ pub fn run(subject: &Subject, options: &Options) -> Result<Outcome> {
         None if !subject.volume.is_to_be_mounted() => {
             stop!(BadInput, "the config does not say where volume {name} goes; name a DIR")
         }
-        _ if options.mode.is_dry_run() => describe_declared(subject, options).map(Outcome::Done),
-        _ => mount_declared(subject, options).map(Outcome::Done),
+        _ => at_declared_paths(subject, options).map(Outcome::Done),
     }
+}
+
+fn at_declared_paths(subject: &Subject, options: &Options) -> Result<StepReport> {
+    require_typed_copy(subject, options, &subject.name, &options.flags.apply_to(&subject.volume))?;
+
+    if options.mode.is_dry_run() { describe_declared(subject, options) } else { mount_declared(subject, options) }
+}
+
+/// A typed `--existing-data copy` has to copy. In the config it need not, since a later server finds the files on the volume.
+fn require_typed_copy(subject: &Subject, options: &Options, name: &str, volume: &Volume) -> Result<()> {
+    if options.flags.existing_data != Some(ExistingData::Copy) {
+        return Ok(());
+    }
+
+    let host = subject.host();
+    let stack = find_stack(subject, options, volume)?;
+
+    // A copy that was interrupted may have been taken up again in the background.
+    let _lock = if options.mode.is_dry_run() || !host.can_act() { None } else { Some(super::lock(host, name)?) };
+    let request = Request { name, volume, tenure: Tenure::Declared, past: Past::Counts };
+    apply::require_copy(host, request, &stack)
 }
 
 /// A typed directory as an absolute path, if a volume may be mounted there.
@@ -132,6 +152,7 @@ fn at_typed_dir(subject: &Subject, options: &Options, dir: PathBuf) -> Result<Ou
     }
 
     // A refused disk is not declared, so that it does not go on to hold the kubelet.
+    require_typed_copy(subject, options, &name, &volume)?;
     let report = if volume.existing_data == ExistingData::Refuse || options.mode.is_dry_run() {
         mount_once(subject, options, &name, &volume)?
     } else {

@@ -62,7 +62,7 @@ fn service_held(row: &ServiceRow) -> Finding {
     let what_next = if reason.class().needs_a_person() {
         "a person has to act; once that is mended, run `novanode boot`, which starts it"
     } else {
-        "novanode starts it by itself when the wait is over"
+        "supply what it waits for, and novanode starts it by itself; if the config is wrong, correct it and run `novanode boot`"
     };
 
     Finding::new(

@@ -42,7 +42,7 @@ pub fn check_mount_point(case: Case, path: &Path, occupant: &Occupant, policy: E
         Occupant::Directory(Contents { first_data: Some(file), .. }) if policy == ExistingData::Refuse => {
             Err(Reason::FilesInTheWay.because(format!(
                 "refusing to mount {} on {}: it would hide files such as {}\n\
-                 move them away, or set `existing-data: copy` or `hide` in the config, or type --existing-data copy",
+                 move them away, or set `existing-data: copy` or `hide` in the config; `volume mount` also takes --existing-data",
                 case.subject(),
                 path.display(),
                 printable(&file.to_string_lossy())
