@@ -69,7 +69,8 @@ fn kubeadm_reaches_its_preflight_on_the_volume(guest: &mut Guest, etcd: &Disk) {
     assert!(output.contains("[ERROR NumCPU]") && !output.contains(ETCD_IS_NOT_EMPTY), "{output}");
     assert_eq!(guest.source_of("/var/lib/etcd"), device);
     assert_eq!(guest.sh("stat -c %a /var/lib/etcd; ls -A /var/lib/etcd"), "700");
-    guest.sh(&format!("grep -- --provider-id=openstack:///{INSTANCE} /run/novanode/kubelet.env"));
+    // The kubelet's gate writes it, and systemd may still be waiting to restart the kubelet.
+    guest.until(&format!("grep -- --provider-id=openstack:///{INSTANCE} /run/novanode/kubelet.env"));
 }
 
 /// As a replacement server finds it. Running the script again is also the documented way on after a failure.
