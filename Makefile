@@ -3,7 +3,7 @@ SHELL := bash
 .NOTPARALLEL:
 .PHONY: build cross-build packages cross-packages release publish docs demo
 .PHONY: test check lint quick-test node-ip-test cloud-conf-test doctor-test examples-test package-test cross-test guest-test
-.PHONY: selinux-test layers-test soak-test debian11-test dnf-test arm64-test cloud-lint cloud-test
+.PHONY: selinux-test long-guest-test layers-test soak-test debian11-test dnf-test arm64-test cloud-lint cloud-test
 .PHONY: guest-quick upgrade-test release-test soak bench fuzz
 
 SHELL_SCRIPTS = $(shell grep -rlE --exclude='*.rs' '^\#!.*sh$$|^\# shellcheck shell' .ci benches demo docs fuzz packaging scripts tests)
@@ -36,9 +36,9 @@ demo: build
 
 test: check cloud-lint demo node-ip-test cloud-conf-test doctor-test examples-test package-test guest-test selinux-test
 
-# Too slow for every push: three suites under emulation, the layers, a short soak, three more systems, OpenStack,
-# and a second build from nothing.
-release-test: release cross-test layers-test soak-test debian11-test dnf-test arm64-test cloud-test
+# Too slow for every push: three suites under emulation, two long guests, the layers, a short soak,
+# three more systems, OpenStack, and a second build from nothing.
+release-test: release cross-test long-guest-test layers-test soak-test debian11-test dnf-test arm64-test cloud-test
 	tests/packages/run.sh reproducible
 
 check: lint quick-test
@@ -89,7 +89,8 @@ selinux-test: SYSTEM = debian13-selinux
 debian11-test: SYSTEM = debian11
 dnf-test: SYSTEM = debian13-dnf
 soak-test: GUEST = soak::
-guest-test selinux-test debian11-test dnf-test soak-test: $(GUEST_PACKAGES)
+long-guest-test: GUEST = interruptions:: packages::the_rpm
+guest-test selinux-test debian11-test dnf-test soak-test long-guest-test: $(GUEST_PACKAGES)
 	$(RUN_GUESTS)
 
 # Two guests, each on its own system. They are too slow for every push.

@@ -72,6 +72,7 @@ pub fn a_virtual_ip_never_displaces_the_nodes_own(guest: &mut Guest, cloud: &Clo
     guest.shut_down();
     guest.metadata.ipv4 = None;
     guest.kernel_arguments = "";
+    guest.cloud_init = false;
     cloud.delete_node();
     guest.power_on();
     guest.until("ip address | grep 'inet 198.51.100.2/24'");

@@ -32,6 +32,8 @@ esac
 if [ $# = 0 ]; then
   # `make soak-test` runs these.
   skipped+=(--skip soak::)
+  # `make long-guest-test` runs these.
+  skipped+=(--skip interruptions:: --skip packages::the_rpm)
   # `make layers-test` runs the rest of these.
   [ "$NOVANODE_SYSTEM" = debian13-selinux ] || skipped+=(--skip layers::)
   set -- "${own[@]}"
