@@ -93,9 +93,9 @@ long-guest-test: GUEST = interruptions:: packages::the_rpm
 guest-test selinux-test debian11-test dnf-test soak-test long-guest-test: $(GUEST_PACKAGES)
 	$(RUN_GUESTS)
 
-# Two guests, each on its own system. They are too slow for every push.
+# Three guests, on two systems. They are too slow for every push.
 layers-test: $(GUEST_PACKAGES)
-	NOVANODE_SYSTEM=debian13-selinux tests/guest/run.sh layers::lives::of_a_node_with_layered_volumes
+	NOVANODE_SYSTEM=debian13-selinux tests/guest/run.sh layers::lives::
 	NOVANODE_SYSTEM=debian12 tests/guest/run.sh layers::cuts
 
 arm64-test: SYSTEM = debian13-arm64

@@ -23,7 +23,7 @@ fi
 
 # Each test in systems/ is for one system. Any other test can be asked for on any x86-64 system that has its tools.
 case $NOVANODE_SYSTEM in
-  debian13-selinux) own=(systems::selinux:: layers::lives::of_a_node_with_local_disks) ;;
+  debian13-selinux) own=(systems::selinux::) ;;
   debian13-dnf) own=(systems::dnf::) ;;
   debian13-arm64) own=(systems::arm64::) ;;
   debian11) own=(gates:: links:: packages::the_deb services::) ;;
@@ -34,8 +34,8 @@ if [ $# = 0 ]; then
   skipped+=(--skip soak::)
   # `make long-guest-test` runs these.
   skipped+=(--skip interruptions:: --skip packages::the_rpm)
-  # `make layers-test` runs the rest of these.
-  [ "$NOVANODE_SYSTEM" = debian13-selinux ] || skipped+=(--skip layers::)
+  # `make layers-test` runs these.
+  skipped+=(--skip layers::)
   set -- "${own[@]}"
 fi
 
