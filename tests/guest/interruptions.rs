@@ -149,7 +149,8 @@ fn a_filesystem_that_was_used_in_between_is_never_formatted_again(guest: &mut Gu
     let device = plug_quietly(guest, &disk);
     kill_in(guest, "mkfs.xfs", "/sbin/mkfs.xfs \"$@\"");
     guest.sh(&format!("mount {device} /mnt; echo by hand >/mnt/file; umount /mnt"));
-    guest.try_sh("novanode boot; cat /srv/volume302/file").exits(0).says("it wins").says("by hand");
+    let booted = guest.try_sh("novanode boot; cat /srv/volume302/file").exits(0).says("finished the xfs");
+    booted.says("already has a filesystem").says("by hand");
     retire(guest, &[disk]);
 
     let disk = prepare(guest, 306, "ext4");

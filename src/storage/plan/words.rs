@@ -15,10 +15,8 @@ impl Tense {
         let mut verbs: Vec<String> = layers.iter().map(|&step| self.verb_for(step).into()).collect();
         match action {
             Action::Mount(_) => {}
-            Action::Finish(filesystem) if self == Self::Present => verbs.push(format!("finish the {filesystem} on")),
-            Action::Finish(filesystem) | Action::Format(filesystem) => {
-                verbs.push(format!("{} {filesystem} on", self.of("make", "made")));
-            }
+            Action::Finish(filesystem) => verbs.push(format!("{} the {filesystem} on", self.of("finish", "finished"))),
+            Action::Format(filesystem) => verbs.push(format!("{} {filesystem} on", self.of("make", "made"))),
         }
 
         let mount = self.of("mount", "mounted");
