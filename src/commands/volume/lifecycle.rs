@@ -53,6 +53,10 @@ pub struct MountFlags {
 }
 
 impl MountFlags {
+    pub fn asks_for_a_copy(&self) -> bool {
+        self.existing_data == Some(ExistingData::Copy)
+    }
+
     pub fn apply_to(&self, volume: &Volume) -> Volume {
         Volume {
             existing_data: self.existing_data.unwrap_or(volume.existing_data),

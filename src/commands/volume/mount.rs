@@ -57,7 +57,7 @@ fn at_declared_paths(subject: &Subject, options: &Options) -> Result<StepReport>
 
 /// A typed `--existing-data copy` has to copy. In the config it need not, since a later server finds the files on the volume.
 fn require_typed_copy(subject: &Subject, options: &Options, name: &str, volume: &Volume) -> Result<()> {
-    if options.flags.existing_data != Some(ExistingData::Copy) {
+    if !options.flags.asks_for_a_copy() {
         return Ok(());
     }
 
@@ -157,8 +157,11 @@ fn at_typed_dir(subject: &Subject, options: &Options, dir: PathBuf) -> Result<Ou
         mount_once(subject, options, &name, &volume)?
     } else {
         // `boot` moves the files, once the gates are up. Else a power cut could let a service start on what is left.
-        let request = Request { name: &name, volume: &volume, tenure: options.tenure, past: Past::Counts };
-        apply::describe(host, request, &find_stack(subject, options, &volume)?, options.mode)?;
+        // Each plan walks all of them, and a typed copy has just had its plan.
+        if !options.flags.asks_for_a_copy() {
+            let request = Request { name: &name, volume: &volume, tenure: options.tenure, past: Past::Counts };
+            apply::describe(host, request, &find_stack(subject, options, &volume)?, options.mode)?;
+        }
         StepReport::default()
     };
     declaration.write(before, &volume, &subject.overrides, options.mode, report)
