@@ -7,7 +7,7 @@ use crate::reason::{Class, Reason};
 use crate::services::holds::{self, Cause};
 use crate::services::own_units::{self, SERVICE};
 use crate::services::snapshot::{Blocker, Need, Snapshot};
-use crate::services::start_held;
+use crate::services::{event_units, start_held};
 use crate::state::lock::{Lock, LockName, with_files};
 use crate::step_report::log_if_failed;
 use crate::storage::status::is_overdue;
@@ -113,7 +113,7 @@ fn revive(host: &Host, snapshot: &Snapshot, blockers: &[Blocker]) -> Result<bool
             && Lock::if_free(host, LockName::Volume(name))?.is_some()
         {
             log::debug!("nothing is at work on volume {name}, so a unit is started for it");
-            own_units::start_event_unit(host, &format!("gate{}", std::process::id()))?;
+            event_units::start(host, &format!("gate{}", std::process::id()))?;
             break;
         }
     }

@@ -61,7 +61,7 @@ impl Context {
 
     /// The config in force, if there is one that can be read.
     pub fn applied_config(&self) -> Option<Config> {
-        Some(applied_config::in_force(&self.host).ok()??.config)
+        applied_config::config_in_force(&self.host).ok()?
     }
 
     /// In a scratch root, whoever runs us plays root.

@@ -19,6 +19,7 @@ use serde::Serialize;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 #[derive(Debug, Serialize)]
 pub struct NodeStatus {
@@ -170,7 +171,10 @@ impl Part {
 }
 
 /// How the config is, and the one that is still to be applied if none is in force.
-fn config_part(context: &Context, in_force: Result<Option<AppliedConfig>>) -> Result<(Part, Option<AppliedConfig>)> {
+fn config_part(
+    context: &Context,
+    in_force: Result<Option<Arc<AppliedConfig>>>,
+) -> Result<(Part, Option<AppliedConfig>)> {
     let host = &context.host;
     let broken = |why: String| Part { state: "broken".into(), ..Part::blocked(&Reason::ConfigBroken.because(why)) };
 
@@ -219,7 +223,7 @@ fn node_ip_part(snapshot: &Snapshot, has_identity: bool) -> Option<Part> {
 }
 
 fn volume_rows(host: &Host, snapshot: &Snapshot, waiting_config: Option<&AppliedConfig>) -> Vec<VolumeRow> {
-    let Some(applied) = snapshot.applied.as_ref().or(waiting_config) else { return Vec::new() };
+    let Some(applied) = snapshot.applied.as_deref().or(waiting_config) else { return Vec::new() };
     let mut rows = Vec::new();
 
     for (name, volume) in &applied.config.volumes {

@@ -6,6 +6,7 @@
 mod data_dirs;
 pub mod dependents;
 pub mod drop_in;
+pub mod event_units;
 pub mod holds;
 pub mod node_env;
 pub mod own_units;

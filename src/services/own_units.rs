@@ -8,16 +8,7 @@ use anyhow::Result;
 pub const SERVICE: &str = "novanode.service";
 const SECONDS_BETWEEN_ROUNDS: u64 = 10;
 
-/// Has a unit compare the disks with the applied config. Each caller names an instance of its own, since a start is
-/// lost on a unit that is already running.
-pub fn start_event_unit(host: &Host, instance: &str) -> Result<()> {
-    match host.systemd() {
-        Some(systemd) => systemd.start(&format!("novanode-event@{instance}.service")),
-        None => Ok(()),
-    }
-}
-
-/// The same at a later second of uptime. The timer is named after that second, so to ask twice sets only one.
+/// Has an event unit run at a later second of uptime. The timer is named after that second, so to ask twice sets only one.
 pub fn look_again_at(host: &Host, second: u64) -> Result<()> {
     let Some(systemd) = host.systemd() else { return Ok(()) };
     // The timer of a second that has passed may have fired already, and would not again.

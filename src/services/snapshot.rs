@@ -23,6 +23,7 @@ use anyhow::Result;
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 /// Why the last search for the identity failed.
@@ -63,7 +64,7 @@ pub struct Blocker {
 pub struct Snapshot<'a> {
     host: &'a Host,
     /// None until a config has been applied since the kernel started.
-    pub applied: Option<AppliedConfig>,
+    pub applied: Option<Arc<AppliedConfig>>,
     pub dependents: Dependents<'a>,
     pub mounts: Mounts,
     /// Each volume is looked at only when someone asks for it.
@@ -78,7 +79,7 @@ impl<'a> Snapshot<'a> {
     }
 
     /// The node as if this config were in force.
-    pub fn with_config(host: &'a Host, applied: Option<AppliedConfig>) -> Result<Self> {
+    pub fn with_config(host: &'a Host, applied: Option<Arc<AppliedConfig>>) -> Result<Self> {
         let names = applied.iter().flat_map(|applied| applied.config.volumes.keys());
         let volumes = names.map(|name| (name.clone(), OnceCell::new())).collect();
 
@@ -135,10 +136,9 @@ impl<'a> Snapshot<'a> {
 
     /// Whether the user gives a node IP to `only` that unit, or else to every kubelet that is installed.
     pub fn has_own_node_ip(&self, only: Option<&'static str>) -> bool {
-        let Some(applied) = &self.applied else { return false };
-        let config = applied.config.clone();
+        let Some(applied) = self.applied.clone() else { return false };
 
-        let has_own = move |host: &Host| kubelet::has_own_node_ip(host, &config, only);
+        let has_own = move |host: &Host| kubelet::has_own_node_ip(host, &applied.config, only);
         with_time_limit(self.host, "the kubelet's files", KUBELET_FILES_LIMIT, has_own) == Some(true)
     }
 
@@ -197,12 +197,12 @@ impl<'a> Snapshot<'a> {
     ///
     /// A clone waits for its original's volume. Whoever sees only that would take the volume from the original.
     pub fn foresee_clone(&self, unit: &str) -> Option<Blocker> {
-        let (unit, config) = (self.kubelet_unit(unit)?, self.applied.as_ref()?.config.clone());
+        let (unit, applied) = (self.kubelet_unit(unit)?, self.applied.clone()?);
         let identity = self.identity().ok()?.ok()?;
         let awaited = self.awaited_paths(unit);
 
         let refusal = with_time_limit(self.host, "the kubelet's files", KUBELET_FILES_LIMIT, move |host| {
-            let hand_off = HandOff::observe(host, &Wanted::new(&config, &identity), unit).ok()??;
+            let hand_off = HandOff::observe(host, &Wanted::new(&applied.config, &identity), unit).ok()??;
             if !hand_off.has_credentials_outside(host, &awaited) {
                 return None;
             }
@@ -258,13 +258,12 @@ impl<'a> Snapshot<'a> {
 
     /// What a dry run of the kubelet's hand-off ends on.
     fn try_hand_off(&self, unit: &str) -> Result<Option<Obstacle>> {
-        let (Some(unit), Some(applied)) = (self.kubelet_unit(unit), &self.applied) else { return Ok(None) };
+        let (Some(unit), Some(applied)) = (self.kubelet_unit(unit), self.applied.clone()) else { return Ok(None) };
         let Ok(identity) = self.identity()? else { return Ok(None) };
-        let config = applied.config.clone();
         let node_ip = self.node_ip().clone().ok().flatten();
 
         let tried = with_time_limit(self.host, "the kubelet's files", KUBELET_FILES_LIMIT, move |host| {
-            let wanted = Wanted::new(&config, &identity).with_node_ip(node_ip);
+            let wanted = Wanted::new(&applied.config, &identity).with_node_ip(node_ip);
             let Some(hand_off) = HandOff::observe(host, &wanted, unit)? else { return Ok(()) };
             hand_off.apply(&mut Writer::new(host, RunMode::DryRun), &identity, Inheritance::Check)
         });

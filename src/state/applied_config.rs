@@ -6,10 +6,12 @@ use crate::config::Config;
 use crate::config::applied::{AppliedConfig, Gates, Origin, Saved};
 use crate::sys::Host;
 use crate::sys::firmware::Firmware;
+use crate::sys::memo::Memo;
 use crate::sys::write::Writer;
 use crate::uuid::Uuid;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
+use std::sync::Arc;
 
 const ACTIVE: StateFile<Stored> = StateFile::new(catalog::ACTIVE_CONFIG);
 const SAVED: StateFile<Stored> = StateFile::new(catalog::SAVED_CONFIG);
@@ -30,8 +32,15 @@ struct Stored {
 }
 
 /// The config in force. This is the one answer to "which config applies?" for gates, events and mounted volumes.
-pub fn in_force(host: &Host) -> Result<Option<AppliedConfig>> {
-    ACTIVE.load(host)?.map(|stored| stored.open(&ACTIVE)).transpose()
+pub fn in_force(host: &Host) -> Result<Option<Arc<AppliedConfig>>> {
+    static OPENED: Memo<AppliedConfig> = Memo::new();
+
+    ACTIVE.load_shared(host, &OPENED, |stored| stored.open(&ACTIVE))
+}
+
+/// A copy of the config in force, without what is known of its origin.
+pub fn config_in_force(host: &Host) -> Result<Option<Config>> {
+    Ok(in_force(host)?.map(|applied| applied.config.clone()))
 }
 
 /// The config for later boots, whichever server it was applied on.

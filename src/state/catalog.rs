@@ -110,6 +110,9 @@ pub const TAGS_ASKED: Entry = entry("/run/novanode/tags-asked.json", 1, OnDamage
 /// The disks that have been looked at.
 pub const ARRIVALS: Entry =
     entry("/run/novanode/arrivals.json", 1, OnDamage::Warn).copied_for_udev("/run/udev/novanode/arrivals.json");
+/// The name of the event unit to start next. Without it, each event starts a unit of its own.
+pub const NEXT_EVENT_UNIT: Entry = entry("/run/novanode/next-event-unit.json", 1, OnDamage::Ignore)
+    .copied_for_udev("/run/udev/novanode/next-event-unit.json");
 /// The latest requests to the metadata service, so that all runs keep to one rate.
 pub const METADATA_REQUESTS: Entry = entry("/run/novanode/metadata-requests.json", 1, OnDamage::Ignore);
 

@@ -3,11 +3,13 @@
 use super::catalog::{Entry, OnDamage};
 use super::udev_copies;
 use crate::sys::Host;
+use crate::sys::memo::Memo;
 use crate::sys::write::Writer;
 use anyhow::{Context, Result, bail};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 #[derive(Serialize)]
 struct Versioned<'a, T> {
@@ -42,11 +44,27 @@ impl<T: Serialize + DeserializeOwned> StateFile<T> {
 
     /// The content, or None if there is no file. A damaged file is treated as the catalog says.
     pub fn load(&self, host: &Host) -> Result<Option<T>> {
-        let error = match self.load_strictly(host) {
-            Ok(content) => return Ok(content),
-            Err(error) => error,
-        };
+        self.load_strictly(host).or_else(|error| self.on_damage(error))
+    }
 
+    /// The same for a file that grows with the volumes, and is loaded for each of them. `open` makes what is shared.
+    pub fn load_shared<U>(
+        &self,
+        host: &Host,
+        memo: &Memo<U>,
+        open: impl FnOnce(T) -> Result<U>,
+    ) -> Result<Option<Arc<U>>> {
+        let path = self.path_to_read(host);
+
+        let loaded = match host.read(path) {
+            Ok(Some(bytes)) => memo.of(bytes, |bytes| open(self.parse(path, bytes)?)).map(Some),
+            Ok(None) => Ok(None),
+            Err(error) => Err(error.into()),
+        };
+        loaded.or_else(|error| self.on_damage(error))
+    }
+
+    fn on_damage<U>(&self, error: anyhow::Error) -> Result<Option<U>> {
         match self.entry.on_damage {
             OnDamage::Fail => return Err(error),
             OnDamage::Warn => log::warn!("{error:#}; going on without it"),
@@ -64,18 +82,24 @@ impl<T: Serialize + DeserializeOwned> StateFile<T> {
 
     /// Like `load`, but damage is always an error. This is for telling a person about it.
     pub fn load_strictly(&self, host: &Host) -> Result<Option<T>> {
-        let path = self.entry.udev_copy.filter(|_| host.is_confined()).unwrap_or(self.path());
-        let Some(bytes) = host.read(path)? else { return Ok(None) };
+        let path = self.path_to_read(host);
+
+        host.read(path)?.map(|bytes| self.parse(path, &bytes)).transpose()
+    }
+
+    fn path_to_read(&self, host: &Host) -> &str {
+        self.entry.udev_copy.filter(|_| host.is_confined()).unwrap_or(self.path())
+    }
+
+    fn parse(&self, path: &str, bytes: &[u8]) -> Result<T> {
         let damaged = || format!("{path} is damaged");
 
-        // udev's helper reads these files, and knowing the usual start saves it a pass.
-        let usual_start = format!("{{\n  \"version\": {},", self.entry.version);
-        if !bytes.starts_with(usual_start.as_bytes()) {
-            self.refuse_newer(&bytes)?;
-            serde_json::from_slice::<Header>(&bytes).with_context(damaged)?;
+        if !self.starts_with_our_version(bytes) {
+            self.refuse_newer(bytes)?;
+            serde_json::from_slice::<Header>(bytes).with_context(damaged)?;
         }
 
-        serde_json::from_slice(&bytes).map(Some).with_context(damaged)
+        serde_json::from_slice(bytes).with_context(damaged)
     }
 
     /// Writes the file, and returns whether it changed. A later release's file is never replaced.
@@ -93,10 +117,16 @@ impl<T: Serialize + DeserializeOwned> StateFile<T> {
         Ok(has_changed)
     }
 
+    /// Whether it starts as this release writes it, which saves a pass through the whole file.
+    fn starts_with_our_version(&self, bytes: &[u8]) -> bool {
+        bytes.starts_with(format!("{{\n  \"version\": {},", self.entry.version).as_bytes())
+    }
+
     fn refuse_newer(&self, bytes: &[u8]) -> Result<()> {
         let known = self.entry.version;
 
-        if let Ok(Header { version }) = serde_json::from_slice(bytes)
+        if !self.starts_with_our_version(bytes)
+            && let Ok(Header { version }) = serde_json::from_slice(bytes)
             && version > known
         {
             bail!(

@@ -15,6 +15,8 @@ use std::time::Duration;
 /// so no two can wait for each other. Debug builds check that.
 #[derive(Clone, Copy, Debug)]
 pub enum LockName<'a> {
+    /// One of the few that an event unit holds while it works. It waits for one only for a time.
+    EventSlot(u8),
     /// Held by the one process that asks Nova for late tags. Nobody waits for it.
     TagFollower,
     /// Shared by every `boot` while it runs, so that others can tell that one does.
@@ -41,16 +43,17 @@ impl LockName<'_> {
     /// Its place in the order, and its file. The files have the names that the first release gave them.
     fn rank_and_file(self) -> (u8, String) {
         match self {
-            Self::TagFollower => (0, "tag-follower".into()),
-            Self::Boot => (1, "boot".into()),
-            Self::Config => (2, "config".into()),
-            Self::NextInLine(name) => (3, format!("next-in-line-{name}")),
-            Self::Volume(name) => (4, format!("volume-{name}")),
-            Self::Tags => (5, "tags".into()),
-            Self::Kubelet => (6, "kubelet".into()),
-            Self::CloudConf => (7, "cloud-conf".into()),
-            Self::Files => (8, "files".into()),
-            Self::MetadataRequests => (9, "metadata-requests".into()),
+            Self::EventSlot(number) => (0, format!("event-slot-{number}")),
+            Self::TagFollower => (1, "tag-follower".into()),
+            Self::Boot => (2, "boot".into()),
+            Self::Config => (3, "config".into()),
+            Self::NextInLine(name) => (4, format!("next-in-line-{name}")),
+            Self::Volume(name) => (5, format!("volume-{name}")),
+            Self::Tags => (6, "tags".into()),
+            Self::Kubelet => (7, "kubelet".into()),
+            Self::CloudConf => (8, "cloud-conf".into()),
+            Self::Files => (9, "files".into()),
+            Self::MetadataRequests => (10, "metadata-requests".into()),
         }
     }
 }

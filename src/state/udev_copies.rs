@@ -1,14 +1,15 @@
 //! Copies of the stored files that udev's helper reads, for a node with SELinux.
 //!
 //! A policy may keep udev out of /var/lib and of other services' directories in /run. The copies lie in udev's own
-//! directories and take their labels, so they need no policy module and outlast a relabel. They only ever name links.
+//! directories and take their labels, so they need no policy module and outlast a relabel. They only ever name links and units.
 
 use super::catalog::{self, Entry, UDEV_COPY_DIRS, UDEV_HOOK_FLAG};
 use crate::sys::write::{RunMode, Writer};
 use crate::sys::{Host, selinux};
 use anyhow::Result;
 
-const COPIED: [Entry; 4] = [catalog::VOLUME_IDS, catalog::TAGS, catalog::CURRENT_IDENTITY, catalog::ARRIVALS];
+const COPIED: [Entry; 5] =
+    [catalog::VOLUME_IDS, catalog::TAGS, catalog::CURRENT_IDENTITY, catalog::ARRIVALS, catalog::NEXT_EVENT_UNIT];
 
 /// Makes a file's copy what the file now is. Callers hold the lock on our files.
 pub fn renew(writer: &Writer, entry: &Entry) -> Result<()> {

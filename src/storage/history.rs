@@ -8,14 +8,16 @@ use crate::state::catalog;
 use crate::state::file::StateFile;
 use crate::state::lock::with_files;
 use crate::sys::Host;
+use crate::sys::memo::Memo;
 use crate::uuid::Uuid;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 const FILE: StateFile<MountHistory> = StateFile::new(catalog::MOUNT_HISTORY);
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct MountHistory {
     /// The volumes that have held a filesystem.
     volumes: Vec<VolumeId>,
@@ -30,7 +32,7 @@ pub struct MountHistory {
 }
 
 /// Which of a volume's directories was mounted at a path.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Place {
     volume: VolumeId,
     path: PathBuf,
@@ -41,7 +43,7 @@ struct Place {
 }
 
 /// Which volume a tag led to.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct TagUse {
     /// An image's records say nothing of the tags on a server made from it.
     instance: Uuid,
@@ -50,7 +52,7 @@ struct TagUse {
 }
 
 /// Which filesystem a volume held. A snapshot's revert keeps the UUID, and a new mkfs does not.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct KnownFilesystem {
     volume: VolumeId,
     partition: Option<u32>,
@@ -90,8 +92,10 @@ impl Mounted {
 }
 
 impl MountHistory {
-    pub fn load(host: &Host) -> Result<Self> {
-        Ok(FILE.load(host)?.unwrap_or_default())
+    pub fn load(host: &Host) -> Result<Arc<Self>> {
+        static PARSED: Memo<MountHistory> = Memo::new();
+
+        Ok(FILE.load_shared(host, &PARSED, Ok)?.unwrap_or_default())
     }
 
     pub fn has_mounted(&self, id: &VolumeId) -> bool {
@@ -166,10 +170,13 @@ impl MountHistory {
     /// Adds a mount to the stored history. A damaged one is left as it is, since it may be all that forbids a format.
     pub fn remember(host: &Host, mounted: &Mounted) -> Result<()> {
         with_files(host, |writer| {
-            let mut history = Self::load(host)?;
+            let stored = Self::load(host)?;
+            let mut history = Self::clone(&stored);
             history.add(mounted);
 
-            FILE.save(writer, &history)?;
+            if history != *stored {
+                FILE.save(writer, &history)?;
+            }
             Ok(())
         })
     }
@@ -178,7 +185,7 @@ impl MountHistory {
     pub fn accept(host: &Host, mounted: &Mounted) -> Result<Option<String>> {
         with_files(host, |writer| {
             let (mut history, warning) = match Self::load(host) {
-                Ok(history) => (history, None),
+                Ok(history) => (Arc::unwrap_or_clone(history), None),
                 Err(error) => {
                     let warning = format!(
                         "{error:#}; it was started afresh\n\

@@ -48,7 +48,7 @@ fn an_endless_note_on_a_volume_is_refused() {
 #[test]
 fn only_the_mount_point_that_was_dropped_is_forgotten() {
     let (_dir, host) = released("root");
-    protect::lift_unclaimed(&host, &["/novanode-fixture/claimed".into()], &mut StepReport::default()).unwrap();
+    protect::lift_unclaimed(&host, &["/novanode-fixture/claimed".into()].into(), &mut StepReport::default()).unwrap();
 
     let kept = host.read_text("/var/lib/novanode/mount-points.json").unwrap().unwrap();
     assert!(kept.contains("/claimed") && !kept.contains("/dropped"), "{kept}");

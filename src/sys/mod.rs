@@ -2,11 +2,13 @@
 
 pub mod addresses;
 pub mod command;
+pub mod crew;
 pub mod file_set;
 pub mod firmware;
 mod host;
 mod linux;
 pub mod machine;
+pub mod memo;
 pub mod mounts;
 pub mod owner;
 mod read;

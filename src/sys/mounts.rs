@@ -2,14 +2,18 @@
 
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
+mod watch;
 
+use super::memo::Memo;
 use super::{Host, read_file, unless_missing};
 use anyhow::Result;
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+const TABLE: &str = "/proc/self/mountinfo";
 /// Room for the kernel's default limit of 100,000 mounts.
 const TABLE_LIMIT: u64 = 64 << 20;
 
@@ -68,18 +72,24 @@ impl Mount {
 }
 
 /// The mount table at one moment. Reading it touches no disk.
-#[derive(Default)]
-pub struct Mounts(Vec<Mount>);
+#[derive(Clone, Default)]
+pub struct Mounts(Arc<Vec<Mount>>);
 
 impl Mounts {
     pub fn read(host: &Host) -> Result<Self> {
-        let table = unless_missing(read_file(&host.path("/proc/self/mountinfo"), TABLE_LIMIT))?;
+        static PARSED: Memo<Vec<Mount>> = Memo::new();
 
-        Ok(Self::parse(&table.unwrap_or_default()))
+        if host.is_live() {
+            return watch::current();
+        }
+
+        // In a scratch root it is a plain file, of whose changes nothing tells.
+        let table = unless_missing(read_file(&host.path(TABLE), TABLE_LIMIT))?.unwrap_or_default();
+        PARSED.of(table, |table| Ok(parse_lines(table))).map(Self)
     }
 
     pub fn parse(table: &[u8]) -> Self {
-        Self(table.split(|&byte| byte == b'\n').filter_map(parse_line).collect())
+        Self(Arc::new(parse_lines(table)))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Mount> {
@@ -97,9 +107,10 @@ impl Mounts {
     pub fn at_or_below(&self, path: &Path) -> Option<&Mount> {
         // Propagation can pile thousands on one path, and each look walks the whole table.
         let mut seen = HashSet::new();
+        let path = PathBuf::from_iter(path);
 
         for mount in self.iter() {
-            if mount.target.starts_with(path)
+            if is_at_or_below(&mount.target, &path)
                 && seen.insert(mount.target.as_os_str())
                 && let Some(visible) = self.at(&mount.target)
             {
@@ -116,7 +127,8 @@ impl Mounts {
 
     /// The mount that `path` leads to, if it is a mount point. One that another mount covers does not count.
     pub fn at(&self, path: &Path) -> Option<&Mount> {
-        let on_the_way: Vec<&Mount> = self.iter().filter(|mount| path.starts_with(&mount.target)).collect();
+        let path = PathBuf::from_iter(path);
+        let on_the_way: Vec<&Mount> = self.iter().filter(|mount| is_at_or_below(&path, &mount.target)).collect();
         let nearness = |mount: &&Mount| mount.target.as_os_str().len();
         let mut current = on_the_way.iter().copied().min_by_key(nearness)?;
 
@@ -135,6 +147,13 @@ impl Mounts {
     }
 }
 
+/// `starts_with` for paths in normal form. It goes by their bytes, which is many times faster.
+fn is_at_or_below(path: &Path, outer: &Path) -> bool {
+    let (path, outer) = (path.as_os_str().as_encoded_bytes(), outer.as_os_str().as_encoded_bytes());
+
+    (outer == b"/" || matches!(path.get(outer.len()), None | Some(b'/'))) && path.starts_with(outer)
+}
+
 /// Whether this process has another root than init, by the mount tables, which anyone may read. False where there is
 /// no /proc to tell.
 pub fn root_is_not_inits() -> bool {
@@ -145,6 +164,10 @@ pub fn root_is_not_inits() -> bool {
         |table: &[u8]| Mounts::parse(table).at(Path::new("/")).map(|top| (top.device.clone(), top.root.clone()));
     let inits_root = root_in(&inits);
     inits_root.is_some() && inits_root != root_in(&ours)
+}
+
+fn parse_lines(table: &[u8]) -> Vec<Mount> {
+    table.split(|&byte| byte == b'\n').filter_map(parse_line).collect()
 }
 
 fn parse_line(line: &[u8]) -> Option<Mount> {
@@ -264,6 +287,8 @@ mod tests {
         assert_eq!(top.root, Path::new("/sub"));
         assert_eq!(mounts.at("/a/b".as_ref()), None, "covered by /a");
         assert_eq!(mounts.at("/etc".as_ref()), None);
+        assert_eq!(mounts.at("//a/./".as_ref()).unwrap().device, "254:32");
+        assert_eq!(mounts.at_or_below("/my".as_ref()), None);
     }
 
     #[test]

@@ -13,7 +13,7 @@ use crate::services::{drop_in, static_units};
 use crate::state::applied_config;
 use crate::state::lock::{Lock, LockName};
 use crate::step_report::StepReport;
-use crate::storage::mount::protect;
+use crate::storage::mount::{DeclaredPaths, protect};
 use crate::storage::status::Assessment;
 use crate::sys::Host;
 use crate::sys::mounts::Mounts;
@@ -22,6 +22,7 @@ use crate::text::{counted, joined, quoted};
 use anyhow::Result;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 const NAME: &str = "config";
@@ -81,7 +82,7 @@ pub fn read_offer(host: &Host, config_file: Option<&Path>) -> Result<Offer> {
 /// What the node has before a config is applied.
 pub fn observe(host: &Host) -> Result<Before> {
     Ok(Before {
-        active: applied_config::in_force(host).unwrap_or_default(),
+        active: applied_config::in_force(host).unwrap_or_default().map(Arc::unwrap_or_clone),
         saved: applied_config::saved(host),
         installed_gates: drop_in::installed_gates(host)?,
         guarded_by_units: static_units::volumes(host)?,
@@ -252,15 +253,16 @@ fn guard_mount_points(host: &Host, applied: &AppliedConfig) -> StepReport {
     let dependents = Dependents::new(host);
     let mut report = StepReport::default();
 
-    let mut claimed: Vec<PathBuf> = volumes.values().flat_map(|volume| dependents.paths_of(volume)).collect();
+    let mut claimed: BTreeSet<PathBuf> = volumes.values().flat_map(|volume| dependents.paths_of(volume)).collect();
     claimed.extend(applied.kept_gates.iter().map(|(_, path)| path.to_owned()));
     let lifted = protect::lift_unclaimed(host, &claimed, &mut report);
     report.warn_if_failed(lifted);
 
-    for name in volumes.keys() {
+    let declared = DeclaredPaths::resolve(host, volumes);
+    for (name, volume) in volumes {
         // A run that is at work on a volume protects its paths itself.
         let protected = Lock::if_free(host, LockName::Volume(name)).and_then(|lock| match lock {
-            Some(_held) => protect::protect_if_bare(host, volumes, name, &mut report),
+            Some(_held) => protect::protect_if_bare(host, volume, &declared, &mut report),
             None => Ok(()),
         });
         report.warn_if_failed(protected);

@@ -4,6 +4,7 @@ use super::Run;
 use super::apply_config::InForce;
 use super::report::Step;
 use crate::cloud_config::{self, CloudConf, Outcome};
+use crate::config::applied::AppliedConfig;
 use crate::config::{Config, Selector, Source};
 use crate::exit::Exit;
 use crate::identity::{CURRENT, Identity, Search};
@@ -88,7 +89,7 @@ enum CloudConfigIs {
 /// applied, since an edit alone must change nothing.
 fn config_after_the_wait(run: &Run, in_force: &InForce) -> (Config, CloudConfigIs) {
     let now = match applied_config::in_force(run.host) {
-        Ok(Some(now)) if run.mode == RunMode::Act => now,
+        Ok(Some(now)) if run.mode == RunMode::Act => AppliedConfig::clone(&now),
         _ => in_force.applied.clone(),
     };
 

@@ -87,7 +87,7 @@ fn awaited_paths(run: &Run, in_force: &InForce, unit: &str) -> Vec<PathBuf> {
         return Vec::new();
     }
 
-    match Snapshot::with_config(run.host, Some(in_force.applied.clone())) {
+    match Snapshot::with_config(run.host, Some(in_force.applied.clone().into())) {
         Ok(snapshot) => snapshot.awaited_paths(unit),
         // Without the mount table, it could be anywhere.
         Err(_) => vec!["/".into()],

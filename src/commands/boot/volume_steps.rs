@@ -4,7 +4,8 @@ use super::Run;
 use super::apply_config::InForce;
 use super::report::Step;
 use crate::commands::volume::lifecycle::Lifecycle;
-use crate::commands::volume::{locate, root};
+use crate::commands::volume::lookup::Lookup;
+use crate::commands::volume::{locate, root, rounds};
 use crate::config::{Config, Selector, Volume};
 use crate::duration::Wait;
 use crate::exit::Exit;
@@ -47,7 +48,7 @@ pub fn mount(run: &Run, in_force: &InForce, search: &Search, turn: Turn) -> Vec<
     });
 
     let mut steps = Vec::new();
-    for (name, result) in lifecycle.advance_all(config, &names) {
+    for (name, result) in rounds::advance_all(&lifecycle, config, &names) {
         steps.push(match result {
             Err(error) if Exit::of(&error) == Exit::NotYet && run.host.can_act() => {
                 let mut waits = step(name, Err(error));
@@ -99,7 +100,7 @@ fn remember_those_mounted(host: &Host, config: &Config) -> Result<()> {
 /// Says what would be done with each volume now, without waiting.
 pub fn describe(run: &Run, in_force: &InForce, tags: &Tags) -> Vec<Step> {
     let config = &in_force.applied.config;
-    let resolver = VolumeResolver::with_tags(run.host, Some(config), tags.clone());
+    let lookup = Lookup::new(config, VolumeResolver::with_tags(run.host, Some(config), tags.clone()));
 
     let mut steps = Vec::new();
     for name in names(run, in_force) {
@@ -110,7 +111,7 @@ pub fn describe(run: &Run, in_force: &InForce, tags: &Tags) -> Vec<Step> {
             locate::past(run.host, name, &config.volumes[name], run.caller)
         };
 
-        steps.push(match past.and_then(|past| locate::describe(run.host, config, &resolver, name, past)) {
+        steps.push(match past.and_then(|past| locate::describe(run.host, config, &lookup, name, past)) {
             Err(error) if Exit::of(&error) == Exit::NotYet => {
                 let waits = step(name, Ok(StepReport::saying(format!("would wait: {error:#}")))).but_skipped();
                 with_warning_of_other_data(run, waits, &config.volumes[name])

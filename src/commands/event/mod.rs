@@ -8,15 +8,15 @@ pub mod identify;
 mod tags;
 
 use super::volume::lifecycle::Lifecycle;
-use super::volume::{pulled, root};
+use super::volume::{pulled, root, rounds};
 use crate::config::{Selector, Volume};
 use crate::duration::Wait;
 use crate::exit::Exit;
 use crate::identity::{CURRENT, Overrides, Search};
 use crate::reason::{Obstacle, Reason};
-use crate::services::own_units;
 use crate::services::snapshot::Snapshot;
 use crate::services::start_held::start_what_may_run;
+use crate::services::{event_units, own_units};
 use crate::state::applied_config;
 use crate::step_report::log_if_failed;
 use crate::storage::block::{Block, Serial};
@@ -64,7 +64,7 @@ pub fn on_event(host: &Host, block: &Block, action: Action, sequence: u64) -> Re
         && (action == Action::Change || may_be_volume(Serial::read(host, &disk)));
 
     if is_news || action != Action::Change && concerns_a_volume(host, &disk, action)? {
-        own_units::start_event_unit(host, &sequence.to_string())?;
+        event_units::start(host, &sequence.to_string())?;
     }
     Ok(())
 }
@@ -108,6 +108,7 @@ fn may_be(host: &Host, disk: &Block, volume: &Volume) -> bool {
 
 /// Starts a unit for volumes that were attached before there was a config, or an identity to ask for their tags with.
 pub fn catch_up(host: &Host) -> Result<()> {
+    log_if_failed(event_units::name_the_first(host));
     let arrivals = Arrivals::load(host);
     let volumes = VolumeResolver::gather(host, None).attached(host)?;
 
@@ -115,7 +116,7 @@ pub fn catch_up(host: &Host) -> Result<()> {
         || has_waited_for_the_identity(host)?
         || volumes.iter().any(|volume| arrivals.is_news(host, &volume.disk.block))
     {
-        own_units::start_event_unit(host, &format!("boot{}", std::process::id()))?;
+        event_units::start(host, &format!("boot{}", std::process::id()))?;
     }
     Ok(())
 }
@@ -134,10 +135,14 @@ fn has_waited_for_the_identity(host: &Host) -> Result<bool> {
 
 /// What novanode-event@.service runs.
 pub fn handle(host: &Host) -> Result<()> {
-    // A failure here must not keep a volume from being mounted or cleared up.
+    // No failure of these three may keep a volume from being mounted or cleared up.
+    let slot = event_units::wait_for_a_slot(host).inspect_err(|error| log::warn!("{error:#}"));
+    log_if_failed(event_units::name_the_next(host));
     log_if_failed(Arrivals::note(host));
+
     settle(host)?;
     log_if_failed(grow_root(host));
+    drop(slot);
 
     tags::follow(host)
 }
@@ -169,7 +174,7 @@ pub fn settle(host: &Host) -> Result<()> {
     let search = Search::new(&config.identity, &Overrides::default());
     let lifecycle = Lifecycle { wait: Some(Wait::NONE), ..Lifecycle::new(host, Caller::Event, &search) };
 
-    for (name, result) in lifecycle.advance_all(config, &config.volumes_to_mount()) {
+    for (name, result) in rounds::advance_all(&lifecycle, config, &config.volumes_to_mount()) {
         match result {
             Ok(report) => {
                 if report.changed {

@@ -34,8 +34,8 @@ pub fn follow(host: &Host) -> Result<()> {
 /// Asks the service until an answer is recent enough to know of the last volume that came.
 fn ask_until_settled(host: &Host) -> Result<()> {
     while let Some(since) = Arrivals::load(host).tag_due_since {
-        let config = match applied_config::in_force(host)? {
-            Some(applied) if applied.config.identity.sources.contains(&Source::MetadataService) => applied.config,
+        let config = match applied_config::config_in_force(host)? {
+            Some(config) if config.identity.sources.contains(&Source::MetadataService) => config,
             _ => return Arrivals::settle_tags(host, since),
         };
 

@@ -76,7 +76,7 @@ struct Configs {
 impl Configs {
     fn read(host: &Host) -> Self {
         Self {
-            in_force: applied_config::in_force(host).map(|applied| applied.map(|applied| applied.config)),
+            in_force: applied_config::config_in_force(host),
             saved: applied_config::for_later_boots(host).map(|applied| applied.map(|applied| applied.config)),
             files: Config::load(host, None).map(Some),
         }

@@ -1,6 +1,7 @@
 //! `volume adopt`: declares the volume that is mounted at a path, just as it is mounted. It stops and unmounts nothing.
 
 use super::declaration::{self, Declaration, Outcome};
+use super::lookup::Lookup;
 use super::{locate, mount};
 use crate::commands::{Context, boot};
 use crate::config::{self, Bind, Config, Growth, Selector, Volume};
@@ -65,10 +66,11 @@ pub fn run(context: &Context, typed: &Path, options: &Options) -> Result<Outcome
 
     // It is declared only if `boot` would take it as it is, so that it cannot go on to hold a service.
     config.volumes.insert(name.clone(), volume.clone());
-    let found = locate::describe(host, &config, &resolver, &name, Past::Counts)?;
+    let lookup = Lookup::new(&config, resolver);
+    let found = locate::describe(host, &config, &lookup, &name, Past::Counts)?;
 
     // A filesystem may be small on purpose, and cannot always be shrunk again.
-    if would_grow(host, &config, &resolver, &name) {
+    if would_grow(host, &config, &lookup, &name) {
         volume.grow = Growth::Nothing;
         warnings.push(format!(
             "the filesystem at {} does not fill its device, so the volume is declared with `grow: false`\n\
@@ -89,9 +91,9 @@ pub fn run(context: &Context, typed: &Path, options: &Options) -> Result<Outcome
 }
 
 /// Whether `boot` would grow a mounted volume at once.
-fn would_grow(host: &Host, config: &Config, resolver: &VolumeResolver, name: &str) -> bool {
+fn would_grow(host: &Host, config: &Config, lookup: &Lookup, name: &str) -> bool {
     let growth = config.volumes[name].grow;
-    let Ok(stack) = locate::stack(host, config, resolver, name, RunMode::DryRun) else { return false };
+    let Ok(stack) = locate::stack(host, config, lookup, name, RunMode::DryRun) else { return false };
 
     let growing = Growing { title: name, stack: &stack, growth };
     growth != Growth::Nothing && growing.run(host, RunMode::DryRun).is_ok_and(|report| report.changed)

@@ -1,5 +1,6 @@
 //! A declared volume under somebody else's stack. It is checked and gated, and their own mount units do the rest.
 
+use super::lookup::Lookup;
 use crate::config::{Config, ExistingData, Volume};
 use crate::identity::current_instance;
 use crate::reason::{Obstacle, Reason, blocked};
@@ -9,7 +10,6 @@ use crate::storage::layer::foreign::{self, ForeignStack};
 use crate::storage::mount::provider::Provider;
 use crate::storage::mount::{Target, mount_point};
 use crate::storage::plan::{Memory, Past, Request};
-use crate::storage::select::VolumeResolver;
 use crate::sys::Host;
 use crate::sys::mounts::Mounts;
 use crate::text::printable;
@@ -17,16 +17,16 @@ use anyhow::{Context, Result, bail};
 use std::path::Path;
 
 /// None for a volume that is novanode's own to mount.
-pub fn find(host: &Host, config: &Config, resolver: &VolumeResolver, name: &str) -> Result<Option<ForeignStack>> {
+pub fn find(host: &Host, config: &Config, lookup: &Lookup, name: &str) -> Result<Option<ForeignStack>> {
     let volume = &config.volumes[name];
     let mounts = Mounts::read(host)?;
     let Some(providers) = foreign::providers(host, &mounts, volume)? else { return Ok(None) };
     foreign::refuse_if_dead(host, &mounts, name, &providers)?;
 
-    let base = match resolver.base_of(host, &config.volumes, name, volume) {
+    let base = match lookup.resolver.base_of(host, &config.volumes, name, volume) {
         Ok(base) => base,
         Err(error) if Obstacle::of(&error).reason != Reason::SeveralDisks => return Err(error),
-        Err(error) => match resolver.paths_of_multipath(host, &volume.selector)? {
+        Err(error) => match lookup.resolver.paths_of_multipath(host, &volume.selector)? {
             Some(paths) => paths,
             // The paths of a multipath device come before the device does, and no event tells of that.
             None if providers.iter().any(Provider::names_a_stack) => {
@@ -38,7 +38,7 @@ pub fn find(host: &Host, config: &Config, resolver: &VolumeResolver, name: &str)
         },
     };
 
-    super::locate::refuse_rivals(host, config, resolver, name, &base.id)?;
+    super::locate::refuse_rivals(host, config, lookup, name, &base.id)?;
     ForeignStack::observe(host, &base, volume, providers)
 }
 
@@ -60,7 +60,7 @@ fn report_in_place(stack: &ForeignStack) -> StepReport {
 pub fn take_up(
     host: &Host,
     config: &Config,
-    resolver: &VolumeResolver,
+    lookup: &Lookup,
     request: Request,
     mut stack: ForeignStack,
 ) -> Result<(ForeignStack, StepReport)> {
@@ -82,7 +82,7 @@ pub fn take_up(
         for path in paths {
             host.machine()?.mount_from_fstab(path).with_context(|| format!("cannot mount {}", path.display()))?;
         }
-        stack = find(host, config, resolver, request.name)?.context("its stack has gone")?;
+        stack = find(host, config, lookup, request.name)?.context("its stack has gone")?;
     }
     bail!("systemd has not mounted {}", stack.place())
 }

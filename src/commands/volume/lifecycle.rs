@@ -1,31 +1,28 @@
-//! Takes declared volumes one step on: it reads each one's status, asks what comes next, does that, and stores the result.
+//! Takes a declared volume one step on: it reads its status, asks what comes next, does that, and stores the result.
 
+use super::lookup::{Lookup, SharedLookup};
 use super::{foreign, locate, pulled, upkeep};
+use crate::config::applied::AppliedConfig;
 use crate::config::{Config, ExistingData, Selector, Volume};
 use crate::duration::Wait;
-use crate::exit::Exit;
 use crate::identity::Search;
-use crate::progress::Progress;
 use crate::reason::Obstacle;
 use crate::services::holds::{self};
 use crate::services::own_units;
-use crate::services::start_held::start_what_may_run;
 use crate::state::applied_config;
 use crate::state::lock::{Lock, LockName};
 use crate::step_report::{StepReport, log_if_failed};
 use crate::storage::apply;
-use crate::storage::block::events::Events;
 use crate::storage::layer::Stack;
 use crate::storage::plan::{Past, Request, Seen, Tenure};
-use crate::storage::select::VolumeResolver;
 use crate::storage::select::tags::Tags;
 use crate::storage::status::{Assessment, Caller, Limits, NextStep, SeenDisk, State, VolumeStatus, after_failure};
+use crate::sys::Host;
 use crate::sys::mounts::Mounts;
 use crate::sys::write::RunMode;
-use crate::sys::{Host, threads};
 use anyhow::{Context, Result};
-use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 /// How long an event waits for another run to finish with a volume. After that it leaves the volume to a timer, so
@@ -71,6 +68,22 @@ pub struct Locked<'a> {
     pub config: &'a Config,
     pub name: &'a str,
     pub volume: &'a Volume,
+    applied: &'a Arc<AppliedConfig>,
+    shared: &'a SharedLookup,
+}
+
+impl Locked<'_> {
+    pub fn lookup(&self, host: &Host) -> Arc<Lookup> {
+        self.shared.get(host, self.applied)
+    }
+}
+
+/// What one step has come to.
+#[derive(Default)]
+pub struct Advanced {
+    pub report: StepReport,
+    /// Whether services may have been waiting for it.
+    pub is_newly_ready: bool,
 }
 
 /// What a try has brought into place.
@@ -90,47 +103,9 @@ impl<'a> Lifecycle<'a> {
         Self { host, caller, search, wait: None, flags: MountFlags::default(), accept_new: &[] }
     }
 
-    /// Works on these volumes side by side, and returns what became of each, in the order of their names.
-    pub fn advance_all<'n>(&self, config: &Config, names: &[&'n str]) -> BTreeMap<&'n str, Result<StepReport>> {
-        let is_inside = |inner: &str, outer: &str| config.volumes[inner].is_inside(&config.volumes[outer]);
-        let busy: BTreeMap<&str, AtomicBool> = names.iter().map(|&name| (name, AtomicBool::new(true))).collect();
-        let mut outer_first = names.to_vec();
-        outer_first.sort_by_cached_key(|name| names.iter().filter(|outer| is_inside(name, outer)).count());
-
-        let last_timer = AtomicU64::new(0);
-        let results = threads::side_by_side(self.host, &outer_first, |&name| {
-            let is_outer_busy =
-                || busy.iter().any(|(outer, busy)| busy.load(Ordering::SeqCst) && is_inside(name, outer));
-            let result = self.wait_for(name, &config.volumes[name], is_outer_busy);
-
-            busy[name].store(false, Ordering::SeqCst);
-            log_if_failed(self.set_timer(name, &config.volumes[name], &last_timer));
-            (name, result)
-        });
-        results.into_iter().collect()
-    }
-
-    /// Tries until the volume is there or its time is up. One inside another also waits while that is still being tried.
-    fn wait_for(&self, name: &str, volume: &Volume, is_outer_busy: impl Fn() -> bool) -> Result<StepReport> {
-        let events = Events::listen(self.host);
-        let deadline = self.wait.unwrap_or(volume.wait).start();
-        let mut progress = Progress::start(format!("waiting for volume {name}"), deadline.limit);
-
-        loop {
-            let is_last_try = deadline.has_passed() && !is_outer_busy();
-            let error = match self.advance(name, volume) {
-                Err(error) if Exit::of(&error) == Exit::NotYet && !is_last_try => error,
-                result => return result,
-            };
-
-            progress.waiting(error);
-            events.wait(if is_outer_busy() { Duration::from_millis(50) } else { deadline.remaining() });
-        }
-    }
-
     /// Has a timer bring the next try, if the volume's status asks for one. `last_timer` is the second of the last that
     /// this run has set. If that comes sooner it is enough, since its run sets the next.
-    fn set_timer(&self, name: &str, volume: &Volume, last_timer: &AtomicU64) -> Result<()> {
+    pub fn set_timer(&self, name: &str, volume: &Volume, last_timer: &AtomicU64) -> Result<()> {
         let now = self.assess(name, volume)?;
         let Some(backoff) = now.status.as_ref().and_then(|status| status.backoff) else { return Ok(()) };
 
@@ -155,31 +130,26 @@ impl<'a> Lifecycle<'a> {
     }
 
     /// One step for one volume. `volume` is how it was declared when the run began.
-    fn advance(&self, name: &str, volume: &Volume) -> Result<StepReport> {
+    pub fn advance(&self, name: &str, volume: &Volume, shared: &SharedLookup) -> Result<Advanced> {
         let host = self.host;
         let foreseen = self.assess(name, volume)?.next_step(self.caller);
         if self.caller == Caller::Event && foreseen == NextStep::Leave {
-            return Ok(StepReport::default());
+            return Ok(Advanced::default());
         }
         if matches!(foreseen, NextStep::Try(_) | NextStep::ClearPulled) && matches!(volume.selector, Selector::Tag(_)) {
             log_if_failed(Tags::refresh(host, &self.search.in_a_hurry()));
         }
 
-        let Some(lock) = self.lock(name)? else { return Ok(StepReport::default()) };
+        let Some(_lock) = self.lock(name)? else { return Ok(Advanced::default()) };
         // Read under the lock, since another `boot` may have applied an edit during the wait.
-        let config = applied_config::in_force(host)?.map(|applied| applied.config).unwrap_or_default();
-        let volume = config.volumes.get(name).filter(|volume| volume.is_to_be_mounted());
-        let volume = volume.with_context(|| format!("volume {name} is no longer declared"))?;
+        let is_gone = || format!("volume {name} is no longer declared");
+        let applied = &applied_config::in_force(host)?.with_context(is_gone)?;
+        let config = &applied.config;
+        let volume = config.volumes.get(name).filter(|volume| volume.is_to_be_mounted()).with_context(is_gone)?;
         let was_mounted = VolumeStatus::load(host, name, volume).is_some_and(|status| status.is_mounted());
 
-        let report = self.take_next_step(&Locked { config: &config, name, volume })?;
-        drop(lock);
-
-        // At once, so that its services need not wait for the other volumes.
-        if report.changed || !was_mounted {
-            start_what_may_run(host);
-        }
-        Ok(report)
+        let report = self.take_next_step(&Locked { config, name, volume, applied, shared })?;
+        Ok(Advanced { is_newly_ready: report.changed || !was_mounted, report })
     }
 
     /// None if this is an event, and another run keeps the volume.
@@ -203,7 +173,7 @@ impl<'a> Lifecycle<'a> {
     }
 
     fn take_next_step(&self, locked: &Locked) -> Result<StepReport> {
-        let Locked { config, name, volume } = *locked;
+        let Locked { config, name, volume, .. } = *locked;
 
         let mut now = self.assess(name, volume)?;
         if now.was_pulled() && self.host.can_act() {
@@ -275,21 +245,21 @@ impl<'a> Lifecycle<'a> {
         attempt: &mut Attempt,
         record: impl Fn(&Attempt) -> Result<()>,
     ) -> Result<(InPlace, StepReport)> {
-        let Locked { config, name, volume } = *locked;
+        let Locked { config, name, volume, .. } = *locked;
         let host = self.host;
 
-        let resolver = VolumeResolver::gather(host, Some(config));
-        if let Some(theirs) = foreign::find(host, config, &resolver, name)? {
+        let lookup = locked.lookup(host);
+        if let Some(theirs) = foreign::find(host, config, &lookup, name)? {
             attempt.disk = Some(SeenDisk::of_foreign(host, &theirs));
             locate::require_mounts_above(host, config, name)?;
 
             let past = if self.is_accepted(name) { Past::Accepted } else { Past::Counts };
             let request = Request { name, volume, tenure: Tenure::Declared, past };
-            let (theirs, report) = foreign::take_up(host, config, &resolver, request, theirs)?;
+            let (theirs, report) = foreign::take_up(host, config, &lookup, request, theirs)?;
             return Ok((InPlace::Foreign(SeenDisk::of_foreign(host, &theirs)), report));
         }
 
-        let mut stack = locate::stack(host, config, &resolver, name, RunMode::Act)?;
+        let mut stack = locate::stack(host, config, &lookup, name, RunMode::Act)?;
         attempt.disk = Some(SeenDisk::of(host, &stack));
         locate::require_mounts_above(host, config, name)?;
 

@@ -1,6 +1,7 @@
 //! From a declared volume to its stack, with the checks that need the whole config.
 
 use super::foreign;
+use super::lookup::Lookup;
 use crate::config::{Config, Volume};
 use crate::reason::{Class, blocked};
 use crate::step_report::StepReport;
@@ -8,9 +9,8 @@ use crate::storage::apply;
 use crate::storage::block::{Block, VolumeId};
 use crate::storage::grow;
 use crate::storage::layer::Stack;
-use crate::storage::mount::{Target, parent};
+use crate::storage::mount::{DeclaredPaths, Target, parent};
 use crate::storage::plan::{Past, Request, Tenure};
-use crate::storage::select::VolumeResolver;
 use crate::storage::status::{Assessment, Caller};
 use crate::sys::Host;
 use crate::sys::mounts::Mounts;
@@ -18,10 +18,10 @@ use crate::sys::write::RunMode;
 use anyhow::Result;
 
 /// Finds a declared volume's disks, and those of its layers that are open.
-pub fn stack(host: &Host, config: &Config, resolver: &VolumeResolver, name: &str, mode: RunMode) -> Result<Stack> {
+pub fn stack(host: &Host, config: &Config, lookup: &Lookup, name: &str, mode: RunMode) -> Result<Stack> {
     let volume = &config.volumes[name];
-    let base = resolver.base_of(host, &config.volumes, name, volume)?;
-    refuse_rivals(host, config, resolver, name, &base.id)?;
+    let base = lookup.resolver.base_of(host, &config.volumes, name, volume)?;
+    refuse_rivals(host, config, lookup, name, &base.id)?;
     require_a_size(host, base.first(), mode)?;
 
     Stack::find(host, base, volume)
@@ -42,20 +42,16 @@ pub fn require_a_size(host: &Host, disk: &Block, mode: RunMode) -> Result<()> {
 }
 
 /// Refuses the clashes that the config's own check cannot see: an ID and a tag that are one disk, and symlinks.
-pub fn refuse_rivals(host: &Host, config: &Config, resolver: &VolumeResolver, name: &str, id: &VolumeId) -> Result<()> {
+pub fn refuse_rivals(host: &Host, config: &Config, lookup: &Lookup, name: &str, id: &VolumeId) -> Result<()> {
     let volume = &config.volumes[name];
-    let ours = Target::all(host, volume);
+    if let Some(other) = lookup.claimants(id).find(|other| *other != name) {
+        blocked!(ConfigConflict, "volumes {name} and {other} both claim the disk {id}");
+    }
 
-    for (other, theirs) in config.volumes.iter().filter(|(other, _)| *other != name) {
-        if resolver.leads_to(&theirs.selector, id) {
-            blocked!(ConfigConflict, "volumes {name} and {other} both claim the disk {id}");
-        }
-        if volume.is_inside(theirs) || theirs.is_inside(volume) {
-            continue;
-        }
-
-        for Target { path, .. } in Target::all(host, theirs) {
-            if ours.iter().any(|own| own.path.starts_with(&path) || path.starts_with(&own.path)) {
+    for own in Target::all(host, volume) {
+        for (path, other) in lookup.paths(host, &config.volumes).meeting(&own.path) {
+            let theirs = &config.volumes[other];
+            if other != name && !volume.is_inside(theirs) && !theirs.is_inside(volume) {
                 blocked!(
                     ConfigConflict,
                     "volumes {name} and {other} meet at {} through a symlink\nwrite their real paths in the config",
@@ -69,39 +65,39 @@ pub fn refuse_rivals(host: &Host, config: &Config, resolver: &VolumeResolver, na
 
 /// Waits for the declared volumes and the other mounts that this volume's paths lie below.
 pub fn require_mounts_above(host: &Host, config: &Config, name: &str) -> Result<()> {
+    let volume = &config.volumes[name];
     let mounts = Mounts::read(host)?;
 
     // Under `--root` no outer volume is ever mounted.
-    for (outer_name, outer) in config.volumes.iter().filter(|(_, outer)| config.volumes[name].is_inside(outer)) {
+    for (outer_name, outer) in config.volumes.iter().filter(|(_, outer)| volume.is_inside(outer)) {
         if host.can_act() && Assessment::of(host, &mounts, outer_name, outer).obstacle().is_some() {
             blocked!(OuterVolumeNotReady, "its mount point is on volume {outer_name}, which is not mounted");
         }
     }
 
-    require_parent(host, config, &Target::all(host, &config.volumes[name]))
+    require_parent(host, config, &Target::all(host, volume))
 }
 
 /// Waits for someone else's mount above these paths. One that is a declared volume's path is not someone else's.
 pub fn require_parent(host: &Host, config: &Config, targets: &[Target]) -> Result<()> {
     let Some(missing) = parent::missing(host, &Mounts::read(host)?, targets)? else { return Ok(()) };
 
-    let mut declared = config.volumes.values().flat_map(|volume| Target::all(host, volume));
-    if declared.any(|target| target.path == missing) {
+    if DeclaredPaths::resolve(host, &config.volumes).contains(&missing) {
         return Ok(());
     }
     Err(parent::wait_for(&missing).into())
 }
 
 /// What `boot` would do with a declared volume now. An outer volume is taken to be mounted first.
-pub fn describe(host: &Host, config: &Config, resolver: &VolumeResolver, name: &str, past: Past) -> Result<StepReport> {
+pub fn describe(host: &Host, config: &Config, lookup: &Lookup, name: &str, past: Past) -> Result<StepReport> {
     let volume = &config.volumes[name];
     let request = Request { name, volume, tenure: Tenure::Declared, past };
     refuse_if_broken(host, name, volume)?;
-    if let Some(theirs) = foreign::find(host, config, resolver, name)? {
+    if let Some(theirs) = foreign::find(host, config, lookup, name)? {
         return foreign::describe(host, request, &theirs);
     }
 
-    let stack = stack(host, config, resolver, name, RunMode::DryRun)?;
+    let stack = stack(host, config, lookup, name, RunMode::DryRun)?;
     require_parent(host, config, &Target::all(host, volume))?;
     apply::describe(host, request, &stack, RunMode::DryRun)
 }

@@ -2,7 +2,8 @@
 
 use super::declaration::{self, Declaration, Outcome};
 use super::lifecycle::{Lifecycle, MountFlags};
-use super::{Subject, locate};
+use super::lookup::Lookup;
+use super::{Subject, locate, rounds};
 use crate::commands::{boot, event};
 use crate::config::{self, ExistingData, Volume};
 use crate::duration::Wait;
@@ -84,14 +85,13 @@ fn describe_declared(subject: &Subject, options: &Options) -> Result<StepReport>
     let past = locate::past(subject.host(), &subject.name, &volume, Caller::Operator)?;
     config.volumes.insert(subject.name.clone(), volume);
 
-    locate::describe(subject.host(), &config, &subject.resolver(), &subject.name, past)
+    locate::describe(subject.host(), &config, &Lookup::new(&config, subject.resolver()), &subject.name, past)
 }
 
 fn mount_declared(subject: &Subject, options: &Options) -> Result<StepReport> {
     let host = subject.host();
     let name = subject.name.as_str();
-    let in_force =
-        || applied_config::in_force(host).map(|applied| applied.map(|applied| applied.config).unwrap_or_default());
+    let in_force = || applied_config::config_in_force(host).map(Option::unwrap_or_default);
 
     if in_force()?.volumes.get(name) != subject.config.volumes.get(name) {
         log::info!("applying the config first");
@@ -108,7 +108,8 @@ fn mount_declared(subject: &Subject, options: &Options) -> Result<StepReport> {
         flags: options.flags.clone(),
         ..Lifecycle::new(host, Caller::Operator, &search)
     };
-    let report = lifecycle.advance_all(&config, &[name]).remove(name).unwrap_or_else(|| Ok(StepReport::default()))?;
+    let report =
+        rounds::advance_all(&lifecycle, &config, &[name]).remove(name).unwrap_or_else(|| Ok(StepReport::default()))?;
 
     // Those inside it were waiting for it.
     if host.can_act() && config.volumes.values().any(|inner| inner.is_inside(volume)) {

@@ -1,5 +1,6 @@
 //! `volume probe`: what a volume holds, and what the plan for it would be. Its result is also the public JSON.
 
+use super::lookup::Lookup;
 use super::{Subject, foreign, locate};
 use crate::config::{FormatPolicy, Volume};
 use crate::duration::Wait;
@@ -10,7 +11,6 @@ use crate::storage::layer::Stack;
 use crate::storage::layer::foreign::ForeignStack;
 use crate::storage::observe::Observation;
 use crate::storage::plan::{Action, Case, Facts, Past, Plan, Request, Tenure};
-use crate::storage::select::VolumeResolver;
 use crate::storage::status::{Caller, Limits};
 use crate::sys::Host;
 use crate::sys::write::RunMode;
@@ -51,7 +51,7 @@ pub fn run(subject: &Subject, flags: Limits) -> Result<Probe> {
     let host = subject.host();
     let volume = subject.volume.with_policy(flags.filesystem, flags.format);
     let theirs = if subject.is_declared() {
-        foreign::find(host, &subject.config, &subject.resolver(), &subject.name)?
+        foreign::find(host, &subject.config, &Lookup::new(&subject.config, subject.resolver()), &subject.name)?
     } else {
         None
     };
@@ -112,10 +112,10 @@ pub fn run(subject: &Subject, flags: Limits) -> Result<Probe> {
 fn check_surroundings(subject: &Subject, stack: &Stack, facts: &Facts) -> Result<()> {
     let host = subject.host();
     let Some(declared) = subject.config.volumes.get(&subject.name) else { return Ok(()) };
-    let resolver = VolumeResolver::gather(host, Some(&subject.config));
+    let lookup = Lookup::gather(host, &subject.config);
 
     locate::refuse_if_broken(host, &subject.name, declared)?;
-    locate::refuse_rivals(host, &subject.config, &resolver, &subject.name, &stack.base.id)?;
+    locate::refuse_rivals(host, &subject.config, &lookup, &subject.name, &stack.base.id)?;
     locate::require_parent(host, &subject.config, &facts.targets())
 }
 

@@ -7,7 +7,7 @@ use crate::services::holds;
 use crate::state::lock::{Lock, LockName};
 use crate::step_report::{StepReport, log_if_failed};
 use crate::storage::layer::{self, When};
-use crate::storage::mount::{protect, unmount};
+use crate::storage::mount::{DeclaredPaths, protect, unmount};
 use crate::storage::status::{Assessment, VolumeStatus};
 use crate::sys::Host;
 use anyhow::Result;
@@ -57,7 +57,8 @@ pub fn clear(host: &Host, volumes: &Volumes, name: &str, now: &Assessment) -> Re
     forget_inner_mounts(host, volumes, name)?;
 
     // For a volume that was already mounted when it was declared, this is the first chance.
-    log_if_failed(protect::protect_if_bare(host, volumes, name, &mut StepReport::default()));
+    let declared = DeclaredPaths::resolve(host, volumes);
+    log_if_failed(protect::protect_if_bare(host, &volumes[name], &declared, &mut StepReport::default()));
     VolumeStatus::forget(host, name)
 }
 

@@ -39,8 +39,8 @@ impl<'a> Subject<'a> {
 
     /// The volume as the config in force has it, which is what a mounted volume follows until the next reboot.
     pub fn as_mounted(context: &'a Context, typed: &str, overrides: Overrides) -> Result<Self> {
-        if let Some(applied) = applied_config::in_force(&context.host)?
-            && let Ok(subject) = Self::within(context, typed, overrides.clone(), applied.config)
+        if let Some(config) = applied_config::config_in_force(&context.host)?
+            && let Ok(subject) = Self::within(context, typed, overrides.clone(), config)
             && subject.is_declared()
         {
             return Ok(subject);

@@ -9,7 +9,7 @@ use crate::step_report::{StepReport, log_if_failed};
 use crate::storage::block::Holders;
 use crate::storage::block::device::Device;
 use crate::storage::layer::{self, Layer, Stack, When};
-use crate::storage::mount::{protect, unmount};
+use crate::storage::mount::{DeclaredPaths, protect, unmount};
 use crate::storage::select::csi::CsiUse;
 use crate::storage::status::{SeenDisk, State, VolumeStatus};
 use crate::sys::Host;
@@ -60,7 +60,9 @@ pub fn run(subject: &Subject) -> Result<StepReport> {
     if let Some(volume) = declared {
         VolumeStatus::new(volume, State::Released { disk: SeenDisk::of(host, &stack) }).save(host, name)?;
         // For a volume that was already mounted when it was declared, this is the first chance.
-        log_if_failed(protect::protect_if_bare(host, &subject.config.volumes, name, &mut StepReport::default()));
+        let volumes = &subject.config.volumes;
+        let declared = DeclaredPaths::resolve(host, volumes);
+        log_if_failed(protect::protect_if_bare(host, &volumes[name], &declared, &mut StepReport::default()));
     }
 
     refuse_if_held(&holders, &format!("{title} was unmounted from {places}, and is still in use"))?;

@@ -11,14 +11,14 @@ use crate::state::lock::{Lock, LockName};
 use crate::step_report::StepReport;
 use crate::storage::grow::Growing;
 use crate::storage::layer::Stack;
-use crate::storage::mount::{Target, protect};
-use crate::storage::select::VolumeResolver;
+use crate::storage::mount::{DeclaredPaths, Target, protect};
 use crate::storage::status::{Assessment, Backoff, SeenDisk, State, VolumeStatus};
 use crate::sys::Host;
 use crate::sys::systemd::Phase;
 use crate::sys::write::RunMode;
 use crate::text::joined;
 use anyhow::{Context, Result};
+use std::cell::LazyCell;
 use std::path::Path;
 
 /// Records a new mount, and does all that follows from it.
@@ -75,9 +75,11 @@ fn renew_watches(host: &Host, volume: &Volume) -> Result<()> {
 
 /// The mount points of the volumes inside this one have only now come into being.
 fn protect_inner_paths(host: &Host, Locked { config, volume, .. }: &Locked, report: &mut StepReport) -> Result<()> {
-    for (name, _) in config.volumes.iter().filter(|(_, inner)| inner.is_inside(volume)) {
+    let declared = LazyCell::new(|| DeclaredPaths::resolve(host, &config.volumes));
+
+    for (name, inner) in config.volumes.iter().filter(|(_, inner)| inner.is_inside(volume)) {
         if let Some(_idle) = Lock::if_free(host, LockName::Volume(name))? {
-            protect::protect_if_bare(host, &config.volumes, name, report)?;
+            protect::protect_if_bare(host, inner, &declared, report)?;
         }
     }
     Ok(())
@@ -85,7 +87,7 @@ fn protect_inner_paths(host: &Host, Locked { config, volume, .. }: &Locked, repo
 
 /// For a volume that is in place.
 pub fn grow_if_mounted(host: &Host, locked: &Locked, now: &Assessment) -> Result<StepReport> {
-    let Locked { config, name, volume } = *locked;
+    let Locked { config, name, volume, .. } = *locked;
     let status = now.status.as_ref().context("a mounted volume has a status")?;
     let disk = status.disk().context("a mounted volume has a disk")?;
 
@@ -105,8 +107,8 @@ pub fn grow_if_mounted(host: &Host, locked: &Locked, now: &Assessment) -> Result
         return Ok(report);
     }
 
-    let resolver = VolumeResolver::gather(host, Some(config));
-    let Some(base) = disk.base(host, &resolver) else {
+    let resolver = &locked.lookup(host).resolver;
+    let Some(base) = disk.base(host, resolver) else {
         log::debug!("volume {name} gives no serial just now, so it is not grown");
         return Ok(report);
     };

@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use std::collections::BTreeSet;
 use std::path::Path;
 
-/// `boot` holds a lock and a socket for each volume, and a process may have only 1,024 open files.
+/// An edit of the config holds a lock for each volume that it changes, and a process may have only 1,024 open files.
 const MOST_VOLUMES: usize = 256;
 /// The most mount points and binds of all volumes together.
 const MOST_PATHS: usize = 1024;

@@ -21,6 +21,7 @@ use crate::sys::write::Writer;
 use crate::text::joined;
 use anyhow::{Result, anyhow};
 use std::path::Path;
+use std::sync::Arc;
 
 pub fn leave(writer: &mut Writer, volumes: &Volumes, report: &mut StepReport) -> Result<()> {
     let host = writer.host;
@@ -40,7 +41,7 @@ struct Leaving<'a> {
     host: &'a Host,
     resolver: &'a VolumeResolver,
     table: &'a Mounts,
-    history: &'a Result<MountHistory>,
+    history: &'a Result<Arc<MountHistory>>,
     name: &'a str,
     volume: &'a Volume,
 }
@@ -125,7 +126,7 @@ impl Leaving<'_> {
         }
 
         let Self { resolver, name, volume, .. } = *self;
-        Source::of(self.host, &Known { resolver, history: self.history.as_ref().ok(), name, volume, id }).map(Some)
+        Source::of(self.host, &Known { resolver, history: self.history.as_deref().ok(), name, volume, id }).map(Some)
     }
 
     /// The paths to leave a unit for, and those where the services still use the root disk, whose files a unit would hide.

@@ -99,8 +99,7 @@ fn a_mount_at_its_own_path_does_not_make_a_disk_someone_elses() {
     let node = running_node();
     let host = &node.context.host;
     let config = node.context.config().unwrap();
-    let stack =
-        locate::stack(host, &config, &VolumeResolver::gather(host, Some(&config)), "etcd", RunMode::DryRun).unwrap();
+    let stack = locate::stack(host, &config, &Lookup::gather(host, &config), "etcd", RunMode::DryRun).unwrap();
 
     let request =
         Request { name: "etcd", volume: &config.volumes["etcd"], tenure: Tenure::Declared, past: Past::Counts };

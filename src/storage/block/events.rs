@@ -32,10 +32,27 @@ impl<'a> Events<'a> {
         let timeout = at_most.min(LONGEST_SLEEP) + Duration::from_millis(1);
         let timeout = PollTimeout::try_from(timeout).unwrap_or(PollTimeout::ZERO);
         if poll(&mut [PollFd::new(socket.as_fd(), PollFlags::POLLIN)], timeout).is_ok() {
-            // What the events say does not matter, since the caller looks at everything again.
-            while socket::recv(socket.as_raw_fd(), &mut [0; 64], MsgFlags::empty()).is_ok() {}
+            take_all(socket);
         }
     }
+
+    /// The same without waiting, for a caller whose last look was this long ago.
+    pub fn is_worth_a_look(&self, since_last_look: Duration) -> bool {
+        match &self.socket {
+            Some(socket) => take_all(socket) || since_last_look >= LONGEST_SLEEP,
+            None => since_last_look >= SLEEP_WITHOUT_EVENTS,
+        }
+    }
+}
+
+/// Returns whether there were any events. What they say does not matter, since the caller looks at everything again.
+fn take_all(socket: &OwnedFd) -> bool {
+    let mut has_any = false;
+
+    while socket::recv(socket.as_raw_fd(), &mut [0; 64], MsgFlags::empty()).is_ok() {
+        has_any = true;
+    }
+    has_any
 }
 
 fn subscribe() -> nix::Result<OwnedFd> {

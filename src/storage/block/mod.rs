@@ -14,7 +14,7 @@ pub use holders::{HolderKind, HolderRow, Holders};
 pub use id::VolumeId;
 pub use known::{Claim, KnownIds, Witness};
 pub use origin::Origin;
-pub use scan::Scan;
+pub use scan::{Scan, SharedScan};
 #[cfg(any(test, feature = "fuzzing"))]
 pub use serial::fuzz;
 pub use serial::{Bus, Serial};

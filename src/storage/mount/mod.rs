@@ -1,6 +1,7 @@
 //! A volume's paths: what is in them, copying that, mounting over it, and protecting them while the volume is away.
 
 pub mod copy;
+mod declared_paths;
 pub mod fstab;
 pub mod mount_point;
 mod openers;
@@ -11,6 +12,7 @@ pub mod provider;
 mod target;
 pub mod unmount;
 
+pub use declared_paths::DeclaredPaths;
 pub use target::Target;
 
 use super::block::device::Device;

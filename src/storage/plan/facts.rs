@@ -15,6 +15,7 @@ use crate::storage::select::csi::CsiUse;
 use crate::uuid::Uuid;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 /// What is asked for.
 #[derive(Clone, Copy)]
@@ -85,7 +86,7 @@ pub struct Facts {
     pub key: Result<Option<String>, Obstacle>,
     pub paths: Vec<PathFacts>,
     /// Or why it cannot be read.
-    pub history: Result<MountHistory, String>,
+    pub history: Result<Arc<MountHistory>, String>,
     pub instance: Option<Uuid>,
     pub csi: CsiUse,
     pub wants_selinux_labels: bool,

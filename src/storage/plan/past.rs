@@ -8,6 +8,7 @@ use crate::storage::history::MountHistory;
 use crate::storage::mount::Target;
 use crate::text::printable;
 use crate::uuid::Uuid;
+use std::sync::Arc;
 
 pub fn has_been_mounted(case: Case) -> bool {
     case.facts.history.as_ref().is_ok_and(|history| history.has_mounted(&case.facts.id))
@@ -19,7 +20,7 @@ pub struct Memory<'a> {
     pub request: Request<'a>,
     pub id: &'a VolumeId,
     /// Or why it cannot be read.
-    pub history: &'a Result<MountHistory, String>,
+    pub history: &'a Result<Arc<MountHistory>, String>,
     pub instance: Option<&'a Uuid>,
 }
 

@@ -51,7 +51,7 @@ fn case(content: &Content, format: FormatPolicy, bits: u32) -> (Facts, Volume) {
         unfinished: Default::default(),
         key: Ok(None),
         paths: Vec::new(),
-        history: if bit(6) { Err(String::new()) } else { Ok(history) },
+        history: if bit(6) { Err(String::new()) } else { Ok(history.into()) },
         instance: None,
         csi: match (bit(5), bit(9)) {
             (true, _) => CsiUse::Staged(String::new()),

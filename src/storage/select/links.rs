@@ -154,7 +154,7 @@ pub fn refresh(
 
     let lock = Lock::unless_dry_run(host, LockName::Files, writer.mode)?;
     let stored = KnownIds::load(host);
-    let mut resolver = VolumeResolver { ids: stored.clone(), tags, short_ids: short_ids(config) };
+    let mut resolver = VolumeResolver::new(stored.clone(), tags, config);
     resolver.ids.learn(&claims);
     let attached: Vec<Attached> = disks.iter().filter_map(|disk| resolver.identify(disk.clone())).collect();
     resolver
@@ -220,7 +220,7 @@ pub fn has_rules(host: &Host) -> bool {
 
 /// The device that udev's link for a volume leads to. That asks no disk, and is for showing, never for acting on.
 pub fn linked_device(host: &Host, selector: &Selector) -> Option<PathBuf> {
-    let resolver = VolumeResolver { ids: KnownIds::default(), tags: Tags::load(host), short_ids: Vec::new() };
+    let resolver = VolumeResolver::new(KnownIds::default(), Tags::load(host), None);
     let link = match selector {
         Selector::Tag(tag) if resolver.tags.is_local(selector) => Path::new(DIR).join("by-tag").join(escape(tag)),
         _ => Path::new(DIR).join("by-volume").join(resolver.resolve(selector).ok()?.short()),

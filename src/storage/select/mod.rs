@@ -8,14 +8,17 @@ pub mod tags;
 
 pub use base::{Base, BaseKind};
 
-use super::block::{Claim, Disk, Holders, KnownIds, Origin, Scan, Serial, VolumeId, Witness};
+use super::block::{Claim, Disk, Holders, KnownIds, Origin, Scan, Serial, SharedScan, VolumeId, Witness};
 use crate::config::{Config, Selector, Volume, Volumes};
 use crate::reason::{Obstacle, Reason, blocked};
 use crate::sys::Host;
 use crate::sys::mounts::Mounts;
-use crate::text::{joined, quoted};
+use crate::text::{counted, joined, quoted};
 use anyhow::Result;
 use tags::Tags;
+
+/// How many disks the message for a missing volume lists.
+const MOST_DISKS_SHOWN: usize = 20;
 
 /// All that is known of volumes' names, besides what their disks say.
 pub struct VolumeResolver {
@@ -23,6 +26,7 @@ pub struct VolumeResolver {
     pub tags: Tags,
     /// The IDs of which the config gives only the start.
     short_ids: Vec<VolumeId>,
+    scan: SharedScan,
 }
 
 /// A Cinder volume and the disk that it is here.
@@ -44,7 +48,11 @@ impl VolumeResolver {
         let mut ids = KnownIds::load(host);
         ids.learn(&current_claims(host, config, &tags));
 
-        Self { ids, tags, short_ids: short_ids(config) }
+        Self::new(ids, tags, config)
+    }
+
+    fn new(ids: KnownIds, tags: Tags, config: Option<&Config>) -> Self {
+        Self { ids, tags, short_ids: short_ids(config), scan: SharedScan::default() }
     }
 
     /// Every attached volume.
@@ -81,7 +89,7 @@ impl VolumeResolver {
     /// The one disk of a Cinder volume, by the kernel's serials alone and never by a link.
     pub fn locate(&self, host: &Host, selector: &Selector) -> Result<Attached> {
         let wanted = self.resolve(selector)?;
-        let scan = Scan::take(host)?;
+        let scan = self.scan.get(host)?;
 
         match self.showing(&scan, &wanted).as_slice() {
             [found] => self.with_whole_id(found, wanted),
@@ -92,7 +100,7 @@ impl VolumeResolver {
 
     /// One of the disks that show a volume's ID, if they are all paths of one multipath device.
     pub fn paths_of_multipath(&self, host: &Host, selector: &Selector) -> Result<Option<Base>> {
-        let paths = self.showing(&Scan::take(host)?, &self.resolve(selector)?);
+        let paths = self.showing(&*self.scan.get(host)?, &self.resolve(selector)?);
         let is_multipath = Holders::shared_multipath(&holders_of_each(host, &paths)).is_some();
 
         Ok(paths.into_iter().next().filter(|_| is_multipath).map(Base::from))
@@ -102,9 +110,7 @@ impl VolumeResolver {
         let mut matches = Vec::new();
 
         for disk in &scan.disks {
-            if let Some(shown) = self.shown_by(disk, wanted)
-                && shown.matches(wanted)
-            {
+            if let Some(shown) = self.shown_by(disk, wanted) {
                 matches.push(Attached { disk: disk.clone(), id: shown });
             }
         }
@@ -113,7 +119,11 @@ impl VolumeResolver {
 
     /// Says that no disk shows the volume's ID, and what each disk does show.
     fn not_found(&self, wanted: &VolumeId, scan: &Scan) -> Obstacle {
-        let mut lines: Vec<String> = scan.disks.iter().map(describe_serial).collect();
+        let mut lines: Vec<String> = scan.disks.iter().take(MOST_DISKS_SHOWN).map(describe_serial).collect();
+        if scan.disks.len() > MOST_DISKS_SHOWN {
+            let others = counted(scan.disks.len() - MOST_DISKS_SHOWN, "other disk");
+            lines.push(format!("and {others}; `novanode volume list` shows every volume"));
+        }
         lines.extend(scan.silent.iter().map(|block| format!("{} does not answer", block.node().display())));
         if lines.is_empty() {
             lines.push("the kernel shows no disks".into());
@@ -143,17 +153,19 @@ impl VolumeResolver {
         reason.because(format!("volume {wanted} {verdict}\n{advice}\n{}", lines.join("\n")))
     }
 
-    /// As much of a volume ID as the disk itself shows. A WWN counts only where it equals a whole ID.
+    /// As much of the wanted ID as the disk itself shows, if it is that volume. A WWN counts only where it equals a whole ID.
     fn shown_by(&self, disk: &Disk, wanted: &VolumeId) -> Option<VolumeId> {
         if let Some(id) = array_volume(&disk.serial, std::slice::from_ref(wanted)) {
             return Some(id);
         }
 
-        match (&disk.serial.id, wanted.full()) {
-            (Some(id), _) => Some(id.clone()),
-            (None, Some(full)) if disk.serial.wwn.as_ref() == Some(&full) => Some(full.into()),
-            (None, Some(_)) => None,
-            (None, None) => self.ids.identify(&disk.serial),
+        if let Some(id) = &disk.serial.id {
+            return id.matches(wanted).then(|| id.clone());
+        }
+
+        match wanted.full() {
+            Some(full) => (disk.serial.wwn == Some(full)).then(|| full.into()),
+            None => self.ids.identify(&disk.serial).filter(|id| id.matches(wanted)),
         }
     }
 

@@ -10,11 +10,13 @@ use crate::state::file::StateFile;
 use crate::state::lock::{Lock, LockName, with_files};
 use crate::storage::block::VolumeId;
 use crate::sys::Host;
+use crate::sys::memo::Memo;
 use crate::sys::write::Writer;
 use crate::text::joined;
 use crate::uuid::Uuid;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use std::sync::Arc;
 
 const SAVED: StateFile<Tags> = StateFile::new(catalog::TAGS);
 const ASKED: StateFile<Asked> = StateFile::new(catalog::TAGS_ASKED);
@@ -26,7 +28,7 @@ pub const SECONDS_BETWEEN_ROUNDS: f64 = 5.5;
 pub struct Tags {
     /// None until this boot has an identity: the file may have come with an image.
     instance: Option<Uuid>,
-    disks: Vec<TaggedDisk>,
+    disks: Arc<[TaggedDisk]>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     network_cards: Vec<TaggedCard>,
 }
@@ -60,8 +62,10 @@ impl Tags {
     }
 
     fn saved_by(host: &Host, instance: &Uuid) -> Self {
-        match SAVED.load_if_readable(host) {
-            Some(saved) if saved.instance.as_ref() == Some(instance) => saved,
+        static PARSED: Memo<Tags> = Memo::new();
+
+        match SAVED.load_shared(host, &PARSED, Ok) {
+            Ok(Some(saved)) if saved.instance.as_ref() == Some(instance) => Self::clone(&saved),
             _ => Self { instance: Some(*instance), ..Self::default() },
         }
     }
@@ -102,30 +106,30 @@ impl Tags {
     /// These tags and those that a source gives. The service's win over these, and any other's lose.
     fn with(&self, instance: &Instance, source: Source) -> Self {
         let given = instance.disks.iter().filter(|disk| !disk.tags.is_empty()).cloned().collect();
-        let known = self.disks.clone();
+        let known = self.disks.to_vec();
 
         let disks = if source == Source::MetadataService { layered(given, known) } else { layered(known, given) };
 
         let (given, known) = (&instance.network_cards, &self.network_cards);
         let network_cards =
             if source == Source::MetadataService { layered_cards(given, known) } else { layered_cards(known, given) };
-        Self { instance: self.instance, disks, network_cards }
+        Self { instance: self.instance, disks: disks.into(), network_cards }
     }
 
     /// Asks the service again, unless some process has just done so.
     pub fn refresh(host: &Host, search: &Search) -> Result<Asked> {
         let _one_at_a_time = Lock::exclusive(host, LockName::Tags)?;
-        // Other readers pass over a damaged file in silence, since udev is one of them.
-        if let Err(error) = SAVED.load_strictly(host) {
-            log::warn!("{error:#}; going on without it");
-        }
-
         let asked = ASKED.load_if_readable(host);
         let Some(current) = CURRENT.load(host)? else { return Ok(Asked::default()) };
         if let Some(asked) = asked
             && (0.0..SECONDS_BETWEEN_ROUNDS).contains(&(uptime() - asked.at))
         {
             return Ok(asked);
+        }
+
+        // Other readers pass over a damaged file in silence, since udev is one of them.
+        if let Err(error) = SAVED.load_strictly(host) {
+            log::warn!("{error:#}; going on without it");
         }
 
         let answer = search.ask_service_once(host).filter(|instance| instance.uuid == current.instance.uuid);

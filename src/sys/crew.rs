@@ -1,0 +1,98 @@
+//! A few threads for many jobs, any of which may hang.
+
+use super::Host;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread::{self, Scope};
+use std::time::{Duration, Instant};
+
+/// How many jobs run at once, unless they hang.
+const USUAL_SIZE: usize = 8;
+/// If no job ends for this long, the crew grows by one. So disks that stall cannot keep the others waiting.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// Runs jobs that each give a `T`.
+pub struct Crew<'scope, 'env, T> {
+    /// None where there may be no threads. A job then runs at once, on the caller's.
+    scope: Option<&'scope Scope<'scope, 'env>>,
+    sender: Sender<thread::Result<T>>,
+    results: Receiver<thread::Result<T>>,
+    size: usize,
+    /// The jobs whose results have not been taken.
+    open_jobs: usize,
+    last_change: Instant,
+}
+
+impl<'scope, 'env, T: Send + 'scope> Crew<'scope, 'env, T> {
+    pub fn new(host: &Host, scope: &'scope Scope<'scope, 'env>) -> Self {
+        let (sender, results) = mpsc::channel();
+        let (scope, size) = if host.allows_threads() { (Some(scope), USUAL_SIZE) } else { (None, 1) };
+
+        Self { scope, sender, results, size, open_jobs: 0, last_change: Instant::now() }
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.open_jobs < self.size
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.open_jobs == 0
+    }
+
+    /// Starts a job, whether or not there is room.
+    pub fn start(&mut self, job: impl FnOnce() -> T + Send + 'scope) {
+        let sender = self.sender.clone();
+        // The send fails only if the caller has panicked.
+        let run = move || drop(sender.send(catch_unwind(AssertUnwindSafe(job))));
+
+        match self.scope {
+            Some(scope) => drop(scope.spawn(run)),
+            None => run(),
+        }
+        self.open_jobs += 1;
+        self.last_change = Instant::now();
+    }
+
+    /// The result of the next job that ends, if one does in time.
+    pub fn next_result(&mut self, at_most: Duration) -> Option<T> {
+        let Ok(result) = self.results.recv_timeout(at_most) else {
+            if !self.has_room() && self.last_change.elapsed() >= PATIENCE {
+                self.size += 1;
+            }
+            return None;
+        };
+
+        self.open_jobs -= 1;
+        self.last_change = Instant::now();
+        Some(result.unwrap_or_else(|panic| resume_unwind(panic)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::sync::RwLock;
+
+    #[test]
+    fn a_full_crew_that_hangs_makes_room_for_one_more() {
+        let (_dir, host) = crate::testing::host_with(&[]);
+        let stall = RwLock::new(());
+
+        thread::scope(|scope| {
+            let stalling = stall.write().unwrap();
+            let mut crew = Crew::new(&host, scope);
+            while crew.has_room() {
+                crew.start(|| stall.read().map(|_| "stalled").unwrap());
+            }
+            assert_eq!(crew.open_jobs, USUAL_SIZE);
+
+            while !crew.has_room() {
+                assert_eq!(crew.next_result(Duration::from_millis(50)), None);
+            }
+            crew.start(|| "healthy");
+            assert!(!crew.has_room());
+            assert_eq!(crew.next_result(Duration::from_secs(600)), Some("healthy"));
+            drop(stalling);
+        });
+    }
+}
