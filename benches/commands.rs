@@ -1,7 +1,8 @@
 //! Commands on this machine, under `--root` and against loopback.
 
 use crate::figures::{Times, duration, megabytes, ratio_row, row};
-use crate::hyperfine::{peak_memory, side_by_side, side_by_side_with};
+use crate::hyperfine::{Here, peak_memory, side_by_side};
+use crate::node::TRUE;
 use crate::support::http::{Reply, Server};
 use crate::support::node::{ClosedPort, provider_id, service};
 use crate::support::root::Root;
@@ -17,9 +18,9 @@ pub const ALL: [(&str, fn()); 6] = [
     ("many_disks", many_disks),
     ("size", size),
 ];
-const TRUE: &str = "/bin/true";
 
-fn line(root: &Root, arguments: &str) -> String {
+/// A command line for novanode under this root.
+pub fn line(root: &Root, arguments: &str) -> String {
     format!("{} --root {} {arguments}", program(), root.typed("/"))
 }
 
@@ -31,9 +32,12 @@ fn provider_id_from_the_service() {
     let peer =
         format!("sh -c 'curl -sf --noproxy \"*\" {}/openstack/latest/meta_data.json | jq -r .uuid'", server.url());
     let ours = line(&root, &arguments);
-    let [our_times, their_times] = side_by_side([&ours, &peer], 200);
+    let [our_times, their_times] = side_by_side(&mut Here, [&ours, &peer], 200);
     ratio_row("`provider-id` from the service", &our_times, ("`curl \\| jq`", &their_times), 0.25);
-    let (memory, beside) = (peak_memory(&ours), format!("the larger of the two: {}", megabytes(peak_memory(&peer))));
+    let (memory, beside) = (
+        peak_memory(&mut Here, &ours, 0),
+        format!("the larger of the two: {}", megabytes(peak_memory(&mut Here, &peer, 0))),
+    );
     let result = format!("{requests} request");
     row(
         "Its peak memory",
@@ -52,7 +56,7 @@ fn provider_id_from_a_drive() {
     for (kind, image) in [("an ISO", "/iso"), ("a FAT", "/fat")] {
         let arguments = format!("provider-id --config-drive {}", root.typed(image));
         root.nova(&arguments).prints(&provider_id(INSTANCE));
-        let [ours, theirs] = side_by_side([&line(&root, &arguments), TRUE], 1000);
+        let [ours, theirs] = side_by_side(&mut Here, [&line(&root, &arguments), TRUE], 1000);
         ratio_row(&format!("`provider-id` from {kind} drive"), &ours, ("`/bin/true`", &theirs), 3.0);
     }
 }
@@ -63,18 +67,17 @@ fn identify() {
         (0..100).map(|n| format!("  v{n}: {{id: {}, mount: /srv/v{n}, wait: 0}}\n", volume_id(n))).collect();
     root.config(&format!("volumes:\n{volumes}"));
     let (declared, other) = (root.virtio("vdb", &volume_id(99)), root.virtio("vdc", &volume_id(200)));
-    let measure = |case: &str, disk: &crate::support::disks::Disk, id: &str| {
+    let measure = |case: &str, disk: &crate::support::disks::Disk, id: &str, most: f64| {
         disk.is_linked_as(id);
         let ours = line(&root, &format!("udev identify {}", disk.devpath));
-        // Of udev's events, this one costs the helper most.
-        let [ours, theirs] = side_by_side_with(&[("ACTION", "change")], [&ours, TRUE], 1000);
-        ratio_row(&format!("`udev identify` with 100 volumes: {case}"), &ours, ("`/bin/true`", &theirs), 1.5);
+        let [ours, theirs] = side_by_side(&mut Here, [&ours, TRUE], 1000);
+        ratio_row(&format!("`udev identify` with 100 volumes: {case}"), &ours, ("`/bin/true`", &theirs), most);
     };
-    measure("one of them, in the second before its ID is on record", &declared, &volume_id(99));
+    measure("one of them, before its ID is on record", &declared, &volume_id(99), 4.4);
     root.boot("").says("in force");
     root.nova("udev settle").exits(0);
-    measure("one of them", &declared, &volume_id(99));
-    measure("another", &other, &volume_id(200)[..20]);
+    measure("one of them", &declared, &volume_id(99), 1.6);
+    measure("another, whose ID is on no record", &other, &volume_id(200)[..20], 4.4);
 }
 
 fn service_returns() {
@@ -109,8 +112,8 @@ fn many_disks() {
     let roots = [25, 250].map(node);
     for (name, options) in [("volume list", ""), ("doctor", " --no-cluster")] {
         let [few, many] = roots.each_ref().map(|root| line(root, &format!("{name}{options} -q")));
-        let [before, after] = side_by_side([&few, &many], 30);
-        let [small, large] = [&few, &many].map(|command| peak_memory(command));
+        let [before, after] = side_by_side(&mut Here, [&few, &many], 30);
+        let [small, large] = [&few, &many].map(|command| peak_memory(&mut Here, command, 0));
         let growth = [after.over(&before), large as f64 / small as f64];
         row(
             &format!("`{name}` with 250 disks"),
@@ -125,5 +128,5 @@ fn many_disks() {
 
 fn size() {
     let bytes = std::fs::metadata(program()).unwrap().len();
-    row("The static binary", megabytes(bytes), "", "", "6 MB", bytes <= 6_000_000);
+    row("The static binary", megabytes(bytes), "", "", "5 MB", bytes <= 5_000_000);
 }

@@ -53,3 +53,11 @@ pub fn ratio_row(work: &str, ours: &Times, (peer, theirs): (&str, &Times), most:
     let ratio = ours.over(theirs);
     row(work, ours, &format!("{peer}: {theirs}"), &format!("{ratio:.2}×"), &format!("{most}×"), ratio <= most);
 }
+
+/// For the processor time with 25 declared volumes and with 250, and the peak memory with 250.
+pub fn growth_row(work: &str, few: &Times, many: &Times, memory: u64) {
+    let growth = many.over(few);
+    let (ours, is_met) = (format!("{many}, {}", megabytes(memory)), growth <= 12.0 && memory <= 32_000_000);
+
+    row(work, ours, &format!("25 volumes: {few}"), &format!("{growth:.1}×"), "12×, 32 MB", is_met);
+}

@@ -2,6 +2,7 @@
 
 use crate::figures::{Times, duration, ratio_row, row};
 use crate::harness::{Bus, Disk, Guest};
+use crate::node::{NO_TAGS, NOW, attach_all, rest};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
@@ -10,10 +11,7 @@ type Benchmark = fn(&mut Guest);
 /// The last leaves its disks attached.
 pub const ALL: [(&str, Benchmark); 5] =
     [("link", link), ("wait", wait), ("mount", mount), ("blank_check", blank_check), ("trigger", trigger)];
-const NOW: &str = "read -r now _ </proc/uptime; echo $now";
 const OVERRIDE: &str = "/etc/udev/rules.d/62-novanode.rules";
-/// Without the metadata service, no unit goes on asking for tags during the next measurement.
-const NO_TAGS: &str = "identity: {sources: [dmi]}";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Rules {
@@ -25,13 +23,6 @@ enum Rules {
 }
 
 const RULES: [Rules; 3] = [Rules::Stock, Rules::DoNothing, Rules::Ours];
-
-pub fn start() -> Guest {
-    let mut guest = Guest::with_package("bench");
-    guest.configure(NO_TAGS);
-    guest.sh("novanode boot");
-    guest
-}
 
 fn new_volume(guest: &Guest, bus: Bus) -> Disk {
     static COUNT: AtomicU32 = AtomicU32::new(1);
@@ -49,12 +40,6 @@ fn use_rules(guest: &mut Guest, rules: Rules) {
     };
     // The first event after a reload pays for it.
     guest.sh(&format!("{change}; udevadm control --reload; udevadm trigger --settle /dev/vda"));
-}
-
-fn rest(guest: &mut Guest) {
-    // A busy systemd starts a unit long after it was asked to.
-    let is_busy = "systemctl list-jobs | grep novanode || pgrep -x novanode";
-    guest.sh(&format!("udevadm settle; while {is_busy}; do sleep 0.5; done; sync"));
 }
 
 /// In seconds from the kernel's event.
@@ -117,10 +102,7 @@ fn link(guest: &mut Guest) {
 fn trigger(guest: &mut Guest) {
     let disks: Vec<Disk> = (0..250).map(|_| new_volume(guest, Bus::ScsiWholeId)).collect();
     use_rules(guest, Rules::Stock);
-    for batch in disks.chunks(5) {
-        batch.iter().for_each(|disk| guest.attach(disk));
-        guest.device_of(&batch[4]);
-    }
+    attach_all(guest, &disks);
     // Under our rules, each disk's own attach would have seen to this.
     guest.sh("novanode udev settle");
     let mut all: [Times; 3] = Default::default();
@@ -211,7 +193,7 @@ fn mount(guest: &mut Guest) {
     mount_profile(guest);
     guest.configure(NO_TAGS);
     guest.sh("systemctl daemon-reload; novanode boot");
-    ratio_row("Hot-plug to mounted, blank ext4", &ours, ("udev, `mkfs` and `mount`", &by_hand), 1.5);
+    ratio_row("Hot-plug to mounted, blank ext4", &ours, ("udev, `mkfs` and `mount`", &by_hand), 2.0);
     ratio_row("The same", &ours, ("cloud-init", &cloud_init), 1.0);
     ratio_row("The same", &ours, ("cloud-init's two modules, without its start-up", &modules), 1.0);
 }

@@ -103,14 +103,7 @@ impl Guest {
         guest.replace_root_disk();
         guest.share(&setting("NOVANODE_DEB"), "novanode.deb");
         guest.share(&setting("NOVANODE_OLD_KUBELET"), "old-kubelet");
-        // With its libraries, since the guest's may be older than the ones it was built against.
-        let reader = setting("NOVANODE_UDEV_READER");
-        guest.share(&reader, "udev-reader");
-        for library in
-            run(tool("ldd").arg(&reader)).split_whitespace().filter(|word| word.starts_with('/')).map(Path::new)
-        {
-            guest.share(library, library.file_name().unwrap().to_str().unwrap());
-        }
+        guest.share_program(&setting("NOVANODE_UDEV_READER"), "udev-reader");
         guest
     }
 
@@ -144,6 +137,16 @@ impl Guest {
     pub fn share(&self, file: &Path, name: &str) {
         fs::create_dir_all(self.dir.join("share")).unwrap();
         fs::copy(file, self.dir.join("share").join(name)).unwrap();
+    }
+
+    /// The same for a program. Its libraries go with it, since the guest's may be older than those it was built against.
+    pub fn share_program(&self, program: &Path, name: &str) {
+        self.share(program, name);
+
+        let listed = run(tool("ldd").arg(program));
+        for library in listed.split_whitespace().filter(|word| word.starts_with('/')).map(Path::new) {
+            self.share(library, library.file_name().unwrap().to_str().unwrap());
+        }
     }
 
     /// The forms besides the deb, and the next revision of both packages.
