@@ -10,20 +10,23 @@ scripts/install-packages.sh build
 
 largest=6000000
 rust_commit=$(rustc --version --verbose | sed -n 's/^commit-hash: //p')
-# Panic messages name source files, and must not say where this machine keeps them.
 flags=(
   -Ctarget-feature=+crt-static
-  # A panic aborts and there are no symbols, so nothing would read them.
-  -Cforce-unwind-tables=no
-  # Linking with the standard library brings the tables back. With frame pointers, they and the code are shorter.
+  # A debugger needs them, since there are no tables for unwinding. The code is shorter with them too.
   -Cforce-frame-pointers=yes
+  "-Clink-arg=-Wl,--script=$PWD/scripts/no-unwind-tables.ld"
+  # Panic messages name source files, and must not say where this machine keeps them.
   "--remap-path-prefix=${CARGO_HOME:-$HOME/.cargo}=/cargo"
   "--remap-path-prefix=$(rustc --print sysroot)/lib/rustlib/src/rust=/rustc/$rust_commit"
 )
+if [ "$architecture" = x86_64 ] && [ "${2:-}" != quick ]; then
+  # Repeated instructions become one shared piece of code. For arm64, LLVM does that by itself.
+  flags+=(-Cllvm-args=-enable-machine-outliner=always -Cno-redzone=yes)
+fi
 # Both make it smaller, and the first quicker to start. Only lld, which rustc uses on x86-64, and glibc 2.36 know them.
 if [ "$architecture$sysroot" = x86_64 ] && printf '%s\n' 'glibc 2.36' "$(getconf GNU_LIBC_VERSION)" | sort --version-sort --check=quiet &&
   [ -d "$(rustc --print target-libdir)/../bin/gcc-ld" ]; then
-  flags+=("-Clink-arg=-Wl,-z,pack-relative-relocs" "-Clink-arg=-Wl,--icf=safe")
+  flags+=("-Clink-arg=-Wl,-z,pack-relative-relocs" "-Clink-arg=-Wl,--icf=all")
 fi
 if [ -n "$sysroot" ]; then
   libraries=$sysroot/usr/lib/$architecture-linux-gnu

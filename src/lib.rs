@@ -22,6 +22,7 @@ mod reason;
 mod services;
 #[cfg(test)]
 mod simulation;
+mod sort;
 mod state;
 mod step_report;
 mod storage;

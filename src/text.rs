@@ -1,7 +1,7 @@
 //! Text for people, and text from them.
 
 use anyhow::{Result, bail};
-use sha2::{Digest, Sha256};
+use ring::digest::{SHA256, digest};
 use std::fmt::Display;
 
 /// The most characters that `quoted` shows.
@@ -126,7 +126,7 @@ pub fn look_alike(text: &str) -> Option<&'static str> {
 
 /// The SHA-256 of the text, in hex.
 pub fn sha256(text: &str) -> String {
-    Sha256::digest(text).iter().map(|byte| format!("{byte:02x}")).collect()
+    digest(&SHA256, text.as_bytes()).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// A number of bytes in the largest unit that fits, such as `1.5 KiB` or `10 GiB`.

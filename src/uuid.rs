@@ -53,9 +53,10 @@ impl Uuid {
 
 /// Whether `text` is how a hyphenated UUID starts.
 pub fn is_prefix(text: &str) -> bool {
-    let filler = uuid::Uuid::nil().to_string();
+    const HYPHENS: [usize; 4] = [8, 13, 18, 23];
+    let fits = |(at, byte): (usize, u8)| if HYPHENS.contains(&at) { byte == b'-' } else { byte.is_ascii_hexdigit() };
 
-    filler.get(text.len()..).is_some_and(|rest| Uuid::parse(&format!("{text}{rest}")).is_some())
+    text.len() <= Hyphenated::LENGTH && text.bytes().enumerate().all(fits)
 }
 
 impl TryFrom<String> for Uuid {

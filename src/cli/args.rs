@@ -37,8 +37,8 @@ pub struct Cli {
 }
 
 impl Cli {
-    /// The two lines that udev runs for every event of every disk. Setting up the parser would take longer than they do.
-    pub fn for_udev() -> Option<Self> {
+    /// The lines that udev and systemd run all the time. Setting up the parser would take as long as they do.
+    pub fn of_hook() -> Option<Self> {
         let words: Vec<String> =
             std::env::args_os().skip(1).map(|word| word.into_string().ok()).collect::<Option<_>>()?;
         let words: Vec<&str> = words.iter().map(String::as_str).collect();
@@ -48,12 +48,17 @@ impl Cli {
             rest => (None, rest),
         };
         let command = match rest {
-            ["udev", "identify", path] if path.starts_with('/') => UdevCommand::Identify { devpath: path.into() },
-            ["udev", "event"] => UdevCommand::Event,
+            ["udev", "identify", path] if path.starts_with('/') => {
+                Command::Udev(UdevCommand::Identify { devpath: path.into() })
+            }
+            ["udev", "event"] => Command::Udev(UdevCommand::Event),
+            ["udev", "settle"] => Command::Udev(UdevCommand::Settle),
+            ["gate", "install"] => Command::Gate(GateCommand::Install),
+            ["gate", "check", unit] => Command::Gate(GateCommand::Check { unit: service_name(unit).ok()? }),
             _ => return None,
         };
 
-        Some(Self { command: Command::Udev(command), config: None, root, verbose: 0, quiet: false })
+        Some(Self { command, config: None, root, verbose: 0, quiet: false })
     }
 }
 

@@ -29,7 +29,7 @@ use std::process::ExitCode;
 
 /// Runs the command line, and returns the exit status.
 pub fn run() -> ExitCode {
-    let cli = Cli::for_udev().unwrap_or_else(Cli::parse);
+    let cli = Cli::of_hook().unwrap_or_else(Cli::parse);
     logging::start(match (cli.quiet, cli.verbose) {
         (true, _) => LevelFilter::Error,
         (false, 0) => LevelFilter::Info,

@@ -36,7 +36,9 @@ impl Context {
             return self.config();
         }
 
-        match self.config().and_then(|config| self.unless_cut_short(config)) {
+        match Config::load_with_presence(&self.host, None)
+            .and_then(|(config, presence)| self.unless_cut_short(config, presence))
+        {
             Ok(config) => Ok(config),
             Err(error) => {
                 log::warn!("going on without the config: {error:#}");
@@ -46,13 +48,17 @@ impl Context {
     }
 
     /// Fails if a file is blank or gone, and a volume in force would go with it.
-    fn unless_cut_short(&self, config: Config) -> Result<Config> {
+    fn unless_cut_short(&self, config: Config, presence: Presence) -> Result<Config> {
+        if presence.is_whole() {
+            return Ok(config);
+        }
+
         let in_force = self.applied_config().unwrap_or_default();
         if in_force.volumes.keys().all(|name| config.volumes.contains_key(name)) {
             return Ok(config);
         }
 
-        let offer = Offer::Files(config.clone(), Presence::observe(&self.host));
+        let offer = Offer::Files(config.clone(), presence);
         match applied::accept(&boot::apply_config::observe(&self.host)?, offer) {
             Ok(_) => Ok(config),
             Err(rejection) => bail!("{}", rejection.why),

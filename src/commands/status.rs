@@ -2,7 +2,7 @@
 
 use super::Context;
 use super::boot::apply_config;
-use crate::config::applied::{self, AppliedConfig, Services};
+use crate::config::applied::{self, AppliedConfig, Offer, Origin, Services};
 use crate::config::{Flavor, Volume};
 use crate::exit::Exit;
 use crate::kubelet;
@@ -10,6 +10,7 @@ use crate::reason::{Class, Obstacle, Reason};
 use crate::services::drop_in;
 use crate::services::holds::{self, Cause, Hold};
 use crate::services::snapshot::{Blocker, Need, Snapshot};
+use crate::sort;
 use crate::state::applied_config;
 use crate::storage::status::{Assessment, Condition};
 use crate::sys::Host;
@@ -142,7 +143,7 @@ impl NodeStatus {
             }
         }
 
-        problems.sort_by_key(|problem| Reverse(exit_for(problem.reason)));
+        sort::sort_by_key(&mut problems, |problem| Reverse(exit_for(problem.reason)));
         problems
     }
 
@@ -178,8 +179,12 @@ fn config_part(
     let host = &context.host;
     let broken = |why: String| Part { state: "broken".into(), ..Part::blocked(&Reason::ConfigBroken.because(why)) };
 
-    let offer = apply_config::read_offer(host, context.config_file.as_deref())?;
-    let wanted = match applied::accept(&apply_config::observe(host)?, offer) {
+    let accepted = match apply_config::read_offer(host, context.config_file.as_deref())? {
+        // The node's past cannot speak against such files, and to read that takes as long again.
+        Offer::Files(config, presence) if presence.is_whole() => Ok(AppliedConfig::new(config, Origin::MainFile)),
+        offer => applied::accept(&apply_config::observe(host)?, offer),
+    };
+    let wanted = match accepted {
         Ok(wanted) => Some(wanted),
         // Whoever may not read the files can still be told of the config in force.
         Err(_) if !context.is_root() && matches!(in_force, Ok(Some(_))) => None,

@@ -1,5 +1,6 @@
 //! Finds and merges the config files.
 
+use super::Presence;
 use crate::formats::yaml::{self, Node};
 use crate::sys::file_set::FileSet;
 use crate::sys::{FILE_LIMIT, Host, read_at_most, unless_missing};
@@ -25,7 +26,7 @@ impl ConfigFile {
 }
 
 /// The config as one document: the `named` file alone, or else the system's files merged. None if there is no file.
-pub fn merged(host: &Host, named: Option<&Path>) -> Result<Option<Node>> {
+pub fn merged(host: &Host, named: Option<&Path>) -> Result<(Option<Node>, Presence)> {
     let files = match named {
         Some(file) => vec![ConfigFile::new(&file.display().to_string(), read_named_file(file)?)],
         None => read_system_files(host)?,
@@ -33,10 +34,13 @@ pub fn merged(host: &Host, named: Option<&Path>) -> Result<Option<Node>> {
 
     let mut series = yaml::Series::default();
     let mut merged = None;
+    let mut presence = Presence::default();
     for ConfigFile { name, content } in files {
-        lay_over(&mut merged, series.parse(&name, &content?)?)?;
+        let document = series.parse(&name, &content?)?;
+        presence.note(name, &document);
+        lay_over(&mut merged, document)?;
     }
-    Ok(merged)
+    Ok((merged, presence))
 }
 
 /// Reads a file from the command line. Its path is taken as typed, and not below `--root`.
@@ -78,35 +82,6 @@ pub fn lay_over(merged: &mut Option<Node>, document: Node) -> Result<()> {
         Some(earlier) => earlier.merge(document),
     }
     Ok(())
-}
-
-/// A file that is empty, or has `volumes:` with nothing after it.
-pub fn file_left_blank(host: &Host) -> Option<String> {
-    let is_blank = |file: &String| {
-        let Some(document) = host.read(file).ok().flatten().and_then(|bytes| yaml::parse(file, &bytes).ok()) else {
-            return false;
-        };
-        let is_bare_key =
-            |entry: &yaml::Entry| entry.key == "volumes" && matches!(entry.node.value, yaml::Value::Empty);
-        document.is_unset() || document.entries().unwrap_or_default().iter().any(is_bare_key)
-    };
-    system_files(host).ok()?.into_iter().find(is_blank)
-}
-
-/// Whether any config file has this text, in any letter case. It costs far less than to parse them.
-///
-/// A file that cannot be read counts as one without it.
-pub fn mentions(host: &Host, lower_case: &str) -> bool {
-    for file in system_files(host).unwrap_or_default() {
-        let Ok(Some(bytes)) = host.read(&file) else { continue };
-        let Ok(text) = crate::text::decode(&bytes) else { continue };
-
-        if text.to_ascii_lowercase().contains(lower_case) {
-            return true;
-        }
-    }
-
-    false
 }
 
 /// The paths of the config files that exist, in the order in which they are merged.

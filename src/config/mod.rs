@@ -29,9 +29,10 @@ mod url;
 pub mod user_data;
 mod values;
 mod volumes;
+mod written_ids;
 
 pub use cloud_config::{CloudConfig, CredentialFile, CredentialFiles, Section, Setting};
-pub use files::{DROP_IN_DIR, mentions, read_named_file, read_system_files};
+pub use files::{DROP_IN_DIR, read_named_file, read_system_files};
 pub use identity::{IdentityConfig, Source};
 pub use kubelet::{Flavor, KubeletConfig};
 pub use meta_key::MetaKey;
@@ -44,6 +45,7 @@ pub use volumes::{
     Bind, ExistingData, Filesystem, FormatPolicy, Growth, KeySource, LocalKind, Selector, Volume, Volumes, declare,
     filesystem_options, is_declared_in, is_plain_name, is_volume_name, mount_options, mount_point, service,
 };
+pub use written_ids::written_ids;
 
 use crate::exit::Exit;
 use crate::formats::yaml::Node;
@@ -80,10 +82,15 @@ pub struct Config {
 impl Config {
     /// Reads the config from `file` alone if one is named, else from /etc/novanode.
     pub fn load(host: &Host, file: Option<&Path>) -> Result<Self> {
-        let bad_input = |error| Exit::BadInput.because(error);
-        let document = files::merged(host, file).map_err(bad_input)?;
+        Ok(Self::load_with_presence(host, file)?.0)
+    }
 
-        Self::from_document(document.as_ref()).map_err(bad_input)
+    /// The same, with what it was read from.
+    pub fn load_with_presence(host: &Host, file: Option<&Path>) -> Result<(Self, Presence)> {
+        let bad_input = |error| Exit::BadInput.because(error);
+        let (document, presence) = files::merged(host, file).map_err(bad_input)?;
+
+        Ok((Self::from_document(document.as_ref()).map_err(bad_input)?, presence))
     }
 
     /// Reads the config from parsed YAML. Without a document, it is the default.

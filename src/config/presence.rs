@@ -1,7 +1,7 @@
 //! Which config files there are. A config that parses can still be what a power cut or a slip of the hand left.
 
-use super::{DROP_IN_DIR, files};
-use crate::sys::Host;
+use super::DROP_IN_DIR;
+use crate::formats::yaml::{Node, Value};
 
 /// The shape of /etc/novanode, whatever its files say.
 #[derive(Clone, Debug, Default)]
@@ -13,13 +13,22 @@ pub struct Presence {
 }
 
 impl Presence {
-    pub fn observe(host: &Host) -> Self {
-        let files = files::system_files(host).unwrap_or_default();
-
-        Self {
-            has_main_file: files.iter().any(|file| !file.starts_with(DROP_IN_DIR)),
-            has_drop_ins: files.iter().any(|file| file.starts_with(DROP_IN_DIR)),
-            blank_file: files::file_left_blank(host),
+    /// Takes in one file.
+    pub(super) fn note(&mut self, file: String, document: &Node) {
+        if file.starts_with(DROP_IN_DIR) {
+            self.has_drop_ins = true;
+        } else {
+            self.has_main_file = true;
         }
+
+        let has_bare_key = document.entry("volumes").is_some_and(|entry| matches!(entry.node.value, Value::Empty));
+        if document.is_unset() || has_bare_key {
+            self.blank_file.get_or_insert(file);
+        }
+    }
+
+    /// Whether nothing in it looks like an accident.
+    pub fn is_whole(&self) -> bool {
+        self.has_main_file && self.blank_file.is_none()
     }
 }

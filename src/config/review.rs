@@ -6,6 +6,7 @@ use super::files::ConfigFile;
 use super::mistake::Mistake;
 use super::{Config, Volume, document};
 use crate::formats::yaml::{self, Entry, Node, Place, PlacedError, Value};
+use crate::sort;
 use anyhow::{Error, Result};
 
 /// Each mistake costs another reading, and nobody reads a longer list.
@@ -38,7 +39,7 @@ impl Review {
         }
 
         review.mistakes.truncate(MOST_MISTAKES);
-        review.mistakes.sort_by_key(|mistake| {
+        sort::sort_by_key(&mut review.mistakes, |mistake| {
             let place = PlacedError::place_of(mistake)?;
             Some((names.iter().position(|name| name == place.file()), place.line()))
         });

@@ -11,7 +11,6 @@
 //! so that silence is never taken for health.
 
 mod api;
-mod background;
 mod checks;
 mod cloud;
 mod cluster;

@@ -3,6 +3,7 @@
 //! Neutron can limit a server to 10 requests in 10 s. It counts refused ones, and cloud-init shares the allowance.
 //! So each retry books a time first. All times here are in seconds of uptime, which is the same in every process.
 
+use crate::sort;
 use crate::state::catalog;
 use crate::state::file::StateFile;
 use crate::state::lock::{Lock, LockName};
@@ -39,7 +40,7 @@ impl Pace {
     /// Counts a request that was sent, or will be, at this time.
     pub fn record(&mut self, at: f64) {
         self.requests.push(at);
-        self.requests.sort_by(f64::total_cmp);
+        sort::sort_by(&mut self.requests, f64::total_cmp);
 
         let surplus = self.requests.len().saturating_sub(MOST_REQUESTS);
         self.requests.drain(..surplus);

@@ -3,6 +3,7 @@
 use crate::config::{AddressRule, Family, Tag};
 use crate::identity::TaggedCard;
 use crate::reason::{Obstacle, Reason};
+use crate::sort;
 use crate::sys::addresses::{Address, Interface};
 use crate::text::joined;
 use ipnet::IpNet;
@@ -32,7 +33,7 @@ impl<'a> Situation<'a> {
 
         let mut candidates = fitting.clone();
         candidates.retain(|(_, address)| !self.may_be_virtual(address));
-        candidates.sort_by_key(|(_, address)| address.ip);
+        sort::sort_by_key(&mut candidates, |(_, address)| address.ip);
         candidates.dedup_by_key(|(_, address)| address.ip);
 
         match candidates[..] {

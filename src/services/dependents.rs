@@ -5,26 +5,28 @@ use crate::config::applied::Services;
 use crate::config::{Volume, Volumes};
 use crate::formats::unit_file::Service;
 use crate::kubelet;
-use crate::storage::mount::Target;
 use crate::sys::Host;
 use crate::sys::systemd::LOCAL_UNITS;
 use crate::text::is_misspelling;
-use std::cell::OnceCell;
-use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::cell::{OnceCell, RefCell};
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 
 /// Where people and packages put their units.
 const UNIT_DIRS: [&str; 3] = [LOCAL_UNITS, "/usr/lib/systemd/system", "/lib/systemd/system"];
 
-/// Works out what `required-by` means on this node. It reads each service's settings once, and only when asked.
+/// Works out what `required-by` means on this node. It looks at each service's settings and each path once, and only
+/// when asked.
 pub struct Dependents<'a> {
     host: &'a Host,
     data_dirs: [OnceCell<Vec<PathBuf>>; KNOWN_SERVICES.len()],
+    real_paths: RefCell<HashMap<OsString, PathBuf>>,
 }
 
 impl<'a> Dependents<'a> {
     pub fn new(host: &'a Host) -> Self {
-        Self { host, data_dirs: Default::default() }
+        Self { host, data_dirs: Default::default(), real_paths: RefCell::default() }
     }
 
     /// Whether `unit` must not run without the volume.
@@ -35,6 +37,12 @@ impl<'a> Dependents<'a> {
             return false;
         }
         is_listed(unit) || is_listed(Volume::AUTO) && (is_a_kubelet(unit) || self.has_its_data_on(unit, volume))
+    }
+
+    fn resolve(&self, path: &Path) -> PathBuf {
+        let mut known = self.real_paths.borrow_mut();
+
+        known.entry(path.into()).or_insert_with(|| self.host.resolve(path)).clone()
     }
 
     fn has_its_data_on(&self, unit: &str, volume: &Volume) -> bool {
@@ -96,7 +104,7 @@ impl Services for Dependents<'_> {
     }
 
     fn paths_of(&self, volume: &Volume) -> Vec<PathBuf> {
-        Target::all(self.host, volume).into_iter().map(|target| target.path).collect()
+        volume.paths().map(|path| self.resolve(path)).collect()
     }
 
     fn is_installed(&self, unit: &str) -> bool {

@@ -1,6 +1,7 @@
 //! The operating system: paths, atomic writes and child processes, and the seam behind which novanode acts.
 
 pub mod addresses;
+pub mod background;
 pub mod command;
 pub mod crew;
 pub mod file_set;

@@ -1,13 +1,14 @@
 //! Work on other threads: side by side, or with a limit on how long it may hang.
 
 use super::Host;
-use std::collections::BTreeSet;
-use std::sync::{Mutex, PoisonError, mpsc};
+use super::background::Background;
+use crate::duration::Wait;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread::ScopedJoinHandle;
 use std::time::Duration;
 
 /// The work that was given up on and has still not ended. To start it again would only leave another thread stuck.
-static STUCK: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+static STUCK: Mutex<Vec<(String, Weak<()>)>> = Mutex::new(Vec::new());
 
 /// Runs `work` for each item at once, and returns the results in order.
 pub fn side_by_side<I: Sync, T: Send>(host: &Host, items: &[I], work: impl Fn(&I) -> T + Sync) -> Vec<T> {
@@ -47,30 +48,36 @@ pub fn with_time_limit<T: Send + 'static>(
     if !host.allows_threads() {
         return Some(read(host));
     }
-    let stuck = || STUCK.lock().unwrap_or_else(PoisonError::into_inner);
-    if stuck().contains(what) {
+    if is_stuck(what) {
         return None;
     }
 
-    let (sender, receiver) = mpsc::channel();
+    // Whether the read has ended shows in whether this is still alive.
+    let is_running = Arc::new(());
+    let running = Arc::downgrade(&is_running);
     let own_host = host.clone();
-    let own_name = what.to_owned();
-    std::thread::spawn(move || {
-        let _ = sender.send(read(&own_host));
-        stuck().remove(&own_name);
-    });
-    if let Ok(value) = receiver.recv_timeout(limit) {
-        return Some(value);
-    }
+    let value = Background::start(Wait(limit), move || {
+        let _until_it_ends = is_running;
+        read(&own_host)
+    })
+    .wait();
 
-    // Looked for again under the lock, so that work which ends just now is not taken for stuck.
-    let mut stuck = stuck();
-    let late_value = receiver.try_recv().ok();
-    if late_value.is_none() {
+    if value.is_none() {
         log::debug!("giving up on {what}, which did not answer");
-        stuck.insert(what.into());
+        stuck().push((what.into(), running));
     }
-    late_value
+    value
+}
+
+fn is_stuck(what: &str) -> bool {
+    let mut stuck = stuck();
+
+    stuck.retain(|(_, running)| running.strong_count() > 0);
+    stuck.iter().any(|(name, _)| name == what)
+}
+
+fn stuck() -> MutexGuard<'static, Vec<(String, Weak<()>)>> {
+    STUCK.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[cfg(test)]
@@ -80,7 +87,7 @@ mod tests {
     #[test]
     fn a_read_that_hangs_is_given_up_and_not_started_again_until_it_ends() {
         let (_dir, host) = crate::testing::host_with(&[]);
-        let (release, blocked) = mpsc::channel::<()>();
+        let (release, blocked) = std::sync::mpsc::channel::<()>();
         let quick = || with_time_limit(&host, "a test", Duration::from_secs(600), |_| 7);
 
         assert_eq!(with_time_limit(&host, "a test", Duration::ZERO, move |_| blocked.recv()), None);

@@ -3,7 +3,7 @@
 use super::Run;
 use super::report::Step;
 use crate::config::applied::{self, After, AppliedConfig, Before, Fallback, Offer, Origin, Rejection, Saved, Services};
-use crate::config::{Config, Presence, Volume, Volumes};
+use crate::config::{Config, Volume, Volumes};
 use crate::exit::{Exit, stop};
 use crate::formats::unit_file::Service;
 use crate::kubelet;
@@ -39,15 +39,18 @@ pub struct InForce {
 /// Applies the config. The second value is None if there is nothing for the other steps to go by.
 pub fn apply(run: &Run) -> Result<(Step, Option<InForce>)> {
     let host = run.host;
-    let offer = match read_offer(host, run.config_file) {
-        Ok(offer) => offer,
+    let one_off = match run.config_file.map(|file| read_offer(host, Some(file))).transpose() {
+        Ok(one_off) => one_off,
         Err(error) => return Ok((Step::new(NAME, Err(error)), None)),
     };
 
     let lock = Lock::unless_dry_run(host, LockName::Config, run.mode)?;
     let before = observe(host)?;
-    // Read again under the lock, so that of two runs the later one applies the later files.
-    let offer = if run.config_file.is_some() { offer } else { read_offer(host, None)? };
+    // The files are read under the lock, so that of two runs the later one applies the later files.
+    let offer = match one_off {
+        Some(offer) => offer,
+        None => read_offer(host, None)?,
+    };
 
     let (mut step, in_force) = match applied::accept(&before, offer) {
         Ok(wanted) => {
@@ -73,8 +76,8 @@ pub fn read_offer(host: &Host, config_file: Option<&Path>) -> Result<Offer> {
         return Config::load(host, config_file).map(Offer::OneOff);
     }
 
-    Ok(match Config::load(host, None) {
-        Ok(config) => Offer::Files(config, Presence::observe(host)),
+    Ok(match Config::load_with_presence(host, None) {
+        Ok((config, presence)) => Offer::Files(config, presence),
         Err(error) => Offer::Broken(format!("{error:#}")),
     })
 }

@@ -10,6 +10,7 @@ use crate::config::{Config, Selector, Volume};
 use crate::duration::Wait;
 use crate::exit::Exit;
 use crate::identity::{CURRENT, Search};
+use crate::sort;
 use crate::step_report::{StepReport, log_if_failed};
 use crate::storage::history::{MountHistory, Mounted};
 use crate::storage::mount::Target;
@@ -65,7 +66,7 @@ pub fn mount(run: &Run, in_force: &InForce, search: &Search, turn: Turn) -> Vec<
 /// The steps of both turns as one list, by the volumes' names.
 pub fn conclude(run: &Run, in_force: &InForce, turns: [Vec<Step>; 2]) -> Vec<Step> {
     let mut steps: Vec<Step> = turns.into_iter().flatten().collect();
-    steps.sort_by(|one, two| one.name.cmp(&two.name));
+    sort::sort_by(&mut steps, |one, two| one.name.cmp(&two.name));
 
     if run.acts() && !run.accept_new_volumes.is_empty() {
         log_if_failed(remember_those_mounted(run.host, &in_force.applied.config));

@@ -30,11 +30,8 @@ pub fn properties(
         stop!(NotYet, "there is no device at {}", block.sys().display());
     }
 
-    let mut properties = links::properties(host, block, before, |id| {
-        // To parse the config costs far more than to search it. The first group of an ID reads the same in every form.
-        let may_name_it = context.config_file.is_some() || config::mentions(host, &id.short()[..8]);
-        if may_name_it { context.config().ok() } else { None }
-    });
+    let written = |shown: &VolumeId| config::written_ids(host, context.config_file.as_deref(), shown);
+    let mut properties = links::properties(host, block, before, written);
 
     if properties.is_empty() {
         return Ok(links::local_properties(host, block, labels));

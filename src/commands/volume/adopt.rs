@@ -8,6 +8,7 @@ use crate::config::{self, Bind, Config, Growth, Selector, Volume};
 use crate::exit::stop;
 use crate::identity::Overrides;
 use crate::services::dependents;
+use crate::sort;
 use crate::step_report::StepReport;
 use crate::storage::block::{Block, Holders};
 use crate::storage::grow::Growing;
@@ -131,7 +132,7 @@ fn volume_under(
     }
 
     // The paths of a multipath device are one volume.
-    carriers.sort_by(|one, two| one.id.cmp(&two.id));
+    sort::sort_by(&mut carriers, |one, two| one.id.cmp(&two.id));
     carriers.dedup_by(|one, two| one.id == two.id);
 
     let place = printable(&format!("{} at {}", mount.source.display(), mount.target.display()));

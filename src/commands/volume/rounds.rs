@@ -10,6 +10,7 @@ use crate::duration::Deadline;
 use crate::exit::Exit;
 use crate::progress::Progress;
 use crate::services::start_held::start_what_may_run;
+use crate::sort;
 use crate::step_report::{StepReport, log_if_failed};
 use crate::storage::block::events::Events;
 use crate::sys::crew::Crew;
@@ -136,7 +137,7 @@ impl<'n, 'c> Queue<'n, 'c> {
             let progress = Progress::start(format!("waiting for volume {name}"), wait);
             tasks.push(Task { name, volume, outer, deadline: wait.start(), progress });
         }
-        tasks.sort_by_key(|task| task.outer.len());
+        sort::sort_by_key(&mut tasks, |task| task.outer.len());
 
         Self {
             outer: tasks.iter().flat_map(|task| task.outer.clone()).collect(),

@@ -22,6 +22,7 @@ mod zone;
 use super::finding::Finding;
 use super::volume_views::VolumeViews;
 use super::{Request, Views};
+use crate::sort;
 
 /// A step of the fix wherever the fault is a controller's.
 const NOT_OURS: &str = "the fault is in the cluster's controllers, and novanode cannot mend it";
@@ -55,7 +56,7 @@ pub fn all(request: &Request, views: &Views, volumes: &[VolumeViews]) -> Vec<Fin
         }
     }
 
-    findings.sort_by_key(|finding| finding.id);
+    sort::sort_by_key(&mut findings, |finding| finding.id);
     findings
 }
 

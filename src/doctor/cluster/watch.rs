@@ -3,12 +3,12 @@
 use super::Connection;
 use super::objects::{Node, NodeEvent};
 use crate::doctor::api::{REPLY_LIMIT, escaped, parse_json};
-use crate::doctor::background::Background;
 use crate::doctor::forgiving;
 use crate::doctor::node::STORAGE_LIMIT;
 use crate::duration::{Deadline, Wait};
 use crate::storage::block::{Disk, VolumeId};
 use crate::sys::Host;
+use crate::sys::background::Background;
 use crate::text::quoted;
 use anyhow::{Context, Result, bail};
 use std::collections::{BTreeMap, BTreeSet};

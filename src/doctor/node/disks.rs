@@ -1,6 +1,7 @@
 //! Each disk as the kernel shows it, with its mounts and sizes.
 
 use super::or_note_gap;
+use crate::sort;
 use crate::storage::block::{Block, Disk, Holders, Origin, Serial, VolumeId};
 use crate::storage::fs::grow::room::Room;
 use crate::storage::fs::health::{self, Failure};
@@ -160,7 +161,7 @@ fn measure(
 /// has one, since only that shows that it has gone read-only by itself.
 fn find_failure(host: &Host, own: &[Mount], table: &Mounts) -> Option<(Mount, Failure)> {
     let mut candidates: Vec<&Mount> = own.iter().collect();
-    candidates.sort_by_key(|mount| mount.read_only);
+    sort::sort_by_key(&mut candidates, |mount| mount.read_only);
 
     let mut asked = BTreeSet::new();
     for mount in candidates {

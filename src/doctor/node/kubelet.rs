@@ -1,11 +1,11 @@
 //! The kubelet as it runs, and as its unit would start it next.
 
 use super::{or_note_gap, swap};
-use crate::doctor::background::Background;
 use crate::duration::Wait;
 use crate::formats::unit_file::Service;
 use crate::formats::yaml;
 use crate::kubelet::{Flags, UNIT};
+use crate::sys::background::Background;
 use crate::sys::{Host, command};
 use crate::text::quoted;
 use anyhow::{Context, Result};

@@ -11,7 +11,6 @@ mod swap;
 
 pub use storage::{Declared, Storage};
 
-use super::background::Background;
 use super::finding::{Finding, Kind};
 use super::{Request, View};
 use crate::config::{Config, Source};
@@ -19,6 +18,7 @@ use crate::duration::Wait;
 use crate::identity::survey::{self, Statement};
 use crate::identity::{Instance, Search};
 use crate::sys::Host;
+use crate::sys::background::Background;
 use crate::uuid::Uuid;
 use anyhow::Result;
 use cloud_conf::CloudConf;

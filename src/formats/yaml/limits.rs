@@ -44,7 +44,7 @@ fn has_tag_directive(line: &str) -> bool {
 }
 
 /// Counts the size of the trees built so far, and fails once they are too large or too deep.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Budget {
     weight: usize,
 }

@@ -56,10 +56,19 @@ impl Series {
         let text = crate::text::decode(bytes).with_context(|| file.to_string())?;
         limits::check_text(&file, &text)?;
 
-        // Text that spaces cannot mend is parsed as it is, so that the error is about what the person wrote.
-        let text = spacing::repaired(&text).unwrap_or(text);
+        // The parser also ends a line at a lone CR.
+        let text = if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text };
 
-        tree::build(&file, &text, &mut self.budget, slips)
+        let (budget_before, slips_before) = (self.budget, slips.len());
+        let as_written = tree::build(&file, &text, &mut self.budget, slips);
+        // Where spaces cannot mend it, the error is about what the person wrote.
+        let Some(repaired) = as_written.as_ref().err().and_then(|_| spacing::repaired(&text)) else {
+            return as_written;
+        };
+
+        self.budget = budget_before;
+        slips.truncate(slips_before);
+        tree::build(&file, &repaired, &mut self.budget, slips)
     }
 }
 

@@ -23,10 +23,9 @@ const COMPLAINTS: [&str; 3] = [
     "comments must be separated from other tokens by whitespace",
 ];
 
-/// The text with those spaces put in, if that makes it valid. Lines keep their numbers.
+/// The text with those spaces put in, if that makes it valid. Its lines have to end in LF, and keep their numbers.
 pub fn repaired(text: &str) -> Option<String> {
-    // The parser also ends a line at a lone CR.
-    let mut text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let mut text = text.to_owned();
     let passes = MOST_PASSES.min(MOST_SCANNED / text.len().max(1));
 
     for _ in 0..passes {
@@ -56,7 +55,7 @@ fn byte_offset(text: &str, marker: &Marker) -> Option<usize> {
 mod tests {
     #[test]
     fn only_spaces_between_tokens_are_added() {
-        let repaired = super::repaired("é: [\r\n\"a#b\",\nc, {d:\ne}\n]#f\ng: 'é'#h\n").unwrap();
+        let repaired = super::repaired("é: [\n\"a#b\",\nc, {d:\ne}\n]#f\ng: 'é'#h\n").unwrap();
         assert_eq!(repaired.split_whitespace().collect::<Vec<_>>().join(" "), "é: [ \"a#b\", c, {d: e} ] #f g: 'é' #h");
     }
 

@@ -20,6 +20,7 @@ pub use serial::fuzz;
 pub use serial::{Bus, Serial};
 
 use crate::identity::is_pci_address;
+use crate::sort;
 use crate::sys::Host;
 use crate::sys::mounts::{Mount, Mounts};
 use anyhow::Result;
@@ -58,7 +59,7 @@ impl Block {
         let mut names = host.list(CLASS_DIR)?;
         names.extend(host.list("/sys/block")?);
         names.retain(|name| HARDWARE.iter().any(|kind| name.starts_with(kind)));
-        names.sort_by_key(|name| (name.get(..2).map(str::to_owned), name.len(), name.clone()));
+        sort::sort_by(&mut names, |one, two| kernels_order(one).cmp(&kernels_order(two)));
         names.dedup();
 
         let mut disks = Vec::new();
@@ -171,6 +172,11 @@ impl Block {
         }
         blocks
     }
+}
+
+/// The key by which `sdz` comes before `sdaa`.
+fn kernels_order(name: &str) -> (Option<&str>, usize, &str) {
+    (name.get(..2), name.len(), name)
 }
 
 /// A whole disk and what it says it is.

@@ -2,7 +2,7 @@
 
 use super::local::{self, Evidence};
 use super::tags::Tags;
-use super::{Attached, VolumeResolver, array_volume, current_claims, short_ids};
+use super::{Attached, VolumeResolver, array_volume, current_claims};
 use crate::config::{Config, Selector, Tag};
 use crate::duration::Wait;
 use crate::state::lock::{Lock, LockName};
@@ -25,20 +25,20 @@ const RULES: &str = "udev/rules.d/62-novanode.rules";
 /// Nova gives a disk one tag. The rules have a line for each of these.
 const TAG_PROPERTIES: [&str; 2] = ["OPENSTACK_VOLUME_TAG", "OPENSTACK_VOLUME_TAG_2"];
 
-/// A disk's properties, or none if it is not a volume. `before` is the ID that udev had for it. `config` loads the
-/// config if that may name the ID, and is called only where nothing cheaper has all of it.
+/// A disk's properties, or none if it is not a volume. `before` is the ID that udev had for it. `written` finds the
+/// IDs in the config that agree with the disk's, and is called only where nothing cheaper has all of it.
 pub fn properties(
     host: &Host,
     block: &Block,
     before: Option<VolumeId>,
-    config: impl FnOnce(&VolumeId) -> Option<Config>,
+    written: impl FnOnce(&VolumeId) -> Vec<VolumeId>,
 ) -> Vec<(&'static str, String)> {
     let Disk { serial, .. } = Disk::read(host, block.whole_disk(host));
     let Some(shown) = serial.id.clone().or(serial.unproven_ids().next().map(Into::into)) else { return Vec::new() };
     let tags = Tags::load(host);
 
     let before = before.filter(|before| shown.matches(before));
-    let Some(id) = whole_id(host, &serial, &tags, || config(&shown)).or(before).or(serial.id) else {
+    let Some(id) = whole_id(host, &serial, &tags, || written(&shown)).or(before).or(serial.id) else {
         return Vec::new();
     };
 
@@ -64,7 +64,7 @@ pub fn local_properties(host: &Host, block: &Block, labels: &Labels) -> Vec<(&'s
 }
 
 /// A disk's whole ID from the cheapest source that has it, since this runs for every disk on every event.
-fn whole_id(host: &Host, serial: &Serial, tags: &Tags, config: impl FnOnce() -> Option<Config>) -> Option<VolumeId> {
+fn whole_id(host: &Host, serial: &Serial, tags: &Tags, written: impl FnOnce() -> Vec<VolumeId>) -> Option<VolumeId> {
     let known_to = |ids: &KnownIds| ids.identify(serial).filter(|id| id.full().is_some());
     if let Some(id) = known_to(&KnownIds::default()) {
         return Some(id);
@@ -78,9 +78,11 @@ fn whole_id(host: &Host, serial: &Serial, tags: &Tags, config: impl FnOnce() -> 
         return Some(id);
     }
 
-    let config = config();
-    ids.learn(&current_claims(host, config.as_ref(), tags));
-    known_to(&ids).or_else(|| array_volume(serial, &short_ids(config.as_ref())))
+    let written = written();
+    let mut claims = current_claims(host, None, tags);
+    claims.extend(written.iter().filter_map(VolumeId::full).map(|id| Claim { id, from: Witness::Config }));
+    ids.learn(&claims);
+    known_to(&ids).or_else(|| array_volume(serial, &written))
 }
 
 /// The names of a volume's links by tag. A tag that two disks share gets none.
@@ -251,7 +253,11 @@ fn outdated(host: &Host, tags: &Tags, attached: &[Attached]) -> Vec<Attached> {
 
         // Two disks with one serial cannot both have the link, however often udev runs.
         let is_contested = attached.iter().filter(|other| other.id.short() == id.short()).count() > 1;
-        if !is_contested && actual.get(&disk.block.node()) != Some(&wanted) {
+        let mut present = actual.get(&disk.block.node()).cloned().unwrap_or_default();
+        // udev may know more of the ID than is on record, and then keeps that link.
+        present.retain(|link| wanted.contains(link) || !link.starts_with(&format!("by-volume/{id}")));
+
+        if !is_contested && present != wanted {
             outdated.push(volume.clone());
         }
     }

@@ -5,6 +5,7 @@ use crate::config::{Selector, Source, Tag};
 use crate::duration::uptime;
 use crate::identity::{CURRENT, Identity, Instance, Search, TaggedCard, TaggedDisk};
 use crate::reason::blocked;
+use crate::sort;
 use crate::state::catalog;
 use crate::state::file::StateFile;
 use crate::state::lock::{Lock, LockName, with_files};
@@ -251,7 +252,7 @@ fn layered(upper: Vec<TaggedDisk>, lower: Vec<TaggedDisk>) -> Vec<TaggedDisk> {
         }
     }
 
-    disks.sort_by(|a, b| (&a.tags, &a.volume).cmp(&(&b.tags, &b.volume)));
+    sort::sort_by(&mut disks, |a, b| (&a.tags, &a.volume).cmp(&(&b.tags, &b.volume)));
     disks
 }
 
@@ -263,6 +264,6 @@ fn layered_cards(upper: &[TaggedCard], lower: &[TaggedCard]) -> Vec<TaggedCard> 
 
     let mut cards = upper.to_vec();
     cards.extend(lower.iter().filter(|card| !is_overruled(card)).cloned());
-    cards.sort_by(|a, b| a.mac.cmp(&b.mac));
+    sort::sort_by(&mut cards, |a, b| a.mac.cmp(&b.mac));
     cards
 }

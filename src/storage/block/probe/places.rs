@@ -1,5 +1,6 @@
 //! Where the blank check reads: both ends of the disk, even samples, and wherever a backup superblock would be.
 
+use crate::sort;
 use std::ops::Range;
 
 pub const KIB: u64 = 1 << 10;
@@ -45,7 +46,7 @@ pub fn places(length: u64) -> Vec<Range<u64>> {
 
 /// Sorts ranges, and joins those that touch or overlap.
 fn merged(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
-    ranges.sort_by_key(|range| range.start);
+    sort::sort_by_key(&mut ranges, |range| range.start);
 
     let mut merged: Vec<Range<u64>> = Vec::new();
     for range in ranges {

@@ -9,7 +9,7 @@ use crate::storage::block::VolumeId;
 use crate::storage::select::Base;
 use crate::uuid::Uuid;
 use anyhow::{Context, Result};
-use sha2::{Digest, Sha256};
+use ring::digest::{SHA256, digest};
 
 /// The ID of the local volume that a selector names on this instance. It is on people's disks, so it must never change.
 pub fn id_of(instance: &Uuid, selector: &Selector) -> VolumeId {
@@ -19,10 +19,10 @@ pub fn id_of(instance: &Uuid, selector: &Selector) -> VolumeId {
         Selector::Local(LocalKind::Ephemeral) => "ephemeral".into(),
         Selector::Local(LocalKind::Model(pattern)) => format!("model {pattern}"),
     };
-    let digest = Sha256::digest(format!("novanode local volume, version 1\n{instance}\n{name}"));
+    let digest = digest(&SHA256, format!("novanode local volume, version 1\n{instance}\n{name}").as_bytes());
 
     let mut bytes = [0; 16];
-    bytes.copy_from_slice(&digest[..16]);
+    bytes.copy_from_slice(&digest.as_ref()[..16]);
     // Version 8 is for UUIDs of one's own making, so no ID of Cinder's starts like this.
     VolumeId::from(Uuid::from_bytes(*uuid::Builder::from_custom_bytes(bytes).as_uuid().as_bytes())).shortened()
 }
