@@ -118,7 +118,7 @@ upgrade-test: $(GUEST_PACKAGES)
 	NOVANODE_RELEASED_DEB='$(or $(RELEASED_DEB),$(error RELEASED_DEB=path must name a released deb))' tests/guest/run.sh upgrade::
 
 soak: $(GUEST_PACKAGES)
-	NOVANODE_CYCLES=1000 NOVANODE_CUTS=100 tests/guest/run.sh soak::
+	NOVANODE_CYCLES=1000 NOVANODE_CUTS=200 tests/guest/run.sh soak::
 
 # ONLY=name runs only the benchmarks whose names hold that text.
 bench: packages

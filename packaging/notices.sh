@@ -45,7 +45,7 @@ crate_notices() {
   while IFS=$'\t' read -r name release license directory; do
     heading "The crate $name $release: $license"
     texts=$(find "$directory" -type f -regextype posix-extended \
-      -iregex '.*/((un)?licen[cs]e|copying|copyright|notice)[^/]*' ! -name '*.rs' -printf '%P\n' | sort)
+      -iregex '.*/((un)?licen[cs]e|copying|copyright|notice|licenses/)[^/]*' ! -name '*.rs' -printf '%P\n' | sort)
     [ -n "$texts" ] || fail "the crate $name $release holds no licence text"
     while read -r text; do
       printf -- '\n--- %s\n\n' "$text"

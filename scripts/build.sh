@@ -19,6 +19,11 @@ flags=(
   "--remap-path-prefix=${CARGO_HOME:-$HOME/.cargo}=/cargo"
   "--remap-path-prefix=$(rustc --print sysroot)/lib/rustlib/src/rust=/rustc/$rust_commit"
 )
+# Nor which registry they came from. Its directory is there only after a fetch.
+cargo fetch --locked --quiet --target "$target"
+for registry in "${CARGO_HOME:-$HOME/.cargo}"/registry/src/*/; do
+  flags+=("--remap-path-prefix=$registry=")
+done
 if [ "$architecture" = x86_64 ] && [ "${2:-}" != quick ]; then
   # Repeated instructions become one shared piece of code. For arm64, LLVM does that by itself.
   flags+=(-Cllvm-args=-enable-machine-outliner=always -Cno-redzone=yes)

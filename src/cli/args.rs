@@ -37,7 +37,7 @@ pub struct Cli {
 }
 
 impl Cli {
-    /// The lines that udev and systemd run all the time. Setting up the parser would take as long as they do.
+    /// The lines that udev, systemd and health checks run all the time. Setting up the parser would take as long as they do.
     pub fn of_hook() -> Option<Self> {
         let words: Vec<String> =
             std::env::args_os().skip(1).map(|word| word.into_string().ok()).collect::<Option<_>>()?;
@@ -51,6 +51,7 @@ impl Cli {
             ["udev", "identify", path] if path.starts_with('/') => {
                 Command::Udev(UdevCommand::Identify { devpath: path.into() })
             }
+            ["status"] => Command::Status(Default::default()),
             ["udev", "event"] => Command::Udev(UdevCommand::Event),
             ["udev", "settle"] => Command::Udev(UdevCommand::Settle),
             ["gate", "install"] => Command::Gate(GateCommand::Install),
@@ -108,7 +109,7 @@ pub enum Command {
     Package(PackageCommand),
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Json {
     /// Print JSON
     #[arg(long)]

@@ -4,7 +4,7 @@
 //! empty, modes that a tool has rewritten, and the order and lines of things.
 
 use super::cloud_config::read_sections;
-use super::{Config, LocalKind, Mode, Tag, Volume, Volumes, declare};
+use super::{Config, LocalKind, Mode, Roster, Tag, Volume, Volumes};
 use crate::formats::yaml::{self, Entry, Node, Value};
 use crate::storage::block::VolumeId;
 use crate::text::quoted;
@@ -169,10 +169,10 @@ fn spell_out_binds(binds: &mut Node) -> Result<()> {
 /// Why volumes cannot stand together. It goes in the order of the files, so a clash is blamed on the later one.
 pub fn clashes<'a>(volumes: &'a Volumes, document: &'a Node) -> impl Iterator<Item = Error> + 'a {
     let written = document.get("volumes").and_then(|volumes| volumes.entries().ok()).unwrap_or_default();
-    let mut declared = Volumes::new();
+    let mut roster = Roster::default();
 
     written.iter().filter_map(move |entry| {
-        let clash = declare(&mut declared, &entry.key, volumes.get(&entry.key)?.clone()).err()?;
+        let clash = roster.admit(&entry.key, volumes.get(&entry.key)?).err()?;
         Some(entry.place.error(clash))
     })
 }

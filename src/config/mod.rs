@@ -42,7 +42,7 @@ pub use presence::Presence;
 pub use tag::Tag;
 pub use url::MetadataUrl;
 pub use volumes::{
-    Bind, ExistingData, Filesystem, FormatPolicy, Growth, KeySource, LocalKind, Selector, Volume, Volumes, declare,
+    Bind, ExistingData, Filesystem, FormatPolicy, Growth, KeySource, LocalKind, Roster, Selector, Volume, Volumes,
     filesystem_options, is_declared_in, is_plain_name, is_volume_name, mount_options, mount_point, service,
 };
 pub use written_ids::written_ids;
@@ -111,7 +111,7 @@ impl Config {
         if self.kubelet.regional_provider_id { self.region.as_deref() } else { None }
     }
 
-    /// Checks the keys that depend on each other. Whether the volumes can stand together is for `declare` to say.
+    /// Checks the keys that depend on each other. Whether the volumes can stand together is for `Roster` to say.
     fn mistakes(&self) -> Vec<Mistake> {
         let mut mistakes = Vec::from_iter(self.kubelet.mistake(self.region.as_deref()));
 

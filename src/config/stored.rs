@@ -2,7 +2,7 @@
 //!
 //! It has the keys of the config file, with every default filled in.
 
-use super::{Config, Volumes, declare};
+use super::{Config, Roster};
 use anyhow::{Result, bail};
 use serde::Deserialize;
 use serde_json::Value;
@@ -33,9 +33,9 @@ impl Config {
             return Err(mistake.in_stored());
         }
 
-        let mut declared = Volumes::new();
+        let mut roster = Roster::default();
         for (name, volume) in &config.volumes {
-            declare(&mut declared, name, volume.clone())?;
+            roster.admit(name, volume)?;
         }
 
         Ok(config)

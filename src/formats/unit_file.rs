@@ -195,9 +195,12 @@ impl Service {
 
     /// Applies the `[Service]` section of one file.
     fn apply(&mut self, unit: &str, file: &Path, text: &str) {
+        // Our own drop-in has two lines for each volume before that section. No line goes on past an empty one.
+        let before_the_section = &text[..text.find("[Service]").unwrap_or(text.len())];
+        let start = before_the_section.rfind("\n\n").unwrap_or(0);
         let mut is_in_service_section = false;
 
-        for line in logical_lines(text) {
+        for line in logical_lines(&text[start..]) {
             if line.starts_with('[') {
                 is_in_service_section = line.trim_end() == "[Service]";
             }

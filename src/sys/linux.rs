@@ -65,6 +65,10 @@ impl Machine for Linux {
     }
 
     fn mount(&self, device: &Path, filesystem: &str, options: &str, target: &Path) -> Result<()> {
+        if mount_plainly(device, filesystem, options, target) {
+            return Ok(());
+        }
+
         Tool::new("mount").args(["-t", filesystem, "-o", options]).arg(device).arg(target).run(self)?;
         Ok(())
     }
@@ -152,6 +156,21 @@ impl Machine for Linux {
         dir.sync_all()?;
         Ok(true)
     }
+}
+
+/// Mounts without starting mount(8), and returns whether that worked.
+///
+/// The rest is left to that program. It knows the user's options, gives a mapped device its proper name, takes a
+/// write-protected disk read-only, and has words for a failure.
+fn mount_plainly(device: &Path, filesystem: &str, options: &str, target: &Path) -> bool {
+    let words: Vec<&str> = options.split(',').filter(|word| !matches!(*word, "defaults" | "rw")).collect();
+    let is_mapped = device.to_string_lossy().starts_with("/dev/dm-");
+    if is_mapped || !matches!(words[..], [] | ["nouuid"]) {
+        return false;
+    }
+
+    log::debug!("mounting {} on {}", device.display(), target.display());
+    nix::mount::mount(Some(device), target, Some(filesystem), MsFlags::empty(), words.first().copied()).is_ok()
 }
 
 fn set_propagation(target: &Path, kind: MsFlags) -> Result<()> {

@@ -147,7 +147,7 @@ impl Status {
     }
 
     #[track_caller]
-    fn entry(&self, list: &str, key: &str, name: &str) -> Value {
+    pub fn entry(&self, list: &str, key: &str, name: &str) -> Value {
         let status = self.0.json();
         for entry in status[list].as_array().unwrap() {
             if entry[key] == name {

@@ -161,34 +161,18 @@ fn a_stalled_neighbour_holds_nothing_up(guest: &mut Guest) {
     guest.afterwards_sh("systemctl stop kubelet");
     guest.try_sh("novanode boot").exits(3);
     guest.quiesce();
-    fill_the_queue(guest, &neighbour, &device);
+    guest.stall(&neighbour, &device);
+    guest.afterwards(move |guest| {
+        guest.resume_reads(&neighbour);
+        guest.quiesce();
+    });
 
     guest.attach(&disk);
     guest.until("grep precious /srv/lively/data");
     guest.try_sh_aside("systemctl start kubelet").exits(0);
     guest.try_sh_aside("novanode boot").exits(0);
     Status(guest.try_sh_aside("novanode status --json")).exits(0).shows_volume("lively", "mounted");
-    assert!(!guest.holds("test -s /run/stalled-serial"), "the neighbour has answered, so this proves nothing");
-}
-
-/// Stalls a virtio-blk disk with no room left in its queue, so that even a read of its serial hangs.
-fn fill_the_queue(guest: &mut Guest, disk: &Disk, device: &str) {
-    let sys = device.replace("/dev", "/sys/block");
-    guest.sh(&format!("echo none >{sys}/queue/scheduler; echo 4 >{sys}/queue/nr_requests"));
-
-    guest.stall_reads(disk);
-    let disk = disk.clone();
-    guest.afterwards(move |guest| {
-        guest.resume_reads(&disk);
-        guest.quiesce();
-    });
-
-    guest.sh(&format!(
-        "for n in 1 2 3 4 5 6; do dd if={device} of=/dev/null iflag=direct bs=64K skip=${{n}}00 count=1 &>/dev/null & done"
-    ));
-    guest.until(&format!("read -r reads writes <{sys}/inflight; [ $reads -ge 4 ]"));
-    let reader = guest.sh(&format!("cat {sys}/serial &>/run/stalled-serial & echo $!"));
-    guest.until(&format!("grep serial_show /proc/{reader}/stack"));
+    assert!(guest.is_still_stalled(), "the neighbour has answered, so this proves nothing");
 }
 
 /// Puts a systemctl ahead of the real one, which runs `script` first whenever one of novanode's units calls it with

@@ -1,7 +1,7 @@
 //! Ends novanode's part in running the node. The data is provided for before any gate comes down.
 
 use super::{Removal, files};
-use crate::config::{self, Config, Flavor, Volume, Volumes};
+use crate::config::{self, Config, Flavor, Roster, Volume, Volumes};
 use crate::exit::stop;
 use crate::formats::unit_file::Service;
 use crate::identity::CURRENT;
@@ -89,16 +89,16 @@ impl Configs {
 
     /// The volumes as they are mounted now, and where they are not, as the next boot would have had them.
     fn volumes(&self) -> Volumes {
-        let mut volumes = Volumes::new();
+        let mut roster = Roster::default();
 
         for (name, volume) in self.readable().into_iter().flat_map(|config| &config.volumes) {
             let would_last = may_keep(&self.saved, name, volume) || may_keep(&self.files, name, volume);
-            if volume.is_to_be_mounted() && would_last && !volumes.contains_key(name) {
+            if volume.is_to_be_mounted() && would_last && !roster.has(name) {
                 // This fails where an earlier one has that disk or path, which then wins.
-                let _ = config::declare(&mut volumes, name, volume.clone());
+                let _ = roster.admit(name, volume);
             }
         }
-        volumes
+        roster.to_volumes()
     }
 
     /// Refuses if there is an applied config, and no copy of it can be read.

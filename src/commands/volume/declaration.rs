@@ -1,7 +1,7 @@
 //! The drop-in with which `volume mount --persist` and `volume adopt` declare a volume.
 
 use crate::commands::{Context, boot};
-use crate::config::{self, DROP_IN_DIR, Volume, Volumes};
+use crate::config::{self, DROP_IN_DIR, Roster, Volume, Volumes};
 use crate::exit::{Exit, stop};
 use crate::formats::yaml;
 use crate::identity::Overrides;
@@ -102,5 +102,5 @@ pub fn refuse_clash(others: &Volumes, name: &str, volume: &Volume) -> Result<()>
     let mut others = others.clone();
     others.remove(name);
 
-    config::declare(&mut others, name, volume.clone()).map_err(|error| Exit::BadInput.because(error))
+    Roster::of(&others).admit(name, volume).map_err(|error| Exit::BadInput.because(error))
 }

@@ -11,7 +11,7 @@ mod tests;
 pub use accept::{Fallback, Rejection, accept};
 pub use gates::{Gates, Services};
 
-use super::{Config, Presence, Volumes, declare, is_declared_in};
+use super::{Config, Presence, Roster, Volumes, is_declared_in};
 use crate::text::joined;
 use std::collections::BTreeSet;
 
@@ -140,8 +140,8 @@ pub fn apply(before: &Before, wanted: &AppliedConfig, in_use: &BTreeSet<String>,
     let is_overlay = wanted.origin == Origin::OneOff && lasting.is_some();
     let underlying = if is_overlay { lasting_volumes } else { &no_volumes };
 
-    let mut volumes = keep_those_in_use(before, &wanted.config.volumes, underlying, in_use, &mut warnings);
-    add_the_rest(&mut volumes, &wanted.config.volumes, underlying, &mut warnings);
+    let kept = keep_those_in_use(before, &wanted.config.volumes, underlying, in_use, &mut warnings);
+    let volumes = add_the_rest(&kept, &wanted.config.volumes, underlying, &mut warnings);
 
     let wanted_gates = Gates::of(&wanted.config.volumes, services).and(&Gates::of(underlying, services));
     let mut earlier_gates = Gates::of(lasting_volumes, services);
@@ -205,10 +205,12 @@ fn keep_those_in_use(
 }
 
 /// Adds each other volume that can stand beside those that are there.
-fn add_the_rest(volumes: &mut Volumes, wanted: &Volumes, underlying: &Volumes, warnings: &mut Vec<String>) {
+fn add_the_rest(kept: &Volumes, wanted: &Volumes, underlying: &Volumes, warnings: &mut Vec<String>) -> Volumes {
+    let mut roster = Roster::of(kept);
+
     for (name, volume) in wanted {
-        if !volumes.contains_key(name)
-            && let Err(clash) = declare(volumes, name, volume.clone())
+        if !roster.has(name)
+            && let Err(clash) = roster.admit(name, volume)
         {
             warnings.push(format!("volume {name} waits for the next reboot: until then, {clash}"));
         }
@@ -216,12 +218,13 @@ fn add_the_rest(volumes: &mut Volumes, wanted: &Volumes, underlying: &Volumes, w
 
     for (name, volume) in underlying {
         if volume.is_to_be_mounted()
-            && !volumes.contains_key(name)
-            && let Err(clash) = declare(volumes, name, volume.clone())
+            && !roster.has(name)
+            && let Err(clash) = roster.admit(name, volume)
         {
             log::debug!("volume {name} gives way to the one-off config, and keeps its gates: {clash}");
         }
     }
+    roster.to_volumes()
 }
 
 /// A warning for each path that loses a gate. It names the installed services, or all if none is installed.

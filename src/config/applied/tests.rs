@@ -37,7 +37,9 @@ fn random_config(rng: &mut fastrand::Rng) -> Config {
         };
         let name = ["one", "two", "three"][rng.usize(..3)];
         if !config.volumes.contains_key(name) {
-            let _ = declare(&mut config.volumes, name, volume);
+            if Roster::of(&config.volumes).admit(name, &volume).is_ok() {
+                config.volumes.insert(name.into(), volume);
+            }
         }
     }
     config

@@ -1,17 +1,10 @@
-//! Whether a volume's keys agree with each other, and whether volumes can stand together.
+//! Whether a volume's keys agree with each other.
 
-use super::{Filesystem, FormatPolicy, Growth, KeySource, Selector, Volume, Volumes};
+use super::{Filesystem, FormatPolicy, Growth, KeySource, Selector, Volume};
 use crate::config::mistake::Mistake;
 use crate::storage::block::VolumeId;
 use crate::text::quoted;
-use anyhow::{Result, bail};
-use std::collections::BTreeSet;
-use std::path::Path;
 
-/// An edit of the config holds a lock for each volume that it changes, and a process may have only 1,024 open files.
-const MOST_VOLUMES: usize = 256;
-/// The most mount points and binds of all volumes together.
-const MOST_PATHS: usize = 1024;
 /// The longest name of a volume or of a subdirectory.
 pub const LONGEST_NAME: usize = 64;
 
@@ -96,66 +89,6 @@ impl Volume {
 
 fn those_that_hold<const N: usize>(rules: [(bool, &'static str); N]) -> impl Iterator<Item = &'static str> {
     rules.into_iter().filter(|(holds, _)| *holds).map(|(_, why)| why)
-}
-
-/// Adds a volume, unless it cannot stand beside the others.
-pub fn declare(volumes: &mut Volumes, name: &str, volume: Volume) -> Result<()> {
-    if !is_volume_name(name) {
-        bail!("{} cannot name a volume; use up to 64 letters, digits, `-`, `_` and `.`, and not an ID", quoted(name));
-    }
-    refuse_past_limits(volumes, &volume)?;
-
-    for (other_name, other) in volumes.iter() {
-        if let Some(what) = volume.clash(other) {
-            bail!("volumes {other_name} and {name} both claim {what}");
-        }
-    }
-    if overlaps_itself(&volume) {
-        bail!("volume {name} has one path at or inside another of its own");
-    }
-    if closes_a_circle(volumes, &volume) {
-        bail!("volume {name} is mounted both inside and around another, so neither could go first");
-    }
-
-    volumes.insert(name.into(), volume);
-    Ok(())
-}
-
-/// Fails if there is no room for `new`. This goes first, since the other checks compare every pair of paths.
-fn refuse_past_limits(volumes: &Volumes, new: &Volume) -> Result<()> {
-    if volumes.len() >= MOST_VOLUMES {
-        bail!("more than {MOST_VOLUMES} volumes are declared");
-    }
-
-    let paths_so_far = volumes.values().flat_map(Volume::paths).count();
-    if paths_so_far + new.paths().count() > MOST_PATHS {
-        bail!("the volumes have more than {MOST_PATHS} mount points together");
-    }
-
-    Ok(())
-}
-
-/// Whether one of the volume's mount points is at or below another of its own.
-fn overlaps_itself(volume: &Volume) -> bool {
-    let distinct: BTreeSet<&Path> = volume.paths().collect();
-
-    distinct.len() < volume.paths().count() || volume.is_inside(volume)
-}
-
-/// Whether `new` would lie inside a volume that lies inside `new`, directly or through others.
-fn closes_a_circle(volumes: &Volumes, new: &Volume) -> bool {
-    let mut to_visit = vec![new];
-    let mut unreached: Vec<&Volume> = volumes.values().collect();
-
-    // Walks outward from `new`, through every volume that has to be mounted before it.
-    while let Some(volume) = to_visit.pop() {
-        if volume.is_inside(new) {
-            return true;
-        }
-        to_visit.extend(unreached.extract_if(.., |outer| volume.is_inside(outer)));
-    }
-
-    false
 }
 
 /// Whether `name` is plain, and could not be taken for an ID.

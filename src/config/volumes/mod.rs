@@ -3,12 +3,14 @@
 mod check;
 mod encryption;
 mod growth;
+mod roster;
 mod selector;
 mod values;
 
-pub use check::{declare, is_plain_name, is_volume_name};
+pub use check::{is_plain_name, is_volume_name};
 pub use encryption::KeySource;
 pub use growth::Growth;
+pub use roster::Roster;
 pub use selector::{LocalKind, Selector};
 pub use values::{filesystem_options, mount_options, mount_point, service};
 #[cfg(test)]
@@ -237,26 +239,18 @@ impl Volume {
         self.paths().any(|path| other.paths().any(|outer| is_below(path, outer)))
     }
 
-    /// The disk or the path that both volumes claim, if any, in words for a message.
-    pub fn clash(&self, other: &Self) -> Option<String> {
-        if self.selector.is_same_disk(&other.selector) {
-            return Some(format!("the disk {}", self.selector));
-        }
+    /// Whether both volumes claim one disk or one path.
+    fn clashes_with(&self, other: &Self) -> bool {
+        // By their bytes, for the reason that `is_below` gives.
+        let is_theirs_too = |path: &Path| other.paths().any(|theirs| theirs.as_os_str() == path.as_os_str());
 
-        for path in self.paths() {
-            // By their bytes, for the reason that `is_below` gives.
-            if other.paths().any(|theirs| theirs.as_os_str() == path.as_os_str()) {
-                return Some(path.display().to_string());
-            }
-        }
-
-        None
+        roster::disk_claim(&self.selector) == roster::disk_claim(&other.selector) || self.paths().any(is_theirs_too)
     }
 }
 
 /// Whether a volume is among these, under its own name or as the same disk or path.
 pub fn is_declared_in(volumes: &Volumes, name: &str, volume: &Volume) -> bool {
-    volumes.contains_key(name) || volumes.values().any(|other| other.clash(volume).is_some())
+    volumes.contains_key(name) || volumes.values().any(|other| other.clashes_with(volume))
 }
 
 /// Whether `path` is strictly below `outer`.

@@ -38,14 +38,6 @@ impl Selector {
             _ => self == other,
         }
     }
-
-    /// Whether both would find the same disk. IDs count only as far as the shortest serial shows them.
-    pub(super) fn is_same_disk(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Id(one), Self::Id(two)) => one.short() == two.short(),
-            _ => self == other,
-        }
-    }
 }
 
 impl fmt::Display for Selector {

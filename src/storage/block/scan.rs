@@ -134,7 +134,7 @@ mod tests {
 
         assert_eq!(serials_after("vdb", ""), [""]);
         assert_eq!(serials_after("vdb", "one"), ["one"]);
-        assert_eq!(serials_after("vdb", "not asked for"), ["one"]);
-        assert_eq!(serials_after("vdc", "two"), ["not asked for", "two"]);
+        assert_eq!(serials_after("vdc", "two"), ["one", "two"]);
+        assert_eq!(serials_after("vdc", "not asked for"), ["one", "two"]);
     }
 }

@@ -236,21 +236,42 @@ impl Guest {
         self.running().qmp.call("block_resize", json!({"device": "root", "size": mebibytes << 20}));
     }
 
-    /// Write requests a second.
+    /// Write requests a second. 0 is no limit.
     pub fn throttle(&mut self, disk: &Disk, writes: u64) {
-        let limits = json!({"id": format!("{}/virtio-backend", disk.name), "bps": 0, "bps_rd": 0, "bps_wr": 0, "iops": 0, "iops_rd": 0, "iops_wr": writes});
-        self.running().qmp.call("block_set_io_throttle", limits);
+        self.set_limits(disk, 0, writes);
     }
 
-    /// Lets one more read of a virtio-blk disk through, and leaves those after it unanswered until `resume_reads`.
-    pub fn stall_reads(&mut self, disk: &Disk) {
-        let limits = json!({"id": format!("{}/virtio-backend", disk.name), "bps": 0, "bps_rd": 1, "bps_wr": 0, "iops": 0, "iops_rd": 0, "iops_wr": 0});
-        self.running().qmp.call("block_set_io_throttle", limits);
+    /// Stalls a virtio-blk disk until `resume_reads`. Its queue is filled, so that even a read of its serial hangs.
+    pub fn stall(&mut self, disk: &Disk, device: &str) {
+        let sys = device.replace("/dev", "/sys/block");
+        self.sh(&format!("echo none >{sys}/queue/scheduler; echo 4 >{sys}/queue/nr_requests"));
+        self.set_limits(disk, 1, 0);
+
+        self.sh(&format!(
+            "for n in 1 2 3 4 5 6; do dd if={device} of=/dev/null iflag=direct bs=64K skip=${{n}}00 count=1 &>/dev/null & done"
+        ));
+        self.until(&format!("read -r reads writes <{sys}/inflight; [ $reads -ge 4 ]"));
+        let reader = self.sh(&format!("cat {sys}/serial &>/run/stalled-serial & echo $!"));
+        self.until(&format!("grep serial_show /proc/{reader}/stack"));
     }
 
-    /// Answers the reads that `stall_reads` has held up.
+    /// Whether the disk that was stalled last has still not answered.
+    pub fn is_still_stalled(&mut self) -> bool {
+        !self.holds("test -s /run/stalled-serial")
+    }
+
+    /// Answers the reads that `stall` has held up.
     pub fn resume_reads(&mut self, disk: &Disk) {
-        self.throttle(disk, 0);
+        self.set_limits(disk, 0, 0);
+    }
+
+    /// Both are for a second.
+    fn set_limits(&mut self, disk: &Disk, bytes_read: u64, writes: u64) {
+        let id = if disk.bus == Bus::Virtio { format!("{}/virtio-backend", disk.name) } else { disk.name.clone() };
+        let limits =
+            json!({"id": id, "bps": 0, "bps_rd": bytes_read, "bps_wr": 0, "iops": 0, "iops_rd": 0, "iops_wr": writes});
+
+        self.running().qmp.call("block_set_io_throttle", limits);
     }
 
     /// Makes every write to an attached disk fail, until `mend`.

@@ -2,16 +2,14 @@
 //!
 //! Many stripes are made side by side, each stopped at another moment, so that one kill or one cut tries them all.
 
-use super::decoys::{Decoys, QUICK_KEY_SLOT};
+use super::decoys::Decoys;
+use super::keys::{self, CALLS, KEY, KEY_FILE};
 use crate::fixtures::start_node;
 use crate::harness::{Bus, Disk, Fault, Guest, scenarios};
 use crate::mounts::declare;
 
 /// The moments before and after each of: mdadm, luksFormat, open, mkfs, and the erasing of the header's mark.
 const STEPS: u64 = 10;
-const KEY: &str = "correct-horse-battery-staple";
-/// The arguments and the environment of each call of cryptsetup.
-const CALLS: &str = "/var/log/cryptsetup-calls";
 
 /// Stands in front of a tool. It stops for good at the step whose number ends the model of the stripe's disks.
 const STOPPER: &str = r#"#!/bin/bash
@@ -34,8 +32,7 @@ fn of_an_encrypted_stripe() {
 
     // udev then assembles whatever it finds, as on a real node.
     guest.sh("rm /etc/udev/rules.d/64-md-raid-assembly.rules; udevadm control --reload");
-    guest.sh(&format!("umask 077; printf {KEY} >/etc/novanode/key"));
-    wrap_cryptsetup(&mut guest);
+    keys::set_up(&mut guest);
 
     scenarios!(guest:
         no_member_is_written_until_all_are_locked(&decoys),
@@ -43,24 +40,6 @@ fn of_an_encrypted_stripe() {
         a_power_cut_at_every_step(&decoys),
         disks_that_die_within_a_step(&decoys),
     );
-}
-
-/// Notes each call, and skips the stretching of the key. Under emulation that takes a quarter of a minute for each
-/// stripe, and makes no difference to what is written when.
-fn wrap_cryptsetup(guest: &mut Guest) {
-    let script = format!(
-        r#"#!/bin/bash
-           {{ echo "$@"; export; }} >>{CALLS}
-           kept=()
-           while [ $# != 0 ]; do
-             if [ "$1" = --pbkdf-memory ]; then kept+=({QUICK_KEY_SLOT}); shift 4; else kept+=("$1"); shift; fi
-           done
-           exec /opt/cryptsetup "${{kept[@]}}""#
-    );
-
-    guest.sh("mv /sbin/cryptsetup /opt/");
-    guest.write("/sbin/cryptsetup", &script);
-    guest.sh("chmod +x /sbin/cryptsetup");
 }
 
 /// A declared volume. Its name is also the model of its members.
@@ -77,7 +56,7 @@ impl Stripe {
             ..Disk::local(guest, &format!("{name}{letter}"), Bus::Scsi).sized(48).with_novas_filesystem()
         });
 
-        let layers = "stripe: true, format: if-empty, encryption: {key-file: /etc/novanode/key}";
+        let layers = format!("stripe: true, format: if-empty, encryption: {{key-file: {KEY_FILE}}}");
         declare(guest, &name, &format!("local: {{model: {name}}}, {layers}, mount: /srv/{name}, required-by: []"));
         Self { name, members }
     }

@@ -2,4 +2,5 @@
 
 mod cuts;
 mod decoys;
+pub mod keys;
 mod lives;

@@ -2,6 +2,8 @@
 
 mod churn;
 mod cuts;
+mod trial;
+mod view;
 
 fn setting(name: &str, slice: u64) -> u64 {
     std::env::var(name).map_or(slice, |number| number.parse().expect(name))

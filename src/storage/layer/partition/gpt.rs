@@ -6,7 +6,11 @@
 
 use super::{Extension, Sectors, get, mbr, refuse, set};
 use anyhow::Result;
+use crc::{Crc, NoTable};
 use std::ops::Range;
+
+/// Without a table, which would only take room.
+const CRC_32: Crc<u32, NoTable> = Crc::<u32, NoTable>::new(&crc::CRC_32_ISO_HDLC);
 
 const PRIMARY_HEADER: u64 = 1;
 const PRIMARY_ENTRIES: u64 = 2;
@@ -126,7 +130,7 @@ impl Table {
     }
 
     fn entries_checksum(&self) -> u64 {
-        crc32fast::hash(&self.entries[..self.count() * USUAL_ENTRY_SIZE]).into()
+        CRC_32.checksum(&self.entries[..self.count() * USUAL_ENTRY_SIZE]).into()
     }
 
     /// The header as it is to be written in the sector `own`.
@@ -156,5 +160,5 @@ fn checksum_of(header: &[u8]) -> u64 {
     let mut bytes = header[..get(header, HEADER_SIZE) as usize].to_vec();
 
     set(&mut bytes, HEADER_CHECKSUM, 0);
-    crc32fast::hash(&bytes).into()
+    CRC_32.checksum(&bytes).into()
 }
