@@ -65,7 +65,8 @@ fn identify() {
     let root = Root::instance();
     let volumes: String =
         (0..100).map(|n| format!("  v{n}: {{id: {}, mount: /srv/v{n}, wait: 0}}\n", volume_id(n))).collect();
-    root.config(&format!("volumes:\n{volumes}"));
+    // Without the metadata service, the hook does not stay to wait for tags.
+    root.config(&format!("identity: {{sources: config-drive}}\nvolumes:\n{volumes}"));
     let (declared, other) = (root.virtio("vdb", &volume_id(99)), root.virtio("vdc", &volume_id(200)));
     let measure = |case: &str, disk: &crate::support::disks::Disk, id: &str, most: f64| {
         disk.is_linked_as(id);

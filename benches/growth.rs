@@ -22,14 +22,15 @@ fn node(count: u32, kind: Volumes) -> Root {
     let ids: Vec<(String, String)> = (0..count).map(|number| (volume_id(number), format!("v{number}"))).collect();
     root.install_kubeadm();
 
-    let mut config = "volumes:\n".to_owned();
+    // Without the metadata service, the hook does not stay to wait for tags.
+    let mut config = "identity: {sources: config-drive}\nvolumes:\n".to_owned();
     for (id, name) in &ids {
         let selector = if kind == Volumes::AttachedAndTagged { format!("tag: {name}") } else { format!("id: {id}") };
         config += &format!("  {name}: {{{selector}, mount: /srv/{name}, format: if-blank, wait: 0}}\n");
 
         if kind != Volumes::Missing {
             // Small, since to read a large blank disk would hide all else.
-            root.scsi(&format!("sd{name}"), id, id).sized(1 << 20);
+            root.scsi(&format!("sd{name}"), id, id).sized(17 << 20);
         }
     }
 

@@ -4,7 +4,7 @@
 set -euo pipefail
 export PATH=$PATH:/usr/sbin:/sbin MTOOLS_SKIP_CHECK=1 SOURCE_DATE_EPOCH=1700000000
 
-mkdir -p "$1"/{iso9660,fat,vpd,superblock,openrc,cloud-conf,mounts,resolver,units,yaml}
+mkdir -p "$1"/{iso9660,fat,vpd,superblock,emptiness,partitions,metadata,openrc,cloud-conf,mounts,resolver,units,yaml,user-data}
 cd "$1"
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
@@ -37,6 +37,34 @@ printf '\0\x83\0\x34\x01\x03\0\x10%.16s\x01\x13\0\x04port\x02\0\0\x14%.20s' "$id
 mkfs.ext4 -q -O ^has_journal -U $id -E hash_seed=$id "$scratch/ext4" 1M >/dev/null
 head -c 2048 "$scratch/ext4" >superblock/ext4
 printf 'XFSB\0\0\x10\0%504s' '' >superblock/xfs
+
+head -c 4096 "$scratch/ext4" >emptiness/ext4
+mkfs.vfat -C --invariant -f 1 -s 1 "$scratch/vfat" 64 >/dev/null
+head -c 2048 "$scratch/vfat" >emptiness/fat
+# Only the fields that are read: a superblock with three inodes in use, and a log of one unmount in the next block.
+put() { printf '%b' "$2" | dd of=emptiness/xfs bs=1 seek="$1" conv=notrunc status=none; }
+put 0 'XFSB\0\0\x02\0'
+put 55 '\x01'
+put 124 '\x0a\0\0\0\0\0\0\0\0\0\0\x40\0\0\0\0\0\0\0\x3d'
+put 512 '\xfe\xed\xba\xbe\0\0\0\x01\0\0\0\x02\0\0\x02\0'
+put 555 '\x01'
+put 1033 '\x20'
+
+# The target puts them on a larger disk.
+table() {
+  truncate -s 16M "$scratch/$1"
+  printf '%s\n' "label: $1" "${@:2}" | sfdisk --quiet "$scratch/$1" >/dev/null
+  head -c 1536 "$scratch/$1" >"partitions/$1"
+}
+table dos 'label-id: 0x1' 'start=8192, size=20480' 'start=2048, size=2048'
+table gpt "label-id: $id" "start=8192, size=20480, uuid=${id%?}1" "start=2048, size=2048, uuid=${id%?}2"
+
+cat >metadata/nova <<END
+{"uuid": "$id", "name": "Node 1", "availability_zone": "a", "meta": {"role": "etcd", "secret": 1}, "devices": [
+{"type": "disk", "serial": "$id", "bus": "scsi", "tags": ["data"]},
+{"type": "disk", "bus": "pci", "address": "0000:00:04.0", "tags": ["scratch"]},
+{"type": "nic", "mac": "FA:16:3e:00:00:01", "tags": ["cluster"]}]}
+END
 
 cat >openrc/password <<'END'
 #!/usr/bin/env bash
@@ -91,11 +119,13 @@ printf '\f# note\nD = "--x=\\"y\\" \\\n--z"\nE=%s\r\n' "'a b'c\\ d" >>units/kube
 
 cat >yaml/config <<END
 region: "Region\u00e9"
-identity: {sources: [config-drive, dmi], metadata-urls: "http://[fe80::1%25eth0]:80/a", timeout: 90s}
-kubelet: {flavor: k3s, regional-provider-id: yes}
+identity: {sources: [config-drive, dmi], metadata-urls: "http://[fe80::1%25eth0]:80/a", timeout: 90s, meta: [role]}
+kubelet: {flavor: k3s, regional-provider-id: yes, node-ip: [10.0.0.0/8, tag:cluster/ipv6]}
 cloud-config: {mode: 0640, sections: {Route: {router-id: r}}}
 volumes:
   etcd: {id: $id, mount: /var/lib/etcd, mode: "0700", owner: "0:0", <<: &new {format: if-blank}}
+  fast: {local: {model: "NVMe*"}, stripe: yes, disposable: yes, encryption: {key: random}, mount: /fast, <<: *new}
+  part: {tag: p, partition: 1, grow: partition, encryption: {key-command: [cat, /key]}, mount: /fast/p}
   data:
     <<: *new
     tag: 'my data' # note
@@ -108,3 +138,15 @@ noatime
 ]
     binds: {a: /srv/a, b: {path: /srv/b, mode: 0o750}}
 END
+
+cat >user-data/files <<END
+#cloud-config
+write_files:
+  - path: /etc/novanode/config.yaml
+    content: |
+      volumes:
+        etcd: {id: $id, mount: /var/lib/etcd} # note
+  - {path: /etc/novanode/config.yaml.d/a.yaml, encoding: b64, defer: true, content: $(echo 'region: One' | base64)}
+runcmd: [[novanode, boot]]
+END
+printf 'region: One\r\nvolumes: {a: {id: %s}}\r\n' "${id//-/}" >user-data/plain

@@ -1,21 +1,38 @@
 //! The fuzzer's entry points. Each takes any bytes, and panics only where a parser breaks a promise.
 
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use std::fs::File;
+use std::io::Write;
+
 /// One entry point. It returns whether the parser made something of the input.
 pub type Target = fn(&[u8]) -> bool;
 
 /// Every entry point, under the name that fuzz/seeds.sh gives the directory of its seeds.
-pub const TARGETS: [(&str, Target); 10] = [
+pub const TARGETS: [(&str, Target); 14] = [
     ("iso9660", crate::identity::fuzz::iso9660),
     ("fat", crate::identity::fuzz::fat),
     ("vpd", crate::storage::block::fuzz::vpd),
-    ("superblock", crate::storage::block::probe::fuzz::superblock),
+    ("superblock", crate::storage::block::probe::superblock),
+    ("emptiness", crate::storage::block::probe::emptiness),
+    ("partitions", crate::storage::layer::partition::fuzz::tables),
+    ("metadata", crate::identity::metadata),
     ("openrc", crate::cloud_config::fuzz::openrc),
     ("cloud-conf", crate::formats::gcfg::fuzz::cloud_conf),
     ("mounts", crate::sys::mounts::fuzz::tables),
     ("resolver", crate::net::resolver::fuzz::resolver),
     ("units", crate::formats::unit_file::fuzz::unit_and_environment),
     ("yaml", crate::formats::yaml::fuzz::yaml),
+    ("user-data", crate::config::fuzz::user_data),
 ];
+
+/// A disk in memory that starts with these bytes, and has zeros after them.
+pub fn disk_with(bytes: &[u8], length: u64) -> File {
+    let mut disk = File::from(memfd_create(c"disk", MFdFlags::MFD_CLOEXEC).unwrap());
+
+    disk.write_all(bytes).unwrap();
+    disk.set_len(length).unwrap();
+    disk
+}
 
 #[cfg(test)]
 mod tests {

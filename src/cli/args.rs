@@ -64,6 +64,7 @@ impl Cli {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Show whether this node is ready, and what each held service waits for
     Status(super::status::Options),
@@ -143,7 +144,8 @@ impl Sources {
     }
 }
 
-/// The same for the `volume` commands, which need them only to look up a tag, and so leave them out of their help.
+// The same for the `volume` commands, which need them only to look up a tag, and so leave them out of their help.
+// A doc comment here would become those commands' own help text.
 #[derive(Args)]
 #[command(mut_arg("metadata_url", |flag| flag.hide(true)))]
 #[command(mut_arg("config_drive", |flag| flag.hide(true)))]
@@ -191,6 +193,7 @@ pub struct Named {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum VolumeCommand {
     /// Show each attached volume and local disk
     List {
@@ -298,6 +301,7 @@ pub struct Adopt {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum ConfigCommand {
     /// Report every mistake in the config, or print it merged and with secrets masked
     Check {
@@ -311,6 +315,7 @@ pub enum ConfigCommand {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum UdevCommand {
     /// Print a disk's properties, for IMPORT{program}
     Identify {
@@ -328,6 +333,7 @@ pub enum UdevCommand {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum GateCommand {
     /// Put the config in force and its gates in place
     Install,
@@ -354,6 +360,7 @@ fn service_name(text: &str) -> Result<String, &'static str> {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum PackageCommand {
     /// After an install or an upgrade
     Installed,

@@ -13,6 +13,8 @@ mod cloud_config;
 mod document;
 mod field;
 mod files;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 mod identity;
 mod kubelet;
 mod meta_key;

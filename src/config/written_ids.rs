@@ -25,7 +25,7 @@ pub fn written_ids(host: &Host, named_file: Option<&Path>, shown: &VolumeId) -> 
     texts.flat_map(|text| ids_in(text, shown)).collect()
 }
 
-fn ids_in(mut text: String, shown: &VolumeId) -> Vec<VolumeId> {
+pub(super) fn ids_in(mut text: String, shown: &VolumeId) -> Vec<VolumeId> {
     let first_group = &shown.short()[..FIRST_GROUP];
     let is_between_words = |c: char| !c.is_alphanumeric() && !"-_/.".contains(c);
     text.make_ascii_lowercase();

@@ -2,6 +2,9 @@
 //!
 //! The document can hold `admin_pass`, so only the fields in use are kept, and it is never logged.
 
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
+
 use super::miss::Miss;
 use crate::config::{MetaKey, Tag};
 use crate::text::quoted;

@@ -19,10 +19,10 @@ mod service;
 pub mod survey;
 
 pub use document::{Instance, TaggedCard, TaggedDisk, is_pci_address};
-#[cfg(any(test, feature = "fuzzing"))]
-pub use drive::fuzz;
 pub use drive::{Fat, Image, LABEL as CONFIG_DRIVE_LABEL};
 pub use search::{Overrides, Search};
+#[cfg(any(test, feature = "fuzzing"))]
+pub use {document::fuzz::metadata, drive::fuzz};
 
 use crate::config::Source;
 use crate::state::catalog;

@@ -4,7 +4,7 @@ use crate::text::{joined, printable};
 use anyhow::{Context, Result, bail};
 use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::Signal;
-use std::io::Write;
+use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -51,29 +51,42 @@ pub fn new(program: &str) -> Result<Command> {
 
 /// Runs a command to its end, however it ends.
 pub fn output(command: &mut Command) -> Result<Output> {
-    output_with(command, &[], None)
+    output_with(command, &[], None, None)
 }
 
 /// The same, with more arguments that no message shows, and with bytes on its stdin. It has to read those before it
-/// prints much.
-pub fn output_with(command: &mut Command, unlogged: &[String], input: Option<&[u8]>) -> Result<Output> {
+/// prints much. With a `limit`, only that much of its stdout is read, and none of its stderr.
+pub fn output_with(
+    command: &mut Command,
+    unlogged: &[String],
+    input: Option<&[u8]>,
+    limit: Option<u64>,
+) -> Result<Output> {
     let description = describe(command);
     log::debug!("running {description}");
 
-    command.args(unlogged);
+    command.args(unlogged).stdout(Stdio::piped()).stderr(if limit.is_some() { Stdio::null() } else { Stdio::piped() });
     if input.is_some() {
         command.stdin(Stdio::piped());
     }
 
-    let spawned = without_spawns(|| command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn());
-    let finish = |mut child: Child| {
-        if let (Some(mut stdin), Some(input)) = (child.stdin.take(), input) {
-            // A command that ends without reading says why by itself.
-            let _ = stdin.write_all(input);
-        }
-        child.wait_with_output()
-    };
-    spawned.and_then(finish).with_context(|| format!("cannot run {description}"))
+    let spawned = without_spawns(|| command.spawn());
+    spawned.and_then(|child| finish(child, input, limit)).with_context(|| format!("cannot run {description}"))
+}
+
+fn finish(mut child: Child, input: Option<&[u8]>, limit: Option<u64>) -> io::Result<Output> {
+    if let (Some(mut stdin), Some(input)) = (child.stdin.take(), input) {
+        // A command that ends without reading says why by itself.
+        let _ = stdin.write_all(input);
+    }
+    let Some(limit) = limit else { return child.wait_with_output() };
+
+    // The pipe is then closed, which ends a command that goes on printing.
+    let mut stdout = Vec::new();
+    if let Some(pipe) = child.stdout.take() {
+        pipe.take(limit).read_to_end(&mut stdout)?;
+    }
+    Ok(Output { status: child.wait()?, stdout, stderr: Vec::new() })
 }
 
 /// Runs a command that has to succeed, and returns its stdout.

@@ -7,6 +7,8 @@ use super::{FILE_LIMIT, mounts, read_file, selinux, unless_missing};
 use crate::exit::{Exit, stop};
 use anyhow::{Context, Result};
 use fs_err as fs;
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -103,10 +105,16 @@ impl Host {
 
     /// What to open for a system path. Symlinks cannot lead out of the root.
     pub fn path(&self, system_path: impl AsRef<Path>) -> PathBuf {
-        match self.root {
-            None => system_path.as_ref().to_owned(),
-            Some(_) => self.prefixed(&self.resolve(system_path)),
+        let path = system_path.as_ref();
+        if self.root.is_none() {
+            return path.to_owned();
         }
+
+        let as_given = self.prefixed(path);
+        if self.machine.is_none() && self.run.is_none() && is_direct(&as_given) {
+            return as_given;
+        }
+        self.prefixed(&self.resolve(path))
     }
 
     /// Like `path`, but a symlink in the last component is not followed.
@@ -210,6 +218,17 @@ pub(super) fn is_chroot() -> bool {
     static IS_CHROOT: LazyLock<bool> = LazyLock::new(mounts::root_is_not_inits);
 
     *IS_CHROOT
+}
+
+/// Whether a path is sure to have no symlink or `..` on it. The kernel says that quicker than a look at each part would.
+fn is_direct(path: &Path) -> bool {
+    let bytes = path.as_os_str().as_encoded_bytes();
+    if bytes.ends_with(b"/") || bytes.ends_with(b".") || bytes.windows(3).any(|part| part == b"../") {
+        return false;
+    }
+
+    let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+    matches!(openat2(AT_FDCWD, path, how), Ok(_) | Err(Errno::ENOENT))
 }
 
 fn components_in_reverse(path: &Path) -> Vec<OsString> {

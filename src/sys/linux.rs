@@ -54,7 +54,12 @@ impl Machine for Linux {
             selinux::keep_our_domain(&Host::new(None)?, &mut command);
         }
 
-        command::output_with(command.args(&tool.arguments), &tool.unlogged_arguments, tool.input.as_deref())
+        command::output_with(
+            command.args(&tool.arguments),
+            &tool.unlogged_arguments,
+            tool.input.as_deref(),
+            tool.output_limit,
+        )
     }
 
     fn shares_mounts_with_init(&self) -> bool {

@@ -21,13 +21,22 @@ pub struct Tool {
     pub input: Option<Vec<u8>>,
     /// Further arguments, which are the user's, and stay out of every message.
     pub unlogged_arguments: Vec<String>,
+    /// For a program of the user's: its stdout is cut off after so many bytes, and its stderr is thrown away.
+    pub output_limit: Option<u64>,
     /// Whether SELinux chooses its domain. Otherwise it stays in novanode's.
     pub has_own_domain: bool,
 }
 
 impl Tool {
     pub fn new(program: &'static str) -> Self {
-        Self { program, arguments: Vec::new(), input: None, unlogged_arguments: Vec::new(), has_own_domain: false }
+        Self {
+            program,
+            arguments: Vec::new(),
+            input: None,
+            unlogged_arguments: Vec::new(),
+            output_limit: None,
+            has_own_domain: false,
+        }
     }
 
     pub fn in_own_domain(self) -> Self {
@@ -36,6 +45,10 @@ impl Tool {
 
     pub fn unlogged_args(self, arguments: &[String]) -> Self {
         Self { unlogged_arguments: arguments.into(), ..self }
+    }
+
+    pub fn output_limit(self, bytes: u64) -> Self {
+        Self { output_limit: Some(bytes), ..self }
     }
 
     pub fn input(self, bytes: &[u8]) -> Self {

@@ -4,7 +4,7 @@ use crate::config::KeySource;
 use crate::reason::{Obstacle, Reason};
 use crate::sys::machine::Tool;
 use crate::sys::{Host, read_file};
-use crate::text::printable;
+use crate::text::{printable, size};
 use anyhow::Result;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
@@ -67,7 +67,10 @@ impl Key {
 /// Nothing that the command prints goes into an error, since even its stderr may hold the key.
 fn run_command(host: &Host, source: &KeySource, program: &str, arguments: &[String]) -> Result<Vec<u8>> {
     let timer = Tool::new(TIMER).args(["-k", "5", COMMAND_SECONDS]).arg(program);
-    let output = host.machine()?.run(&timer.unlogged_args(arguments))?;
+    let output = host.machine()?.run(&timer.unlogged_args(arguments).output_limit(LONGEST_KEY + 1))?;
+    if output.stdout.len() as u64 > LONGEST_KEY {
+        return Err(unavailable(source, format!("it is larger than {}", size(LONGEST_KEY))).into());
+    }
 
     match output.status.code() {
         Some(0) => Ok(output.stdout),

@@ -1,6 +1,8 @@
 //! Proves that a filesystem of a type that Nova makes holds no file. It reads the device, and mounts nothing.
 
 mod ext;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 mod xfs;
 
 use super::Labels;

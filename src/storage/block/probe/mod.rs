@@ -17,9 +17,9 @@ pub use labels::{Labels, labels, labels_of};
 pub use magic::Remnant;
 pub use noise::is_noise_at_both_ends;
 pub use signature::{Foreign, Signature, Table, look_up};
-#[cfg(any(test, feature = "fuzzing"))]
-pub use superblock::fuzz;
 pub use superblock::{Superblock, little_endian};
+#[cfg(any(test, feature = "fuzzing"))]
+pub use {emptiness::fuzz::emptiness, superblock::fuzz::superblock};
 
 use crate::text::{printable, size};
 use std::fmt;

@@ -115,6 +115,14 @@ impl Table {
         if backup_header >= disk.count || get(&table.header, ENTRIES_CHECKSUM) != table.entries_checksum() {
             return Err(damaged());
         }
+
+        // Both tables are about to be written, so no partition may reach into either.
+        let room = PRIMARY_ENTRIES + sectors..backup_header.saturating_sub(sectors);
+        let fits =
+            |extent: Range<u64>| room.start <= extent.start && extent.start < extent.end && extent.end <= room.end;
+        if room.is_empty() || !(0..table.count()).filter_map(|index| table.extent(index)).all(fits) {
+            return Err(damaged());
+        }
         Ok(table)
     }
 
@@ -161,4 +169,24 @@ fn checksum_of(header: &[u8]) -> u64 {
 
     set(&mut bytes, HEADER_CHECKSUM, 0);
     CRC_32.checksum(&bytes).into()
+}
+
+/// Gives the primary table the checksums that its bytes call for, and returns whether the disk has one.
+#[cfg(any(test, feature = "fuzzing"))]
+pub fn mend_checksums(disk: &Sectors) -> bool {
+    let header = disk.read(PRIMARY_HEADER, 1).unwrap();
+    let (count, place) = (get(&header, ENTRY_COUNT), get(&header, ENTRIES_SECTOR));
+    let has_a_size = (92..=disk.size).contains(&get(&header, HEADER_SIZE));
+    let is_gpt = header.starts_with(SIGNATURE);
+
+    if has_a_size
+        && is_gpt
+        && count <= MOST_ENTRIES
+        && let Ok(entries) = disk.read(place, (count * USUAL_ENTRY_SIZE as u64).div_ceil(disk.size))
+    {
+        let other = get(&header, OTHER_SECTOR);
+        let mended = Table { header, entries }.header_at(PRIMARY_HEADER, other, place);
+        std::os::unix::fs::FileExt::write_all_at(disk.device, &mended, PRIMARY_HEADER * disk.size).unwrap();
+    }
+    is_gpt
 }

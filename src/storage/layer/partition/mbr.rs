@@ -21,6 +21,10 @@ pub fn extend(disk: &Sectors, number: u32) -> Result<Extension> {
     let mut sector = disk.read(0, 1)?;
     let (entries, _) = sector[ENTRIES].as_chunks_mut::<ENTRY_SIZE>();
 
+    if entries.iter().any(|entry| entry[KIND] != 0 && extent(entry).start == 0) {
+        return Err(refuse("one of its disk's partitions covers the table itself"));
+    }
+
     let last_end = entries.iter().map(|entry| extent(entry).end).max();
     let Some(entry) = entries.get_mut(number as usize - 1).filter(|entry| entry[KIND] != 0) else {
         return Err(refuse("it is no primary partition, so the extended one around it would have to change too"));

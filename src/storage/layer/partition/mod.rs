@@ -1,5 +1,7 @@
 //! The layer for a partition that someone else has made. novanode only ever moves the end of a disk's last one.
 
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 mod gpt;
 mod mbr;
 #[cfg(test)]
