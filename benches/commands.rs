@@ -77,8 +77,9 @@ fn identify() {
     measure("one of them, before its ID is on record", &declared, &volume_id(99), 4.4);
     root.boot("").says("in force");
     root.nova("udev settle").exits(0);
+    root.nova("udev relink").exits(0);
     measure("one of them", &declared, &volume_id(99), 1.6);
-    measure("another, whose ID is on no record", &other, &volume_id(200)[..20], 4.4);
+    measure("another, whose ID is on no record", &other, &volume_id(200)[..20], 1.7);
 }
 
 fn service_returns() {

@@ -42,7 +42,7 @@ fn identify() {
 
     measure(&mut guest, "one of them, before its ID is on record", &last.1, &last.0.id, 2.0);
     assert!(!guest.holds(&format!("grep {} /var/lib/novanode/volume-ids.json", last.0.id)));
-    guest.try_sh("novanode boot").exits(3);
+    guest.try_sh("novanode udev relink; novanode boot").exits(3);
     measure(&mut guest, "one of them", &last.1, &last.0.id, 1.3);
     measure(&mut guest, "another, whose ID is on no record", &other.1, other.0.short_id(), 2.0);
 }
@@ -52,15 +52,21 @@ fn status_and_gate() {
     let disks = volumes(&guest, 10, Bus::Virtio);
     node::attach_all(&mut guest, &disks);
     node::declare(&mut guest, &disks, "");
+    guest.add_service("db", "");
+    guest.write("/etc/novanode/config.yaml.d/w.yaml", "volumes: {volume0: {required-by: [auto, db]}}");
     guest.sh("novanode boot");
 
-    for (name, arguments) in [("`status`", "status"), ("The kubelet's gate", "gate check kubelet.service")] {
+    for (name, arguments) in [
+        ("`status`", "status"),
+        ("the gate of a service that needs one", "gate check db.service"),
+        ("the gate of the kubelet, which needs them all", "gate check kubelet.service"),
+    ] {
         let command = format!("/usr/bin/novanode {arguments}");
         guest.sh(&command);
 
         rest(&mut guest);
         let [ours, theirs] = side_by_side(&mut guest, [&command, TRUE], 200);
-        ratio_row(&format!("{name}, with 10 volumes"), &ours, ("`/bin/true`", &theirs), 3.0);
+        ratio_row(&format!("With 10 volumes: {name}"), &ours, ("`/bin/true`", &theirs), 3.0);
     }
 }
 

@@ -44,8 +44,10 @@ pub fn udev(context: &Context, command: UdevCommand) -> Result<()> {
 /// The device at udev's `%p`, with or without /sys in front.
 fn block_at(host: &Host, devpath: &Path) -> Block {
     let below_sys = devpath.strip_prefix("/sys").or(devpath.strip_prefix("/")).unwrap_or(devpath);
+    let path = Path::new("/sys").join(below_sys);
 
-    Block::at(host.resolve(Path::new("/sys").join(below_sys)))
+    // udev's own paths have no symlink on them.
+    Block::at(if below_sys.starts_with("devices") { path } else { host.resolve(path) })
 }
 
 pub fn gate(context: &Context, command: GateCommand) -> Result<ExitCode> {

@@ -113,6 +113,8 @@ pub const ARRIVALS: Entry =
 /// The name of the event unit to start next. Without it, each event starts a unit of its own.
 pub const NEXT_EVENT_UNIT: Entry = entry("/run/novanode/next-event-unit.json", 1, OnDamage::Ignore)
     .copied_for_udev("/run/udev/novanode/next-event-unit.json");
+/// Where the kubelets keep their state, as novanode-links.service last found.
+pub const KUBELET_DIRS: Entry = entry("/run/novanode/kubelet-dirs.json", 1, OnDamage::Ignore);
 /// The latest requests to the metadata service, so that all runs keep to one rate.
 pub const METADATA_REQUESTS: Entry = entry("/run/novanode/metadata-requests.json", 1, OnDamage::Ignore);
 

@@ -39,7 +39,7 @@ impl<T: Serialize + DeserializeOwned> StateFile<T> {
     }
 
     pub fn exists(&self, host: &Host) -> bool {
-        host.exists(self.path())
+        host.exists(self.path_to_read(host))
     }
 
     /// The content, or None if there is no file. A damaged file is treated as the catalog says.
@@ -62,6 +62,13 @@ impl<T: Serialize + DeserializeOwned> StateFile<T> {
             Err(error) => Err(error.into()),
         };
         loaded.or_else(|error| self.on_damage(error))
+    }
+
+    /// The text, if it is laid out as this release writes it. udev's helper searches that, which is quicker than to parse.
+    pub fn text_as_written(&self, host: &Host) -> Option<String> {
+        let bytes = host.read(self.path_to_read(host)).ok()??;
+
+        String::from_utf8(bytes).ok().filter(|text| self.starts_with_our_version(text.as_bytes()))
     }
 
     fn on_damage<U>(&self, error: anyhow::Error) -> Result<Option<U>> {

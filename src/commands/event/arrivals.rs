@@ -31,6 +31,16 @@ impl Arrivals {
         disk.arrival(host).is_some_and(|arrival| self.seen.get(&arrival) != Some(&disk.size(host)))
     }
 
+    /// The same for udev, which asks about one disk and so need not parse the others.
+    pub fn is_news_on_record(host: &Host, disk: &Block) -> bool {
+        let (Some(arrival), Some(text)) = (disk.arrival(host), FILE.text_as_written(host)) else {
+            return Self::load(host).is_news(host, disk);
+        };
+
+        let entry = format!("\"{arrival}\": {}", disk.size(host));
+        !text.split_once(&entry).is_some_and(|(_, rest)| rest.starts_with([',', '\n']))
+    }
+
     /// Notes the volumes that are attached now.
     pub fn note(host: &Host) -> Result<()> {
         // Before the lock is taken, since a disk can be slow to give its serial.

@@ -8,8 +8,8 @@ use crate::state::catalog::WATCH_LINK;
 use crate::step_report::log_if_failed;
 use crate::storage::block::probe::Labels;
 use crate::storage::block::{Block, VolumeId};
-use crate::storage::select::links;
 use crate::storage::select::tags::Tags;
+use crate::storage::select::{csi, links};
 use crate::sys::write::{RunMode, Writer};
 use anyhow::Result;
 use std::time::Duration;
@@ -53,6 +53,7 @@ pub fn relink(context: &Context) -> Result<()> {
     }
 
     for round in 0..MOST_ROUNDS {
+        log_if_failed(csi::note_root_dirs(host));
         let mut writer = Writer::new(host, RunMode::Act);
         links::refresh(&mut writer, context.config().ok().as_ref(), Tags::load(host), None)?;
 

@@ -50,7 +50,7 @@ impl Action {
 
 /// Whether the event is sure to need nothing done. Most are such, and Cinder CSI sends many.
 fn is_routine(host: &Host, disk: &Block, action: Action) -> bool {
-    action == Action::Change && !Arrivals::load(host).is_news(host, disk)
+    action == Action::Change && !Arrivals::is_news_on_record(host, disk)
 }
 
 /// Starts a unit for an event, if that may matter. It runs under udev, so it reads as little as it can.
@@ -60,7 +60,7 @@ pub fn on_event(host: &Host, block: &Block, action: Action, sequence: u64) -> Re
     let may_be_volume = |serial: Serial| serial.id.is_some() || serial.unproven_ids().next().is_some();
     // A change comes here only for a volume. A local disk matters only to a volume that waits or was pulled.
     let is_news = action != Action::Remove
-        && Arrivals::load(host).is_news(host, &disk)
+        && Arrivals::is_news_on_record(host, &disk)
         && (action == Action::Change || may_be_volume(Serial::read(host, &disk)));
 
     if is_news || action != Action::Change && concerns_a_volume(host, &disk, action)? {

@@ -60,6 +60,13 @@ impl KnownIds {
         }
     }
 
+    /// Reads only the IDs that may be this disk's.
+    pub fn load_for(host: &Host, serial: &Serial) -> Self {
+        let (Some(id), Some(text)) = (&serial.id, FILE.text_as_written(host)) else { return Self::load(host) };
+
+        Self { volumes: Vec::from_iter(claim_in(&text, id)) }
+    }
+
     /// Stores the IDs, and returns whether the file changed.
     pub fn save(&self, writer: &mut Writer) -> Result<bool> {
         FILE.save(writer, self)
@@ -125,9 +132,33 @@ impl KnownIds {
     }
 }
 
+/// The claim in the stored text whose ID starts as `id` does. Each is an object with no other inside it.
+fn claim_in(text: &str, id: &VolumeId) -> Option<Claim> {
+    let place = text.find(id.short())?;
+    let start = text[..place].rfind('{')?;
+    let end = place + text[place..].find('}')?;
+
+    serde_json::from_str(&text[start..=end]).ok()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn one_disks_id_is_found_among_the_stored_ones() {
+        let (_dir, host) = crate::testing::host_with(&[]);
+        let claim = |number: u32, from| Claim { id: Uuid::from_hex(&format!("{number:08x}{:024}", 7)).unwrap(), from };
+        let all = [claim(1, Witness::Cloud), claim(2, Witness::CommandLine), claim(3, Witness::Config)];
+        KnownIds { volumes: all.to_vec() }.save(&mut Writer::new(&host, crate::sys::write::RunMode::Act)).unwrap();
+
+        let found =
+            |claim: &Claim| KnownIds::load_for(&host, &Serial::of_virtio(format!("{:.20}", claim.id.to_string())));
+        for claim in all {
+            assert_eq!(found(&claim).volumes, [claim]);
+        }
+        assert_eq!(found(&claim(4, Witness::Cloud)).volumes, []);
+    }
 
     #[test]
     fn the_oldest_unwanted_ids_make_room() {

@@ -1,12 +1,16 @@
 //! The kubelet's records of the Cinder volumes that CSI has staged here.
 
 use crate::kubelet;
+use crate::state::catalog;
+use crate::state::file::StateFile;
+use crate::state::lock::with_files;
 use crate::storage::block::VolumeId;
 use crate::sys::Host;
 use crate::sys::threads::with_time_limit;
 use crate::text::printable;
 use crate::uuid::Uuid;
-use serde::Deserialize;
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -24,6 +28,14 @@ const RECORD_DIRS: [&str; 4] = [
 
 /// The kubelet's directory may be on a volume, and that may have stalled.
 const READ_LIMIT: Duration = Duration::from_secs(10);
+
+const NOTED_DIRS: StateFile<NotedDirs> = StateFile::new(catalog::KUBELET_DIRS);
+
+/// Each `--root-dir` of a kubelet. It only helps to name disks. What decides on a format reads the units anew.
+#[derive(Serialize, Deserialize)]
+struct NotedDirs {
+    root_dirs: Vec<PathBuf>,
+}
 
 /// One volume that the kubelet has a record of.
 #[derive(Clone, Debug)]
@@ -61,7 +73,7 @@ struct Driver {
 
 impl CsiUse {
     pub fn of(host: &Host, id: &VolumeId) -> Self {
-        let (records, gaps) = records_and_gaps(host);
+        let (records, gaps) = records_and_gaps(host, None);
 
         match (find(&records, id), gaps.first()) {
             (Some(Record { persistent_volume: Some(name), .. }), _) => {
@@ -76,18 +88,34 @@ impl CsiUse {
 
 /// The records that can be read, for naming volumes. The kubelet may be writing or removing the others.
 pub fn records(host: &Host) -> Vec<Record> {
+    records_and_gaps(host, None).0
+}
+
+/// The same for udev's helper, which has no time to read the kubelets' units.
+pub fn records_for_udev(host: &Host) -> Vec<Record> {
     // novanode-links.service reads them, and passes on the IDs.
     if host.is_confined() {
         return Vec::new();
     }
 
-    records_and_gaps(host).0
+    records_and_gaps(host, NOTED_DIRS.load_if_readable(host).map(|noted| noted.root_dirs)).0
 }
 
-fn records_and_gaps(host: &Host) -> (Vec<Record>, Vec<String>) {
+/// Notes for udev's helper where the kubelets keep their state. If that cannot be told, the helper looks for itself.
+pub fn note_root_dirs(host: &Host) -> Result<()> {
+    let found = with_time_limit(host, "the kubelet's settings", READ_LIMIT, kubelet::root_dirs);
+
+    with_files(host, |writer| match found {
+        Some(Ok(root_dirs)) => NOTED_DIRS.save(writer, &NotedDirs { root_dirs }).map(drop),
+        _ => writer.remove(NOTED_DIRS.path()).map(drop),
+    })
+}
+
+/// Without `known_dirs`, it reads the kubelets' units to find them.
+fn records_and_gaps(host: &Host, known_dirs: Option<Vec<PathBuf>>) -> (Vec<Record>, Vec<String>) {
     let read = with_time_limit(host, "the kubelet's CSI records", READ_LIMIT, |host| {
         let mut gaps = Vec::new();
-        let root_dirs = kubelet::root_dirs(host).unwrap_or_else(|error| {
+        let root_dirs = known_dirs.map_or_else(|| kubelet::root_dirs(host), Ok).unwrap_or_else(|error| {
             gaps.push(format!("where the kubelet keeps its CSI records: {error:#}"));
             Vec::new()
         });

@@ -2,7 +2,7 @@
 
 use super::local::{self, Evidence};
 use super::tags::Tags;
-use super::{Attached, VolumeResolver, array_volume, current_claims};
+use super::{Attached, VolumeResolver, array_volume, csi, current_claims};
 use crate::config::{Config, Selector, Tag};
 use crate::duration::Wait;
 use crate::state::lock::{Lock, LockName};
@@ -35,7 +35,7 @@ pub fn properties(
 ) -> Vec<(&'static str, String)> {
     let Disk { serial, .. } = Disk::read(host, block.whole_disk(host));
     let Some(shown) = serial.id.clone().or(serial.unproven_ids().next().map(Into::into)) else { return Vec::new() };
-    let tags = Tags::load(host);
+    let tags = Tags::load_if_any(host);
 
     let before = before.filter(|before| shown.matches(before));
     let Some(id) = whole_id(host, &serial, &tags, || written(&shown)).or(before).or(serial.id) else {
@@ -71,7 +71,7 @@ fn whole_id(host: &Host, serial: &Serial, tags: &Tags, written: impl FnOnce() ->
     }
 
     // An ID that was only typed may be wrong, so the config and the cloud still get their say.
-    let mut ids = KnownIds::load(host);
+    let mut ids = KnownIds::load_for(host, serial);
     if let Some(id) = known_to(&ids)
         && ids.starting_as(&id).is_some_and(|claim| claim.from > Witness::CommandLine)
     {
@@ -79,8 +79,13 @@ fn whole_id(host: &Host, serial: &Serial, tags: &Tags, written: impl FnOnce() ->
     }
 
     let written = written();
-    let mut claims = current_claims(host, None, tags);
-    claims.extend(written.iter().filter_map(VolumeId::full).map(|id| Claim { id, from: Witness::Config }));
+    let mut claims: Vec<Claim> =
+        written.iter().filter_map(VolumeId::full).map(|id| Claim { id, from: Witness::Config }).collect();
+
+    // CSI's records are the slowest source. If one contradicts the config, novanode-links.service finds that out.
+    let staged = if claims.len() == 1 { Vec::new() } else { csi::records_for_udev(host) };
+    let from_cloud = staged.iter().map(|record| record.id).chain(tags.volumes().copied());
+    claims.extend(from_cloud.map(|id| Claim { id, from: Witness::Cloud }));
     ids.learn(&claims);
     known_to(&ids).or_else(|| array_volume(serial, &written))
 }

@@ -57,6 +57,11 @@ impl Tags {
         }
     }
 
+    /// The same without a look at the identity where no tags are saved. That is enough for a Cinder volume.
+    pub fn load_if_any(host: &Host) -> Self {
+        if SAVED.exists(host) { Self::load(host) } else { Self::default() }
+    }
+
     /// The tags of the instance that this root disk last ran as, for a node that need not be running.
     pub fn last_known(host: &Host) -> Self {
         crate::identity::last_known(host).map(|instance| Self::saved_by(host, &instance)).unwrap_or_default()
