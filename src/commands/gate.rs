@@ -8,6 +8,7 @@ use crate::services::holds::{self, Cause};
 use crate::services::own_units::{self, SERVICE};
 use crate::services::snapshot::{Blocker, Need, Snapshot};
 use crate::services::{event_units, start_held};
+use crate::state::catalog;
 use crate::state::lock::{Lock, LockName, with_files};
 use crate::step_report::log_if_failed;
 use crate::storage::status::is_overdue;
@@ -15,13 +16,16 @@ use crate::sys::Host;
 use crate::sys::systemd::Phase;
 use crate::sys::write::{RunMode, Writer};
 use anyhow::Result;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 /// How long a gate waits for work that is under way. It is well within systemd's default limit for a start, and short
 /// enough that a node with a missing volume soon finishes booting.
 const GRACE: Duration = Duration::from_secs(30);
-const FIRST_PAUSE: Duration = Duration::from_millis(20);
-const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+/// How long a gate at start-up takes it that `boot` is coming. To ask systemd would only slow that down.
+const TRUST: Duration = Duration::from_secs(3);
+/// How often a waiting gate glances at novanode's files, and how often it takes a full look even if they are the same.
+const GLANCE_INTERVAL: Duration = Duration::from_millis(25);
+const LOOK_INTERVAL: Duration = Duration::from_millis(500);
 
 /// How patient a gate is with something that has yet to arrive.
 #[derive(Clone, Copy, PartialEq)]
@@ -54,11 +58,13 @@ pub fn check(host: &Host, unit: &str) -> Result<()> {
 
 fn wait_until_open<'a>(host: &'a Host, unit: &str, start: Start) -> Result<Snapshot<'a>> {
     let deadline = host.uptime() + GRACE;
-    let mut pause = FIRST_PAUSE;
-    let mut is_boot_expected = false;
+    let is_start_up = start == Start::First && !host.exists(&*catalog::ACTIVE_CONFIG.path);
+    let mut ask_systemd_at = Some(host.uptime() + if is_start_up { TRUST } else { Duration::ZERO });
+    let mut is_boot_expected = is_start_up;
 
     loop {
-        // Before the snapshot, so that a `boot` which ends in between has left its results in it.
+        // Both before the snapshot, so that what happens in between is either in it or brings the next.
+        let files = last_changes(host);
         let is_boot_running = own_units::is_boot_running(host)?;
         let snapshot = Snapshot::take(host)?;
         let blockers = snapshot.blockers(unit)?;
@@ -67,7 +73,8 @@ fn wait_until_open<'a>(host: &'a Host, unit: &str, start: Start) -> Result<Snaps
 
         if is_boot_running {
             is_boot_expected = false;
-        } else if pause == FIRST_PAUSE {
+            ask_systemd_at = None;
+        } else if ask_systemd_at.take_if(|due| host.uptime() >= *due).is_some() {
             is_boot_expected = revive(host, &snapshot, &blockers).unwrap_or_else(|error| {
                 log::warn!("{error:#}");
                 false
@@ -88,9 +95,17 @@ fn wait_until_open<'a>(host: &'a Host, unit: &str, start: Start) -> Result<Snaps
         }
 
         log::debug!("{unit} waits for its {}: {}", worst.need, worst.obstacle.reason);
-        host.sleep(pause);
-        pause = LONGEST_PAUSE.min(pause * 3 / 2);
+        let next_look = host.uptime() + LOOK_INTERVAL;
+        host.sleep(GLANCE_INTERVAL);
+        while host.uptime() < next_look && last_changes(host) == files {
+            host.sleep(GLANCE_INTERVAL);
+        }
     }
+}
+
+/// When the identity, the config in force or a volume's status was last written.
+fn last_changes(host: &Host) -> [Option<SystemTime>; 2] {
+    [catalog::RUNTIME_DIR, catalog::STATUS_DIR].map(|dir| host.path(dir).metadata().ok()?.modified().ok())
 }
 
 /// Sets going again whatever a killed run has left undone, and returns whether a `boot` is about to run.

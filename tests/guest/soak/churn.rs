@@ -126,7 +126,8 @@ impl Churn {
     /// Attaches those of `numbers` that are away, and pulls the others, mounted or not.
     fn round(&mut self, numbers: &[usize]) {
         self.rounds += 1;
-        if numbers.contains(&0) && self.attached.contains(&0) && self.rounds % 2 == 0 {
+        let pulls_the_first = numbers.contains(&0) && self.attached.contains(&0);
+        if pulls_the_first && (self.rng.bool() || !self.troubles.contains_key("write errors")) {
             self.break_the_first_volume();
         }
 

@@ -142,7 +142,7 @@ impl Rig {
         }
 
         let guest = &mut self.guest;
-        let trial = Trial::fresh(guest, job, 0x1000 + self.filled.len() as u32, false);
+        let trial = Trial::fresh(guest, job, 0x1000 + self.filled.len() as u32);
         let disk = trial.disks[0].clone();
         let device = guest.plug(&disk);
         if stack.is_encrypted() {
@@ -162,17 +162,17 @@ impl Rig {
         self.trials += 1;
         let number = self.trials;
         if job.is_fresh() {
-            return Trial::fresh(&self.guest, job, number, by_event);
+            return Trial::fresh(&self.guest, job, number);
         }
 
         let mut disk = self.filled(job).clone_as(&self.guest, number);
         if job.work == Work::Grow && !by_event {
             disk = disk.sized(GROWN_MEBIBYTES);
         }
-        Trial { job, number, disks: vec![disk], by_event }
+        Trial { job, number, disks: vec![disk] }
     }
 
-    /// With `writes`, the first disk is slowed so that they take some seconds.
+    /// The work is begun by a disk's event, or else by novanode.service. With `writes`, the first disk is slowed so that they take some seconds.
     fn begin(&mut self, job: Job, by_event: bool, writes: Option<u64>) -> Trial {
         let trial = self.new_trial(job, by_event);
         let (guest, first) = (&mut self.guest, &trial.disks[0]);

@@ -51,14 +51,12 @@ pub struct Trial {
     pub number: u32,
     /// One, or the members of a stripe.
     pub disks: Vec<Disk>,
-    /// Begun by a disk's event, and not by novanode.service.
-    pub by_event: bool,
 }
 
 impl Trial {
     /// With empty disks. A local one has Nova's filesystem, and the trial's name for its model.
-    pub fn fresh(guest: &Guest, job: Job, number: u32, by_event: bool) -> Self {
-        let mut trial = Self { job, number, disks: Vec::new(), by_event };
+    pub fn fresh(guest: &Guest, job: Job, number: u32) -> Self {
+        let mut trial = Self { job, number, disks: Vec::new() };
         let name = trial.name();
         let local = |letter: &str| Disk {
             model: Some(name.clone()),
