@@ -38,7 +38,8 @@ fn main() {
     run_those_wanted(
         "guest",
         &[
-            ("reboot", reboot::until_the_service_runs),
+            ("reboot::with_cloud_init", reboot::with_cloud_init),
+            ("reboot::bare", reboot::bare),
             ("storm", storm::new_disks_at_once),
             ("copy", copy::many_small_files),
         ],

@@ -36,8 +36,9 @@ fn identify() {
         assert!(guest.sh(&command).ends_with(last_line), "{case}");
 
         rest(guest);
-        let [ours, theirs] = side_by_side(guest, [&command, TRUE], 300);
-        ratio_row(&format!("`udev identify` with 100 volumes: {case}"), &ours, ("`/bin/true`", &theirs), most);
+        let [ours, cat, theirs] = side_by_side(guest, [&command, &format!("cat /sys{devpath}/serial"), TRUE], 300);
+        let peers = format!("`cat` of the serial: {cat}; `/bin/true`");
+        ratio_row(&format!("`udev identify` with 100 volumes: {case}"), &ours, (&peers, &theirs), most);
     };
 
     measure(&mut guest, "one of them, before its ID is on record", &last.1, &last.0.id, 2.0);

@@ -6,13 +6,23 @@ use crate::support::process::{run, tool};
 use std::fs;
 use std::time::Duration;
 
-const BOOTS: usize = 7;
-/// A boot takes less. To ask sooner would take the guest's only core from it.
-const QUIET_TIME: Duration = Duration::from_secs(12);
+const BOOTS: usize = 5;
 const ROOTS: [&str; 2] = ["novanode", "fstab"];
 
-pub fn until_the_service_runs() {
+/// As on any OpenStack server, cloud-init runs at each boot.
+pub fn with_cloud_init() {
     let mut guest = Guest::new("bench-reboot");
+    guest.cloud_init = true;
+
+    compare(guest, "Reboot until a service that needs a volume runs");
+}
+
+/// The harder case, since the rest of the boot is shorter.
+pub fn bare() {
+    compare(Guest::new("bench-reboot-bare"), "The same without cloud-init");
+}
+
+fn compare(mut guest: Guest, work: &str) {
     let disk = Disk::volume(&guest, 1, Bus::Virtio);
     run(tool("mkfs.ext4").args(["-q", "-L", "data"]).arg(&disk.file));
     guest.disks.push(disk.clone());
@@ -52,16 +62,14 @@ pub fn until_the_service_runs() {
     }
 
     let [ours, theirs] = &all;
-    ratio_row(
-        "Reboot until a service that needs a volume runs",
-        ours,
-        ("fstab and `RequiresMountsFor=`", theirs),
-        1.05,
-    );
+    ratio_row(work, ours, ("fstab and `RequiresMountsFor=`", theirs), 1.05);
 }
 
 /// Shuts the guest down, and keeps its root disk under this name.
 fn put_away(guest: &mut Guest, root: &str) {
+    if guest.cloud_init {
+        guest.try_sh("cloud-init status --wait");
+    }
     guest.shut_down();
     fs::rename(guest.dir.join("root.qcow2"), guest.dir.join(root)).unwrap();
 }
@@ -70,7 +78,8 @@ fn put_away(guest: &mut Guest, root: &str) {
 fn boot(guest: &mut Guest, root: &str) -> f64 {
     fs::rename(guest.dir.join(root), guest.dir.join("root.qcow2")).unwrap();
     guest.begin_boot();
-    std::thread::sleep(QUIET_TIME);
+    // To ask sooner would take the guest's only core from the boot.
+    std::thread::sleep(Duration::from_secs(if guest.cloud_init { 30 } else { 12 }));
 
     guest.until("systemctl is-active db");
     guest.sh("mountpoint /srv/data; ! journalctl --boot --unit=db --grep=Failed");

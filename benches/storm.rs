@@ -19,16 +19,15 @@ pub fn new_disks_at_once() {
     node::declare(&mut guest, &disks, "format: if-blank");
     guest.try_sh("novanode boot").exits(3);
 
-    // udev holds the events back until all the disks are there.
-    guest.sh("udevadm control --stop-exec-queue");
+    let start: f64 = guest.sh(&format!("{COUNT_UNITS}\n{NOW}")).parse().unwrap();
     for disk in &disks {
         guest.attach(disk);
     }
+    // The guest's queue of SCSI events is short, so it misses some.
     guest.until(&format!(
         "echo '- - -' >/sys/class/scsi_host/host0/scan; [ $(ls -d /sys/block/sd* | wc -l) = {DISKS} ]"
     ));
 
-    let start: f64 = guest.sh(&format!("{COUNT_UNITS}\n{NOW}; udevadm control --start-exec-queue")).parse().unwrap();
     let end: f64 = guest.until(&format!("sleep 2; test -e /run/novanode/ready; {NOW}")).parse().unwrap();
     rest(&mut guest);
     assert_eq!(guest.sh("grep -c ' /srv/volume' /proc/self/mountinfo"), DISKS.to_string());

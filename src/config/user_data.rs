@@ -2,7 +2,9 @@
 
 use super::files::{ConfigFile, DROP_IN_DIR, MAIN_FILES, is_drop_in};
 use crate::formats::yaml::{self, Node};
-use crate::text::{decode, quoted};
+use crate::sys::FILE_LIMIT;
+use crate::sys::file_set::MOST_FILES;
+use crate::text::{decode, quoted, size};
 use anyhow::{Result, bail};
 use base64::Engine;
 use std::collections::BTreeMap;
@@ -107,6 +109,12 @@ fn from_write_files(document: &Node, text: &str) -> Result<Unpacked> {
 
     if by_path.keys().filter(|(is_a_drop_in, _)| !is_a_drop_in).count() > 1 {
         bail!("`write_files` has both {} and {}; keep one", MAIN_FILES[0], MAIN_FILES[1]);
+    }
+
+    // The server would refuse them.
+    let bytes: usize = by_path.values().map(|file| file.content.as_ref().map_or(0, Vec::len)).sum();
+    if by_path.len() > MOST_FILES || bytes as u64 > FILE_LIMIT {
+        bail!("the config in `write_files` has more than {MOST_FILES} files, or more than {}", size(FILE_LIMIT));
     }
     Ok(Unpacked { files: by_path.into_values().collect(), warnings })
 }

@@ -28,10 +28,12 @@ struct Next {
 pub fn start(host: &Host, own_instance: &str) -> Result<()> {
     let Some(systemd) = host.systemd() else { return Ok(()) };
 
-    match NEXT.load_if_readable(host) {
-        Some(Next { number }) => systemd.start(&format!("novanode-event@{number}-shared.service")),
-        None => systemd.start(&format!("novanode-event@{own_instance}.service")),
-    }
+    systemd.start(&shared_unit(host).unwrap_or_else(|| format!("novanode-event@{own_instance}.service")))
+}
+
+/// The unit that all callers ask for now.
+pub fn shared_unit(host: &Host) -> Option<String> {
+    NEXT.load_if_readable(host).map(|next| format!("novanode-event@{}-shared.service", next.number))
 }
 
 /// Waits until few enough units are at work. Events that come meanwhile start no other unit.

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use std::path::Path;
 
 /// The most files in one set, counting those that turn out to be missing.
-const MOST_FILES: usize = 256;
+pub const MOST_FILES: usize = 256;
 
 /// A reader that counts what it has read, so that many small files cannot get round the limit on one.
 pub struct FileSet<'a> {

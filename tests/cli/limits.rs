@@ -60,6 +60,15 @@ fn no_file_is_read_past_its_limit() {
     let record = "/var/lib/kubelet/plugins/kubernetes.io/csi/pv/a/vol_data.json";
     for (file, config, line, refusal) in [
         (CONFIG, "", "config check", OVER_A_MEBIBYTE),
+        ("/run/novanode/volumes/v0.json", &etcd, "volume mount v0 --dry-run", OVER_A_MEBIBYTE),
+        ("/run/novanode/kubelet-dirs.json", "", "udev relink", OVER_A_MEBIBYTE),
+        ("/run/novanode/next-event-unit.json", "", "udev settle", OVER_A_MEBIBYTE),
+        (
+            "/var/lib/novanode/node-ip.json",
+            "kubelet: {node-ip: 192.0.2.77}",
+            "boot --timeout 0s DRIVE",
+            OVER_A_MEBIBYTE,
+        ),
         ("/etc/novanode/config.yaml.d/a.yaml", "", "config check", OVER_A_MEBIBYTE),
         ("/srv/drive/openstack/latest/meta_data.json", "", "provider-id DRIVE", OVER_A_MEBIBYTE),
         ("/run/novanode/plan.json", "", "gate check etcd.service", OVER_A_MEBIBYTE),
@@ -88,6 +97,48 @@ fn an_endless_standard_input_is_refused() {
     let node = Root::new();
     let mut command = node.command(&["config", "check", "--config", "/dev/stdin"]);
     finish(command.stdin(File::open("/dev/zero").unwrap()).capped()).exits(2).says(OVER_A_MEBIBYTE);
+
+    let mut command = node.command(&["config", "check", "-"]);
+    finish(command.stdin(File::open("/dev/zero").unwrap()).capped()).exits(2).says(OVER_A_MEBIBYTE);
+}
+
+#[test]
+fn a_huge_mount_unit_is_not_adopted() {
+    let node = Root::instance();
+    let number = node.virtio("vdb", &volume_id(0)).number;
+    node.shows_mount(&number, "/dev/vdb", "/data").huge("/etc/systemd/system/data.mount");
+
+    node.capped("volume adopt /data --dry-run").says(&format!("data.mount is {OVER_A_MEBIBYTE}"));
+}
+
+#[test]
+fn user_data_cannot_multiply_the_work() {
+    let file =
+        |n: usize, content: &str| format!("- {{path: /etc/novanode/config.yaml.d/{n}.yaml, content: {content}}}\n");
+    let user_data = |files: String| format!("#cloud-config\nwrite_files:\n{files}");
+    let anchored = format!("&c {}", json!(aliases(4)));
+
+    for (content, said) in [
+        (user_data(numbered(250, |n| file(n, if n == 0 { &anchored } else { "*c" }))), "too large"),
+        (user_data(numbered(5000, |n| file(n, "''"))), "more than 256 files"),
+        (volumes(256, |_| numbered(30, |n| format!("unknown{n}: 1,"))), "100 mistakes"),
+    ] {
+        let node = Root::new();
+        node.write("/user-data", content)
+            .capped(&format!("config check {}", node.typed("/user-data")))
+            .exits(2)
+            .says(said);
+    }
+}
+
+/// These only say which services to hold, so the usual directories then count.
+#[test]
+fn another_services_huge_settings_are_passed_over() {
+    for file in ["/etc/containerd/config.toml", "/etc/docker/daemon.json", "/etc/crio/crio.conf", "/etc/default/etcd"] {
+        let node = Root::instance();
+        node.config(&volumes(1, |_| "mount: /var/lib/etcd".into())).huge(file).capped("gate install").exits(0);
+        node.capped("gate check etcd.service").exits(3).says("volume v0");
+    }
 }
 
 #[test]
@@ -109,6 +160,12 @@ fn a_config_past_any_limit_is_refused() {
             "more than 1024 mount points",
         ),
         (volumes(1, |_| format!("options: [{}]", "ro,".repeat(65))), "more than 64 items"),
+        (volumes(1, |_| format!("encryption: {{key-command: [{}]}}", "a,".repeat(65))), "more than 64 items"),
+        (volumes(1, |_| format!("encryption: {{key-file: /{}}}", "k".repeat(4097))), "longer than 4 KiB"),
+        (format!("volumes: {{a: {{local: {{model: {}}}, mount: /a}}}}", "m".repeat(4097)), "longer than 4 KiB"),
+        (format!("identity: {{meta: [{}]}}", numbered(65, |n| format!("k{n},"))), "more than 64 items"),
+        (format!("identity: {{meta: {}}}", "k".repeat(256)), "255"),
+        ("kubelet: {node-ip: [10.0.0.0/8, 'fd00::/8', 10.1.0.0/16]}".into(), "node-ip"),
         (format!("identity: {{metadata-urls: [{}]}}", "'http://127.0.0.1',".repeat(65)), "more than 64 items"),
         (
             format!("cloud-config: {{sections: {{A: {{{}}}}}}}", numbered(513, |n| format!("k{n}: v,"))),
@@ -193,6 +250,13 @@ fn a_metadata_answer_past_any_limit_is_refused() {
         (Reply::new(200, "[".repeat(1 << 20)), "recursion limit"),
         (Reply::new(200, with_devices(json!([{"type": "disk", "tags": vec!["t"; 200_000]}]))), "more than 1024 disks"),
         (Reply::new(200, with_devices(json!(vec![json!({"type": "disk"}); 1025]))), "more than 1024 disks"),
+        (
+            Reply::new(
+                200,
+                with_devices(json!([{"type": "nic", "mac": "fa:16:3e:00:00:01", "tags": vec!["t"; 1025]}])),
+            ),
+            "more than 1024",
+        ),
     ] {
         let Reply::Raw(bytes) = reply else { unreachable!() };
         let server = Server::on_loopback(move |_| Reply::Raw(bytes.clone()));

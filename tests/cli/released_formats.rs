@@ -1,4 +1,4 @@
-//! What 0.1 stored still takes effect. The files are in tests/fixtures.
+//! What earlier releases stored still takes effect. The files are in tests/fixtures.
 
 use crate::support::disks::{Disk, SIZE};
 use crate::support::http::{Reply, Request, Server};
@@ -158,4 +158,28 @@ fn what_install_placed_and_what_a_removal_left_are_known_again() {
     assert_eq!(node.names_below("/").len(), 4);
     node.nova("uninstall --purge").exits(0).says("volume etcd");
     assert!(node.names_below("/").is_empty());
+}
+
+fn with_files_of_the_second_release(part: &str) -> Root {
+    let node = Root::instance();
+    run(Command::new("cp").arg("-r").arg(format!("{FIXTURES}/../second/{part}/.")).arg(node.path("/")));
+    node
+}
+
+#[test]
+fn the_second_releases_plan_stands_in_for_a_broken_config() {
+    let node = with_files_of_the_second_release("root");
+    node.reboot().config("[").nova("gate install").exits(2).says("stays in force");
+
+    node.gate("backup.service").exits(3).says("volume backup");
+    assert!(node.read("/run/novanode/plan.json").contains("\"key\": \"random\""));
+}
+
+#[test]
+fn what_its_removal_left_of_an_encrypted_volume_is_known_again() {
+    let node = with_files_of_the_second_release("removed");
+    assert_eq!(node.names_below("/etc").len(), 3);
+
+    node.nova("uninstall --purge").exits(0).says("volume etcd");
+    assert!(node.names_below("/etc").is_empty());
 }

@@ -30,6 +30,13 @@ each_package_holds_its_binary_units_and_rules() {
   for package in dist/*{arm64.deb,aarch64.rpm}; do holds_its_binary "$package" aarch64 AArch64; done
 }
 
+# The binary has no tables for a backtrace, and would abort if it tried to take one.
+an_error_is_reported_even_where_backtraces_are_asked_for() {
+  local status=0
+  RUST_BACKTRACE=1 RUST_LIB_BACKTRACE=1 dist/novanode --root "$scratch" config check "$scratch/none" 2>/dev/null || status=$?
+  same "the exit status" 2 $status
+}
+
 rhel_8_can_read_the_rpms() {
   for package in dist/*.rpm; do
     same "compression, and SHA-256 for payload and files" 'xz 8 8' \
@@ -118,6 +125,7 @@ the_notices_cover_what_is_linked() {
 unpack dist/*_"$debian_architecture".deb "$scratch/native"
 share=$scratch/native/usr/share
 for test in dist_is_complete each_package_holds_its_binary_units_and_rules rhel_8_can_read_the_rpms \
+  an_error_is_reported_even_where_backtraces_are_asked_for \
   the_example_config_passes_as_it_is_and_uncommented the_man_pages_are_sound_and_whole \
   completions_offer_public_commands_only the_notices_cover_what_is_linked; do
   $test

@@ -122,42 +122,51 @@ struct Walk {
     inodes: HashSet<(u64, u64)>,
 }
 
+impl Walk {
+    /// Counts an entry once, however many names it has.
+    fn count(&mut self, entry: &Metadata) {
+        if self.inodes.insert((entry.dev(), entry.ino())) {
+            self.contents.files += 1;
+            self.contents.bytes += entry.blocks() * 512;
+        }
+    }
+}
+
+/// A running service may remove files meanwhile. Those are passed over, and it is found out by what it has open.
 fn walk(host: &Host, path: &Path, depth: Depth) -> Result<Walk> {
     let top = host.path(path);
     let mut walk = Walk::default();
     let Some(metadata) = unless_missing(fs::symlink_metadata(&top))? else { return Ok(walk) };
 
-    let mut pending = vec![(top.clone(), metadata)];
-    while let Some((entry, metadata)) = pending.pop() {
-        if walk.inodes.insert((metadata.dev(), metadata.ino())) {
-            walk.contents.files += 1;
-            walk.contents.bytes += metadata.blocks() * 512;
-        }
+    walk.count(&metadata);
+    if !metadata.is_dir() {
+        walk.contents.first_data = is_data(&metadata).then(PathBuf::new);
+        return Ok(walk);
+    }
 
-        let is_empty_file = metadata.is_file() && metadata.len() == 0;
-        if metadata.is_dir() {
-            pending.extend(children(&entry)?);
-        } else if !is_empty_file && walk.contents.first_data.is_none() {
-            walk.contents.first_data = Some(entry.strip_prefix(&top)?.to_owned());
-            if depth == Depth::UntilData {
-                break;
+    let mut dirs = vec![top.clone()];
+    while let Some(dir) = dirs.pop() {
+        for entry in unless_missing(fs::read_dir(&dir))?.into_iter().flatten() {
+            let entry = entry?;
+            let Some(metadata) = unless_missing(entry.metadata())? else { continue };
+            walk.count(&metadata);
+
+            if metadata.is_dir() {
+                dirs.push(entry.path());
+            } else if walk.contents.first_data.is_none() && is_data(&metadata) {
+                walk.contents.first_data = Some(entry.path().strip_prefix(&top)?.to_owned());
+                if depth == Depth::UntilData {
+                    return Ok(walk);
+                }
             }
         }
     }
     Ok(walk)
 }
 
-/// A running service may remove files meanwhile. Those are passed over, and it is found out by what it has open.
-fn children(dir: &Path) -> Result<Vec<(PathBuf, Metadata)>> {
-    let mut children = Vec::new();
-
-    for child in unless_missing(fs::read_dir(dir))?.into_iter().flatten() {
-        let child = child?;
-        if let Some(metadata) = unless_missing(child.metadata())? {
-            children.push((child.path(), metadata));
-        }
-    }
-    Ok(children)
+/// For an entry that is no directory: whether it is anything but an empty file.
+fn is_data(entry: &Metadata) -> bool {
+    !entry.is_file() || entry.len() > 0
 }
 
 /// Where the content of `path` goes, the first time and after.

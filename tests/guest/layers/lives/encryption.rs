@@ -105,6 +105,14 @@ pub fn clevis_gets_the_key_once_tang_answers(guest: &mut Guest, disks: &Encrypte
     let blank = disks.bound.checksum();
     add_services(guest, &["bound"]);
     guest.plug(&disks.bound);
+
+    // A key without end is cut off, within a cap on memory and time.
+    guest.sh("truncate -s 4G /run/huge-key");
+    for key in ["key-command: [cat, /dev/zero]", "key-file: /run/huge-key"] {
+        declare_encrypted(guest, "bound", &disks.bound, key);
+        guest.as_administrator("ulimit -d 262144 -t 30; novanode boot").exits(1).says("larger than 8 MiB");
+    }
+
     declare_encrypted(guest, "bound", &disks.bound, "key-command: [sh, -c, clevis decrypt </etc/novanode/bound.jwe]");
     guest.as_administrator("novanode boot").exits(1).says("cannot get the key from the command sh");
     guest.as_administrator("systemctl start bound").exits(1);

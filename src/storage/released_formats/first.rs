@@ -1,5 +1,6 @@
-//! The stored formats that no command reads under `--root`. tests/cli opens the others.
+//! The formats of the first release.
 
+use super::released;
 use crate::config::Config;
 use crate::services::holds::{self, Cause};
 use crate::simulation::Node;
@@ -7,18 +8,7 @@ use crate::step_report::StepReport;
 use crate::storage::mount::Target;
 use crate::storage::mount::copy;
 use crate::storage::mount::protect;
-use crate::sys::Host;
-use crate::testing::host_with;
 use std::fs;
-use std::process::Command;
-use tempfile::TempDir;
-
-fn released(part: &str) -> (TempDir, Host) {
-    let (dir, host) = host_with(&[("/etc/machine-id", "6f1d0c7be2a94d35a8c4019e7b52f3d6\n")]);
-    let fixture = format!("{}/tests/fixtures/0.1/{part}/.", env!("CARGO_MANIFEST_DIR"));
-    assert!(Command::new("cp").arg("-r").arg(fixture).arg(dir.path()).status().unwrap().success());
-    (dir, host)
-}
 
 fn mounting(path: &str) -> Config {
     let text = format!("volumes: {{a: {{tag: a, mount: {path}}}}}");
@@ -27,7 +17,7 @@ fn mounting(path: &str) -> Config {
 
 #[test]
 fn a_whole_copy_is_put_in_place_and_known_for_ours() {
-    let (dir, _) = released("volume");
+    let (dir, _) = released("0.1/volume");
     let host = Node::host_at(dir.path());
     let targets = Target::all(&host, &mounting("/var/lib/etcd").volumes["a"]);
 
@@ -37,7 +27,7 @@ fn a_whole_copy_is_put_in_place_and_known_for_ours() {
 
 #[test]
 fn an_endless_note_on_a_volume_is_refused() {
-    let (dir, host) = released("volume");
+    let (dir, host) = released("0.1/volume");
     let origin = dir.path().join(copy::UNFINISHED).join("origin");
     fs::File::create(origin).unwrap().set_len(1 << 32).unwrap();
 
@@ -47,7 +37,7 @@ fn an_endless_note_on_a_volume_is_refused() {
 
 #[test]
 fn only_the_mount_point_that_was_dropped_is_forgotten() {
-    let (_dir, host) = released("root");
+    let (_dir, host) = released("0.1/root");
     protect::lift_unclaimed(&host, &["/novanode-fixture/claimed".into()].into(), &mut StepReport::default()).unwrap();
 
     let kept = host.read_text("/var/lib/novanode/mount-points.json").unwrap().unwrap();
@@ -56,7 +46,7 @@ fn only_the_mount_point_that_was_dropped_is_forgotten() {
 
 #[test]
 fn held_services_keep_their_reason() {
-    let (_dir, host) = released("root");
+    let (_dir, host) = released("0.1/root");
 
     assert_eq!(holds::of(&host, "etcd.service").unwrap().cause, Cause::Gate);
     assert_eq!(holds::of(&host, "containerd.service").unwrap().cause, Cause::DiskPulled { was_enabled: true });
