@@ -36,10 +36,8 @@ fn random_config(rng: &mut fastrand::Rng) -> Config {
             ..Volume::new(Selector::Id(id))
         };
         let name = ["one", "two", "three"][rng.usize(..3)];
-        if !config.volumes.contains_key(name) {
-            if Roster::of(&config.volumes).admit(name, &volume).is_ok() {
-                config.volumes.insert(name.into(), volume);
-            }
+        if !config.volumes.contains_key(name) && Roster::of(&config.volumes).admit(name, &volume).is_ok() {
+            config.volumes.insert(name.into(), volume);
         }
     }
     config
