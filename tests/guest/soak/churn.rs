@@ -61,7 +61,7 @@ fn attach_and_detach_under_storms() {
         churn.rng.shuffle(&mut numbers);
         churn.round(&numbers);
 
-        if churn.rounds % 5 == 0 {
+        if churn.rounds.is_multiple_of(5) {
             churn.announce();
         }
     }

@@ -87,7 +87,7 @@ impl Trial {
         if stack.is_encrypted() {
             settings.push(format!("encryption: {{key-file: {KEY_FILE}}}"));
         }
-        let has_only_a_bind = self.job.is_fresh() && self.number % 3 == 0;
+        let has_only_a_bind = self.job.is_fresh() && self.number.is_multiple_of(3);
         settings.push(if has_only_a_bind {
             format!("binds: {{sub: /srv/{name}}}")
         } else {
