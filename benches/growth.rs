@@ -2,7 +2,7 @@
 
 use crate::commands::line;
 use crate::figures::{growth_row, megabytes, row};
-use crate::hyperfine::{Here, cpu_side_by_side, peak_memory};
+use crate::hyperfine::{Here, cpu_side_by_side, peak_memory, usage};
 use crate::support::root::Root;
 use crate::support::{INSTANCE, document, volume_id};
 use std::collections::BTreeMap;
@@ -81,14 +81,11 @@ fn largest_configs() -> [String; 4] {
         volumes(&|n| binds(&|bind| format!("/{n}/{bind}/{}", "d".repeat(235)))),
         // The most items in lists.
         volumes(&|n| format!("mount: /srv/{n}, options: [{}]", list(64, &|item| format!("option{item}")))),
-        // The most gates.
-        volumes(&|n| {
-            format!(
-                "{}, required-by: [{}]",
-                binds(&|bind| format!("/{n}/{bind}")),
-                list(64, &|unit| format!("s{unit}"))
-            )
-        }),
+        // The most gates, with the longest paths and long names.
+        "volumes:\n".to_owned()
+            + &format!("  v: {{id: {}, wait: 0, ", volume_id(0))
+            + &format!("binds: {{{}}}, ", list(1024, &|bind| format!("b{bind}: /{bind}/{}", "d".repeat(235))))
+            + &format!("required-by: [{}]}}\n", list(64, &|unit| format!("s{unit}{}", "x".repeat(50)))),
     ]
 }
 
@@ -111,6 +108,12 @@ fn largest_config() {
             peaks.entry(name).and_modify(|peak| *peak = memory.max(*peak)).or_insert(memory);
         }
         root.nova("status --json").says("\"applied\"");
+
+        // An edit has the old and the new gates in memory together.
+        root.config(&config.replace(": /", ": /e"));
+        let edit = usage(&mut Here, &line(&root, "gate install"));
+        assert_eq!(edit.status, 0);
+        peaks.entry("gate install").and_modify(|peak| *peak = edit.memory.max(*peak)).or_insert(edit.memory);
     }
 
     let (name, &most) = peaks.iter().max_by_key(|(_, peak)| **peak).unwrap();

@@ -85,7 +85,7 @@ pub fn lay_over(merged: &mut Option<Node>, document: Node) -> Result<()> {
 }
 
 /// The paths of the config files that exist, in the order in which they are merged.
-pub fn system_files(host: &Host) -> Result<Vec<String>> {
+fn system_files(host: &Host) -> Result<Vec<String>> {
     let mut files = Vec::new();
 
     for file in MAIN_FILES {

@@ -3,7 +3,7 @@
 //! Such an ID only names a further link to a disk that shows its start. So it need not stand under the right key, and
 //! the config need not be valid. `novanode-links.service` records the IDs of the parsed config, and those then count.
 
-use super::files::{read_named_file, system_files};
+use super::files::{read_named_file, read_system_files};
 use crate::storage::block::VolumeId;
 use crate::sys::Host;
 use std::path::Path;
@@ -18,7 +18,7 @@ pub fn written_ids(host: &Host, named_file: Option<&Path>, shown: &VolumeId) -> 
     let mut files = Vec::new();
     match named_file {
         Some(file) => files.extend(read_named_file(file).ok()),
-        None => files.extend(system_files(host).into_iter().flatten().filter_map(|file| host.read(file).ok()?)),
+        None => files.extend(read_system_files(host).into_iter().flatten().filter_map(|file| file.content.ok())),
     }
 
     let texts = files.iter().filter_map(|bytes| crate::text::decode(bytes).ok());

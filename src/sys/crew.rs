@@ -1,6 +1,7 @@
 //! A few threads for many jobs, any of which may hang.
 
 use super::Host;
+use nix::time::{ClockId, clock_gettime};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{self, Scope};
@@ -8,8 +9,10 @@ use std::time::{Duration, Instant};
 
 /// How many jobs run at once, unless they hang.
 const USUAL_SIZE: usize = 8;
-/// If no job ends for this long, the crew grows by one. So disks that stall cannot keep the others waiting.
+/// If no job ends for this long, the crew grows. So disks that stall keep the others waiting only for seconds.
 const PATIENCE: Duration = Duration::from_secs(1);
+/// Jobs that use less processor time than this meanwhile are taken to hang.
+const SIGN_OF_LIFE: Duration = Duration::from_millis(50);
 
 /// Runs jobs that each give a `T`.
 pub struct Crew<'scope, 'env, T> {
@@ -21,6 +24,8 @@ pub struct Crew<'scope, 'env, T> {
     /// The jobs whose results have not been taken.
     open_jobs: usize,
     last_change: Instant,
+    /// What the process had used by then.
+    processor_time: Duration,
 }
 
 impl<'scope, 'env, T: Send + 'scope> Crew<'scope, 'env, T> {
@@ -28,7 +33,15 @@ impl<'scope, 'env, T: Send + 'scope> Crew<'scope, 'env, T> {
         let (sender, results) = mpsc::channel();
         let (scope, size) = if host.allows_threads() { (Some(scope), USUAL_SIZE) } else { (None, 1) };
 
-        Self { scope, sender, results, size, open_jobs: 0, last_change: Instant::now() }
+        Self {
+            scope,
+            sender,
+            results,
+            size,
+            open_jobs: 0,
+            last_change: Instant::now(),
+            processor_time: processor_time(),
+        }
     }
 
     pub fn has_room(&self) -> bool {
@@ -50,22 +63,33 @@ impl<'scope, 'env, T: Send + 'scope> Crew<'scope, 'env, T> {
             None => run(),
         }
         self.open_jobs += 1;
-        self.last_change = Instant::now();
+        self.note_a_change();
     }
 
     /// The result of the next job that ends, if one does in time.
     pub fn next_result(&mut self, at_most: Duration) -> Option<T> {
         let Ok(result) = self.results.recv_timeout(at_most) else {
             if !self.has_room() && self.last_change.elapsed() >= PATIENCE {
-                self.size += 1;
+                // More jobs would not help a machine that is merely busy.
+                let do_all_hang = processor_time().saturating_sub(self.processor_time) < SIGN_OF_LIFE;
+                self.size += if do_all_hang { self.size } else { 1 };
             }
             return None;
         };
 
         self.open_jobs -= 1;
-        self.last_change = Instant::now();
+        self.note_a_change();
         Some(result.unwrap_or_else(|panic| resume_unwind(panic)))
     }
+
+    fn note_a_change(&mut self) {
+        self.last_change = Instant::now();
+        self.processor_time = processor_time();
+    }
+}
+
+fn processor_time() -> Duration {
+    clock_gettime(ClockId::CLOCK_PROCESS_CPUTIME_ID).map(Duration::from).unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -74,7 +98,7 @@ mod tests {
     use std::sync::RwLock;
 
     #[test]
-    fn a_full_crew_that_hangs_makes_room_for_one_more() {
+    fn a_full_crew_that_hangs_makes_room_for_more() {
         let (_dir, host) = crate::testing::host_with(&[]);
         let stall = RwLock::new(());
 
@@ -90,7 +114,6 @@ mod tests {
                 assert_eq!(crew.next_result(Duration::from_millis(50)), None);
             }
             crew.start(|| "healthy");
-            assert!(!crew.has_room());
             assert_eq!(crew.next_result(Duration::from_secs(600)), Some("healthy"));
             drop(stalling);
         });

@@ -121,7 +121,6 @@ fn user_data_cannot_multiply_the_work() {
     for (content, said) in [
         (user_data(numbered(250, |n| file(n, if n == 0 { &anchored } else { "*c" }))), "too large"),
         (user_data(numbered(5000, |n| file(n, "''"))), "more than 256 files"),
-        (volumes(256, |_| numbered(30, |n| format!("unknown{n}: 1,"))), "100 mistakes"),
     ] {
         let node = Root::new();
         node.write("/user-data", content)
@@ -129,6 +128,14 @@ fn user_data_cannot_multiply_the_work() {
             .exits(2)
             .says(said);
     }
+}
+
+#[test]
+fn only_the_first_mistakes_are_looked_for() {
+    let node = Root::new();
+    node.config(&volumes(256, |_| numbered(30, |n| format!("unknown{n}: 1,"))));
+
+    assert_eq!(node.capped("config check --json").exits(2).json()["mistakes"].as_array().unwrap().len(), 100);
 }
 
 /// These only say which services to hold, so the usual directories then count.
@@ -196,6 +203,18 @@ fn files_that_belong_together_share_their_limits() {
             assert_ne!(node.capped(line).says(refusal).status, 0, "{pattern}");
         }
     }
+}
+
+#[test]
+fn udevs_helper_reads_no_more_of_the_config_than_its_limit() {
+    let node = Root::instance();
+    let disk = node.virtio("vdb", &volume_id(0));
+    for number in 0..1000 {
+        let path = format!("/etc/novanode/config.yaml.d/{number}.yaml");
+        File::create(node.write(&path, "").path(&path)).unwrap().set_len(1 << 20).unwrap();
+    }
+
+    node.capped(&format!("udev identify {}", disk.devpath)).exits(0).says(&volume_id(0)[..20]);
 }
 
 #[test]

@@ -76,3 +76,29 @@ impl Arrivals {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_search_of_the_record_says_what_parsing_it_would() {
+        let (_dir, host) = crate::testing::host_with(&[("/sys/devices/vdb/size", "8")]);
+        let disk = Block::at("/sys/devices/vdb".into());
+        let own = disk.arrival(&host).unwrap();
+
+        for (seen, is_news) in [
+            (vec![(own, 4096)], false),
+            (vec![(own - 1, 1), (own, 4096), (own + 1, 1)], false),
+            (vec![(own, 40960)], true),
+            (vec![(own, 409)], true),
+            (vec![(own * 10, 4096), (format!("1{own}").parse().unwrap(), 4096)], true),
+            (vec![], true),
+        ] {
+            Arrivals::change(&host, |arrivals| arrivals.seen = seen.iter().copied().collect()).unwrap();
+
+            assert_eq!(Arrivals::is_news_on_record(&host, &disk), is_news, "{seen:?}");
+            assert_eq!(Arrivals::load(&host).is_news(&host, &disk), is_news, "{seen:?}");
+        }
+    }
+}

@@ -48,8 +48,14 @@ pub fn refuse_rivals(host: &Host, config: &Config, lookup: &Lookup, name: &str, 
         blocked!(ConfigConflict, "volumes {name} and {other} both claim the disk {id}");
     }
 
-    for own in Target::all(host, volume) {
-        for (path, other) in lookup.paths(host, &config.volumes).meeting(&own.path) {
+    // If a symlink has moved one of its own paths since the round began, it may have moved those of others too.
+    let targets = Target::all(host, volume);
+    let kept = lookup.paths(host, &config.volumes);
+    let is_current = targets.iter().all(|own| kept.has(&own.path, name));
+    let paths = if is_current { kept } else { &DeclaredPaths::resolve(host, &config.volumes) };
+
+    for own in targets {
+        for (path, other) in paths.meeting(&own.path) {
             let theirs = &config.volumes[other];
             if other != name && !volume.is_inside(theirs) && !theirs.is_inside(volume) {
                 blocked!(
@@ -114,5 +120,26 @@ pub fn refuse_if_broken(host: &Host, name: &str, volume: &Volume) -> Result<()> 
     match now.obstacle() {
         Some(obstacle) if obstacle.reason.class() == Class::Broken && !now.was_pulled() => Err(obstacle.clone().into()),
         _ => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::os::unix::fs::symlink;
+
+    #[test]
+    fn symlinks_that_come_during_a_round_are_seen() {
+        let (dir, host) = crate::testing::host_with(&[]);
+        let text = b"volumes: {a: {tag: a, mount: /a}, b: {tag: b, mount: /b}}";
+        let config = Config::from_document(Some(&crate::formats::yaml::parse("", text).unwrap())).unwrap();
+        let lookup = Lookup::gather(&host, &config);
+        let check = || refuse_rivals(&host, &config, &lookup, "a", &"c1de0001-4b6d-4f38-a".parse().unwrap());
+        check().unwrap();
+
+        for name in ["a", "b"] {
+            symlink("/real", dir.path().join(name)).unwrap();
+        }
+        assert!(check().unwrap_err().to_string().contains("meet at /real"));
     }
 }

@@ -4,6 +4,7 @@ use crate::config::{Volume, Volumes};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 /// What applying a config has to know of the node's services.
 pub trait Services {
@@ -17,8 +18,10 @@ pub trait Services {
 }
 
 /// A set of gates. Each is a service and a path that it must not run without.
+///
+/// There can be 65,000, and a config is applied with several such sets. So they share their text.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Gates(BTreeSet<(String, PathBuf)>);
+pub struct Gates(BTreeSet<(Arc<str>, Arc<Path>)>);
 
 impl Gates {
     /// The gates that these volumes put up.
@@ -32,11 +35,11 @@ impl Gates {
     }
 
     pub(super) fn add(&mut self, volume: &Volume, services: &impl Services) {
-        let paths = services.paths_of(volume);
+        let paths: Vec<Arc<Path>> = services.paths_of(volume).into_iter().map(Arc::from).collect();
 
-        for unit in services.needing(volume) {
+        for unit in services.needing(volume).into_iter().map(Arc::<str>::from) {
             for path in &paths {
-                self.insert(&unit, path);
+                self.0.insert((Arc::clone(&unit), Arc::clone(path)));
             }
         }
     }
@@ -50,7 +53,7 @@ impl Gates {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Path)> {
-        self.0.iter().map(|(unit, path)| (unit.as_str(), path.as_path()))
+        self.0.iter().map(|(unit, path)| (&**unit, &**path))
     }
 
     /// The gates that are in either set.

@@ -177,3 +177,19 @@ fn volumes_that_fail_together_share_their_timers() {
     assert_eq!(node.state_of("c"), "retrying disk-unreadable");
     assert_eq!(node.world().units.timers.len(), 1);
 }
+
+#[test]
+fn event_units_that_are_stuck_do_not_keep_out_the_next() {
+    let node = waiting_node();
+    let _slots = [0, 1, 2].map(|number| {
+        let slot =
+            std::fs::File::create(node.context.host.path(format!("/run/novanode/locks/event-slot-{number}"))).unwrap();
+        slot.lock().unwrap();
+        slot
+    });
+    let before = node.context.host.uptime();
+
+    node.attach(1);
+    assert_all_is_up(&node);
+    assert!((5..10).contains(&(node.context.host.uptime() - before).as_secs()));
+}

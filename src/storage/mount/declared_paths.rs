@@ -25,6 +25,11 @@ impl DeclaredPaths {
         self.0.contains_key(path)
     }
 
+    /// Whether it is a path of this volume.
+    pub fn has(&self, path: &Path, volume: &str) -> bool {
+        self.0.get(path).is_some_and(|names| names.iter().any(|name| name == volume))
+    }
+
     /// The declared paths that `path` lies below.
     pub fn above<'a>(&self, path: &'a Path) -> impl Iterator<Item = &'a Path> {
         path.ancestors().skip(1).filter(|outer| self.contains(outer))
