@@ -42,33 +42,41 @@ pub fn share_tools(guest: &Guest) {
     }
 }
 
-/// Each command's time from start to end. They take turns, so that a change in the machine's speed reaches them all.
+/// Each command's time from start to end.
 pub fn side_by_side<const COUNT: usize>(
     place: &mut impl Place,
     commands: [&str; COUNT],
     runs: usize,
 ) -> [Times; COUNT] {
-    let mut all = commands.map(|_| Times::default());
+    let each_run = |result: &Value| serde_json::from_value(result["times"].clone()).unwrap();
 
-    for _ in 0..ROUNDS {
-        for (times, result) in all.iter_mut().zip(round(place, &commands, runs / ROUNDS, 3)) {
-            times.0.extend(result["times"].as_array().unwrap().iter().map(|time| time.as_f64().unwrap()));
-        }
-    }
-    all
+    in_turns(place, commands, runs, 3, each_run)
 }
 
-/// The same for their processor time, with that of their children. It has a mean for each round.
+/// Their processor time, with that of their children. It has a mean for each round.
 pub fn cpu_side_by_side<const COUNT: usize>(
     place: &mut impl Place,
     commands: [&str; COUNT],
     runs: usize,
 ) -> [Times; COUNT] {
+    let mean = |result: &Value| vec![result["user"].as_f64().unwrap() + result["system"].as_f64().unwrap()];
+
+    in_turns(place, commands, runs, 0, mean)
+}
+
+/// The commands take turns, so that a change in the machine's speed reaches them all.
+fn in_turns<const COUNT: usize>(
+    place: &mut impl Place,
+    commands: [&str; COUNT],
+    runs: usize,
+    warm_ups: usize,
+    seconds_in: impl Fn(&Value) -> Vec<f64>,
+) -> [Times; COUNT] {
     let mut all = commands.map(|_| Times::default());
 
     for _ in 0..ROUNDS {
-        for (times, result) in all.iter_mut().zip(round(place, &commands, runs / ROUNDS, 0)) {
-            times.0.push(result["user"].as_f64().unwrap() + result["system"].as_f64().unwrap());
+        for (times, result) in all.iter_mut().zip(round(place, &commands, runs / ROUNDS, warm_ups)) {
+            times.0.extend(seconds_in(&result));
         }
     }
     all
