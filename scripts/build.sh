@@ -8,7 +8,8 @@ scripts/install-packages.sh build
 # shellcheck source=scripts/toolchain.sh
 . scripts/toolchain.sh "$@"
 
-largest=6000000
+# The target is 5 MB. This leaves room for a linker or a compiler that does less well.
+largest=5400000
 rust_commit=$(rustc --version --verbose | sed -n 's/^commit-hash: //p')
 flags=(
   -Ctarget-feature=+crt-static
