@@ -23,7 +23,7 @@ flags=(
 # Nor which registry they came from. Its directory is there only after a fetch.
 cargo fetch --locked --quiet --target "$target"
 for registry in "${CARGO_HOME:-$HOME/.cargo}"/registry/src/*/; do
-  flags+=("--remap-path-prefix=$registry=")
+  flags+=("--remap-path-prefix=$registry=/crates/")
 done
 if [ "$architecture" = x86_64 ] && [ "${2:-}" != quick ]; then
   # Repeated instructions become one shared piece of code. For arm64, LLVM does that by itself.

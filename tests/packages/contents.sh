@@ -104,7 +104,7 @@ completions_offer_public_commands_only() {
 notices_cover() {
   local bare=dist/novanode-$version-linux-$1 crates built_using
   # Not from cargo, as the notices are: these are the crates that the binary's own panic messages name.
-  crates=$(grep -aoP '/cargo/registry/src/[^/]+/\K[^/]+' "$bare" | sort -u | sed -E 's/-([0-9]+\.[0-9]+\.)/ \1/')
+  crates=$(grep -aoP '/crates/\K[^/]+' "$bare" | sort -u | sed -E 's/-([0-9]+\.[0-9]+\.)/ \1/')
   while read -r crate; do
     grep -qF "The crate $crate:" "$bare.NOTICES.txt" || fail "$bare's notices lack $crate"
   done <<<"$crates"
