@@ -54,6 +54,8 @@ pub struct Mount {
     pub source: PathBuf,
     /// Those of this mount, and then those of its filesystem, between commas.
     options: String,
+    /// The bytes that it takes in the table, with any lines before it that are no mounts.
+    line_length: usize,
 }
 
 impl Mount {
@@ -73,11 +75,11 @@ impl Mount {
 
 /// The mount table at one moment. Reading it touches no disk.
 #[derive(Clone, Default)]
-pub struct Mounts(Arc<Vec<Mount>>);
+pub struct Mounts(Arc<Vec<Arc<Mount>>>);
 
 impl Mounts {
     pub fn read(host: &Host) -> Result<Self> {
-        static PARSED: Memo<Vec<Mount>> = Memo::new();
+        static PARSED: Memo<Vec<Arc<Mount>>> = Memo::new();
 
         if host.is_live() {
             return watch::current();
@@ -92,8 +94,27 @@ impl Mounts {
         Self(Arc::new(parse_lines(table)))
     }
 
+    /// Parses a later table, where these mounts are those of `earlier`. The lines that it starts with again are not parsed
+    /// anew, which is most of them, since new mounts come last.
+    fn parse_later(&self, earlier: &[u8], table: &[u8]) -> Self {
+        let mut mounts = Vec::new();
+        let mut same = 0;
+
+        for mount in self.0.iter() {
+            let line = same..same + mount.line_length;
+            if table.get(line.clone()).is_none_or(|text| !text.ends_with(b"\n") || earlier.get(line) != Some(text)) {
+                break;
+            }
+            mounts.push(Arc::clone(mount));
+            same += mount.line_length;
+        }
+
+        mounts.extend(parse_lines(&table[same..]));
+        Self(Arc::new(mounts))
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &Mount> {
-        self.0.iter()
+        self.0.iter().map(Arc::as_ref)
     }
 
     /// A device's mounts, by its number. Btrfs makes up numbers of its own, so there its name counts.
@@ -166,8 +187,17 @@ pub fn root_is_not_inits() -> bool {
     inits_root.is_some() && inits_root != root_in(&ours)
 }
 
-fn parse_lines(table: &[u8]) -> Vec<Mount> {
-    table.split(|&byte| byte == b'\n').filter_map(parse_line).collect()
+fn parse_lines(table: &[u8]) -> Vec<Arc<Mount>> {
+    let mut mounts = Vec::new();
+    let mut line_length = 0;
+
+    for line in table.split(|&byte| byte == b'\n') {
+        line_length += line.len() + 1;
+        if let Some(mount) = parse_line(line) {
+            mounts.push(Arc::new(Mount { line_length: std::mem::take(&mut line_length), ..mount }));
+        }
+    }
+    mounts
 }
 
 fn parse_line(line: &[u8]) -> Option<Mount> {
@@ -201,6 +231,7 @@ fn parse_line(line: &[u8]) -> Option<Mount> {
         } else {
             String::new()
         },
+        line_length: 0,
     })
 }
 

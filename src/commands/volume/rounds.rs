@@ -22,8 +22,11 @@ use std::time::{Duration, Instant};
 
 /// How often device events are looked for while tries are under way.
 const LOOK_INTERVAL: Duration = Duration::from_millis(50);
-/// To start held services means a look at every volume. While tries are queueing, it is done only this often.
-const START_INTERVAL: Duration = Duration::from_secs(1);
+/// To start held services means a look at every volume. While tries are queueing, it gets only one part in so many of
+/// the time, and the pause between two is within these limits.
+const START_SHARE: u32 = 20;
+const SHORTEST_START_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_START_PAUSE: Duration = Duration::from_secs(10);
 
 /// What became of each volume, by its name.
 pub type Results<'n> = BTreeMap<&'n str, Result<StepReport>>;
@@ -60,7 +63,7 @@ pub fn advance_all<'n>(lifecycle: &Lifecycle, config: &Config, names: &[&'n str]
             }
 
             match crew.next_result(LOOK_INTERVAL) {
-                Some(Done::Starts) => starts.is_running = false,
+                Some(Done::Starts) => starts.end(),
                 Some(Done::Waiting(turn, cause)) => queue.rest(turn, cause),
                 Some(Done::Finished { name, result, is_newly_ready }) => {
                     starts.is_owed |= is_newly_ready;
@@ -198,19 +201,27 @@ impl<'n, 'c> Queue<'n, 'c> {
 #[derive(Default)]
 struct Starts {
     is_owed: bool,
-    is_running: bool,
-    last_began: Option<Instant>,
+    running_since: Option<Instant>,
+    /// The earliest time for the next, while tries are queueing.
+    next: Option<Instant>,
 }
 
 impl Starts {
     /// Whether the caller is to start them now.
     fn begin_if_due(&mut self, is_queue_empty: bool) -> bool {
-        let is_too_soon = !is_queue_empty && self.last_began.is_some_and(|began| began.elapsed() < START_INTERVAL);
-        if !self.is_owed || self.is_running || is_too_soon {
+        let is_too_soon = !is_queue_empty && self.next.is_some_and(|next| Instant::now() < next);
+        if !self.is_owed || self.running_since.is_some() || is_too_soon {
             return false;
         }
 
-        *self = Self { is_owed: false, is_running: true, last_began: Some(Instant::now()) };
+        self.is_owed = false;
+        self.running_since = Some(Instant::now());
         true
+    }
+
+    fn end(&mut self) {
+        let took = self.running_since.take().map(|began| began.elapsed()).unwrap_or_default();
+
+        self.next = Some(Instant::now() + (took * START_SHARE).clamp(SHORTEST_START_PAUSE, LONGEST_START_PAUSE));
     }
 }

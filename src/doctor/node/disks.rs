@@ -90,11 +90,11 @@ pub fn read_all(
 ) -> Result<Vec<NodeDisk>> {
     let swaps = host.read_text("/proc/swaps")?.unwrap_or_default();
 
-    let all = Disk::all(host)?;
-    let possible_volumes = Origin::possible_volumes(&all);
+    let all = &resolver.scan(host)?.disks;
+    let possible_volumes = Origin::possible_volumes(all);
 
     let mut disks = Vec::new();
-    for disk in &all {
+    for disk in all {
         if disk.block.name.starts_with("sr") {
             continue;
         }

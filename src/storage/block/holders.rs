@@ -149,11 +149,14 @@ impl Holders {
 
     /// All that is mounted from a device, from its partitions, or through their holders.
     pub fn all_mounts(host: &Host, table: &Mounts, device: &Block) -> io::Result<Vec<Mount>> {
-        let blocks = device.with_partitions(host);
-        let mut mounts: Vec<Mount> = blocks.iter().flat_map(|block| block.mounts(host, table)).cloned().collect();
+        Ok(Self::of(host, table, device)?.mounts_with_those_of(host, table, device))
+    }
 
-        mounts.extend(Self::of(host, table, device)?.mounts().cloned());
-        Ok(mounts)
+    /// The same where these are its holders.
+    pub fn mounts_with_those_of(&self, host: &Host, table: &Mounts, device: &Block) -> Vec<Mount> {
+        let blocks = device.with_partitions(host);
+
+        blocks.iter().flat_map(|block| block.mounts(host, table)).chain(self.mounts()).cloned().collect()
     }
 
     /// The nodes of a device, of its partitions, and of all that is built on them.

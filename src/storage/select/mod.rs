@@ -15,6 +15,7 @@ use crate::sys::Host;
 use crate::sys::mounts::Mounts;
 use crate::text::{counted, joined, quoted};
 use anyhow::Result;
+use std::sync::Arc;
 use tags::Tags;
 
 /// How many disks the message for a missing volume lists.
@@ -55,9 +56,14 @@ impl VolumeResolver {
         Self { ids, tags, short_ids: short_ids(config), scan: SharedScan::default() }
     }
 
+    /// The node's disks. Each gives its serial only once, for as long as none comes or goes.
+    pub fn scan(&self, host: &Host) -> Result<Arc<Scan>> {
+        self.scan.get(host)
+    }
+
     /// Every attached volume.
     pub fn attached(&self, host: &Host) -> Result<Vec<Attached>> {
-        Ok(Disk::all(host)?.into_iter().filter_map(|disk| self.identify(disk)).collect())
+        Ok(self.scan(host)?.disks.iter().filter_map(|disk| self.identify(disk.clone())).collect())
     }
 
     /// The volume that a disk is, if it is one.
@@ -89,7 +95,7 @@ impl VolumeResolver {
     /// The one disk of a Cinder volume, by the kernel's serials alone and never by a link.
     pub fn locate(&self, host: &Host, selector: &Selector) -> Result<Attached> {
         let wanted = self.resolve(selector)?;
-        let scan = self.scan.get(host)?;
+        let scan = self.scan(host)?;
 
         match self.showing(&scan, &wanted).as_slice() {
             [found] => self.with_whole_id(found, wanted),
@@ -100,7 +106,7 @@ impl VolumeResolver {
 
     /// One of the disks that show a volume's ID, if they are all paths of one multipath device.
     pub fn paths_of_multipath(&self, host: &Host, selector: &Selector) -> Result<Option<Base>> {
-        let paths = self.showing(&*self.scan.get(host)?, &self.resolve(selector)?);
+        let paths = self.showing(&*self.scan(host)?, &self.resolve(selector)?);
         let is_multipath = Holders::shared_multipath(&holders_of_each(host, &paths)).is_some();
 
         Ok(paths.into_iter().next().filter(|_| is_multipath).map(Base::from))

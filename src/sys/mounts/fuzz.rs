@@ -9,6 +9,14 @@ pub fn tables(bytes: &[u8]) -> bool {
     for mount in mounts.iter().take(8) {
         assert!(mounts.at(&mount.target).is_none_or(|top| top.target == mount.target));
     }
+
+    // A table that follows another reads as it would alone.
+    let middle = bytes.len() / 2;
+    for earlier in [&bytes[..middle], &bytes[middle..], &[&bytes[..middle], b"0", &bytes[middle..]].concat()] {
+        assert!(Mounts::parse(earlier).parse_later(earlier, bytes).iter().eq(mounts.iter()));
+        assert!(mounts.parse_later(bytes, earlier).iter().eq(Mounts::parse(earlier).iter()));
+    }
+
     if let [source, target, ..] = bytes.split(|&byte| byte == b'\n').collect::<Vec<_>>()[..] {
         round_trip(source, &[b"/", target].concat());
     }

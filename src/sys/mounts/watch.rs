@@ -18,6 +18,7 @@ static LAST: Mutex<Option<Reading>> = Mutex::new(None);
 
 struct Reading {
     mounts: Mounts,
+    table: Vec<u8>,
     /// It stays open, since the kernel tells through it of any change after its opening.
     file: File,
     ended: Instant,
@@ -27,12 +28,16 @@ struct Reading {
 pub fn current() -> Result<Mounts> {
     let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
     // Taken out, since the kernel tells of a change only once, and the read below may fail.
-    let reading = match last.take().filter(Reading::is_current) {
-        Some(reading) => reading,
-        None => {
+    let reading = match last.take() {
+        Some(reading) if reading.is_current() => reading,
+        earlier => {
             let Some(file) = unless_missing(File::open(TABLE))? else { return Ok(Mounts::default()) };
-            let mounts = Mounts::parse(&read_at_most(&file, TABLE_LIMIT, TABLE)?);
-            Reading { mounts, file, ended: Instant::now() }
+            let table = read_at_most(&file, TABLE_LIMIT, TABLE)?;
+            let mounts = match earlier {
+                Some(earlier) => earlier.mounts.parse_later(&earlier.table, &table),
+                None => Mounts::parse(&table),
+            };
+            Reading { mounts, table, file, ended: Instant::now() }
         }
     };
 

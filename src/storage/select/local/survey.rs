@@ -4,7 +4,7 @@ use super::stamp;
 use crate::config::LocalKind;
 use crate::identity::CONFIG_DRIVE_LABEL;
 use crate::storage::block::probe::{self, Labels};
-use crate::storage::block::{Block, Bus, Disk, Holders, Origin, Scan, VolumeId};
+use crate::storage::block::{Block, Bus, Disk, Holders, Origin, VolumeId};
 use crate::storage::fs::marker::Marker;
 use crate::storage::layer::note::{Note, Place};
 use crate::storage::layer::stripe;
@@ -67,18 +67,19 @@ pub struct Survey {
 
 impl Survey {
     pub fn take(host: &Host, resolver: &VolumeResolver) -> Result<Self> {
-        let Scan { disks, silent } = Scan::take(host)?;
+        let scan = resolver.scan(host)?;
         let mounts = Mounts::read(host)?;
         let linked = links::linked_volumes(host);
-        let mut survey = Self { disks: Vec::new(), others: Vec::new(), silent };
+        let mut survey = Self { disks: Vec::new(), others: Vec::new(), silent: scan.silent.clone() };
 
-        for disk in disks {
-            if disk.block.name.starts_with("sr") || disk.block.attribute(host, "removable").as_deref() == Some("1") {
-                continue;
-            }
+        let is_removable =
+            |block: &Block| block.name.starts_with("sr") || block.attribute(host, "removable").as_deref() == Some("1");
 
+        for disk in scan.disks.iter().cloned() {
             if let Some(volume) = resolver.identify(disk.clone()) {
                 survey.others.push((disk, format!("is the Cinder volume {}", volume.id)));
+            } else if is_removable(&disk.block) {
+                continue;
             } else if linked.contains(&disk.block.node()) || !is_provably_local(host, &disk) {
                 survey.others.push((disk, "may be a Cinder volume".into()));
             } else {
