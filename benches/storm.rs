@@ -36,7 +36,7 @@ pub fn new_disks_at_once() {
     let started = guest.sh("journalctl --sync; journalctl --boot _PID=1 | grep -c 'Started novanode-event@'");
     row(
         &format!("{DISKS} new blank disks at once"),
-        format!("at most {most} event units at a time"),
+        format!("at most {most} event unit{} at a time", if most == 1 { "" } else { "s" }),
         "",
         &format!("{started} in all; mounted after {}", duration(end - start)),
         "10 at a time",
