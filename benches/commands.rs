@@ -68,18 +68,18 @@ fn identify() {
     // Without the metadata service, the hook does not stay to wait for tags.
     root.config(&format!("identity: {{sources: config-drive}}\nvolumes:\n{volumes}"));
     let (declared, other) = (root.virtio("vdb", &volume_id(99)), root.virtio("vdc", &volume_id(200)));
-    let measure = |case: &str, disk: &crate::support::disks::Disk, id: &str| {
+    let measure = |case: &str, disk: &crate::support::disks::Disk, id: &str, most: f64| {
         disk.is_linked_as(id);
         let ours = line(&root, &format!("udev identify {}", disk.devpath));
         let [ours, theirs] = side_by_side(&mut Here, [&ours, TRUE], 1000);
-        ratio_row(&format!("`udev identify` with 100 volumes: {case}"), &ours, ("`/bin/true`", &theirs), 2.0);
+        ratio_row(&format!("`udev identify` with 100 volumes: {case}"), &ours, ("`/bin/true`", &theirs), most);
     };
-    measure("one of them, before its ID is on record", &declared, &volume_id(99));
+    measure("one of them, before its ID is on record", &declared, &volume_id(99), 2.0);
     root.boot("").says("in force");
     root.nova("udev settle").exits(0);
     root.nova("udev relink").exits(0);
-    measure("one of them", &declared, &volume_id(99));
-    measure("another, whose ID is on no record", &other, &volume_id(200)[..20]);
+    measure("one of them", &declared, &volume_id(99), 1.6);
+    measure("another, whose ID is on no record", &other, &volume_id(200)[..20], 1.7);
 }
 
 fn service_returns() {

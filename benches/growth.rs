@@ -66,7 +66,7 @@ fn declared_volumes() {
 }
 
 /// Each is as large as one of the limits allows.
-fn largest_configs() -> [String; 4] {
+fn largest_configs() -> [String; 5] {
     let volumes = |settings: &dyn Fn(u32) -> String| {
         let volume = |n| format!("  v{n}: {{id: {}, wait: 0, {}}}\n", volume_id(n), settings(n));
         "volumes:\n".to_owned() + &(0..256).map(volume).collect::<String>()
@@ -81,6 +81,14 @@ fn largest_configs() -> [String; 4] {
         volumes(&|n| binds(&|bind| format!("/{n}/{bind}/{}", "d".repeat(235)))),
         // The most items in lists.
         volumes(&|n| format!("mount: /srv/{n}, options: [{}]", list(64, &|item| format!("option{item}")))),
+        // The most gates.
+        volumes(&|n| {
+            format!(
+                "{}, required-by: [{}]",
+                binds(&|bind| format!("/{n}/{bind}")),
+                list(64, &|unit| format!("s{unit}"))
+            )
+        }),
         // The most gates, with the longest paths and long names.
         "volumes:\n".to_owned()
             + &format!("  v: {{id: {}, wait: 0, ", volume_id(0))

@@ -113,6 +113,8 @@ mod tests {
             while !crew.has_room() {
                 assert_eq!(crew.next_result(Duration::from_millis(50)), None);
             }
+            // Which of the two depends on whether other tests keep this process busy.
+            assert!([USUAL_SIZE + 1, USUAL_SIZE * 2].contains(&crew.size), "{}", crew.size);
             crew.start(|| "healthy");
             assert_eq!(crew.next_result(Duration::from_secs(600)), Some("healthy"));
             drop(stalling);

@@ -54,6 +54,16 @@ fn byte_offset(text: &str, marker: &Marker) -> Option<usize> {
 #[cfg(test)]
 mod tests {
     #[test]
+    fn a_slip_is_forgiven_whatever_ends_the_lines() {
+        for end in ["\n", "\r\n", "\r"] {
+            let text = format!("a: [{end}b,{end}c{end}]#d{end}");
+            let document = crate::formats::yaml::parse("f", text.as_bytes()).unwrap();
+
+            assert_eq!(document.get("a").unwrap().items().len(), 2, "{end:?}");
+        }
+    }
+
+    #[test]
     fn only_spaces_between_tokens_are_added() {
         let repaired = super::repaired("é: [\n\"a#b\",\nc, {d:\ne}\n]#f\ng: 'é'#h\n").unwrap();
         assert_eq!(repaired.split_whitespace().collect::<Vec<_>>().join(" "), "é: [ \"a#b\", c, {d: e} ] #f g: 'é' #h");
