@@ -102,7 +102,7 @@ impl Row {
     /// What every disk has.
     fn of_any(host: &Host, table: &Mounts, disk: &Disk) -> Result<Self> {
         let holders = Holders::of(host, table, &disk.block)?;
-        let mounts = holders.mounts_with_those_of(host, table, &disk.block);
+        let mounts = holders.mounts_with_those_of(host, table, &disk.block.with_partitions(host));
 
         Ok(Self {
             id: None,

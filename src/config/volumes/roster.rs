@@ -3,9 +3,8 @@
 use super::{Selector, Volume, Volumes, is_volume_name};
 use crate::text::quoted;
 use anyhow::{Result, bail};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
 
 /// An edit of the config holds a lock for each volume that it changes, and a process may have only 1,024 open files.
 const MOST_VOLUMES: usize = 256;
@@ -140,8 +139,8 @@ pub(super) fn disk_claim(selector: &Selector) -> OsString {
 
 /// Whether one of the volume's mount points is at or below another of its own.
 fn overlaps_itself(volume: &Volume) -> bool {
-    let paths: Vec<&Path> = volume.paths().collect();
-    let has_one_twice = (1..paths.len()).any(|later| paths[..later].contains(&paths[later]));
+    let mut seen = HashSet::new();
+    let has_one_twice = volume.paths().any(|path| !seen.insert(path.as_os_str()));
 
     has_one_twice || volume.is_inside(volume)
 }

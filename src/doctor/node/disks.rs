@@ -103,8 +103,7 @@ pub fn read_all(
         let id = resolver.ids.identify(&disk.serial);
         let holders = or_note_gap(Holders::of(host, mounts, &disk.block), gaps).unwrap_or_default();
 
-        let mut own_mounts: Vec<Mount> = blocks.iter().flat_map(|block| block.mounts(host, mounts)).cloned().collect();
-        own_mounts.extend(holders.mounts().cloned());
+        let own_mounts = holders.mounts_with_those_of(host, mounts, &blocks);
 
         let measured = match &id {
             Some(id) => measure(host, &Attached { disk: disk.clone(), id: id.clone() }, &blocks, mounts, gaps),

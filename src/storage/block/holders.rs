@@ -149,13 +149,11 @@ impl Holders {
 
     /// All that is mounted from a device, from its partitions, or through their holders.
     pub fn all_mounts(host: &Host, table: &Mounts, device: &Block) -> io::Result<Vec<Mount>> {
-        Ok(Self::of(host, table, device)?.mounts_with_those_of(host, table, device))
+        Ok(Self::of(host, table, device)?.mounts_with_those_of(host, table, &device.with_partitions(host)))
     }
 
-    /// The same where these are its holders.
-    pub fn mounts_with_those_of(&self, host: &Host, table: &Mounts, device: &Block) -> Vec<Mount> {
-        let blocks = device.with_partitions(host);
-
+    /// The same where these are its holders, and `blocks` are the device and its partitions.
+    pub fn mounts_with_those_of(&self, host: &Host, table: &Mounts, blocks: &[Block]) -> Vec<Mount> {
         blocks.iter().flat_map(|block| block.mounts(host, table)).chain(self.mounts()).cloned().collect()
     }
 

@@ -2,7 +2,7 @@
 
 use super::local::{self, Evidence};
 use super::tags::Tags;
-use super::{Attached, VolumeResolver, array_volume, csi, current_claims};
+use super::{Attached, VolumeResolver, array_volume, cloud_claims, csi, current_claims};
 use crate::config::{Config, Selector, Tag};
 use crate::duration::Wait;
 use crate::state::lock::{Lock, LockName};
@@ -84,8 +84,7 @@ fn whole_id(host: &Host, serial: &Serial, tags: &Tags, written: impl FnOnce() ->
 
     // CSI's records are the slowest source. If one contradicts the config, novanode-links.service finds that out.
     let staged = if claims.len() == 1 { Vec::new() } else { csi::records_for_udev(host) };
-    let from_cloud = staged.iter().map(|record| record.id).chain(tags.volumes().copied());
-    claims.extend(from_cloud.map(|id| Claim { id, from: Witness::Cloud }));
+    claims.extend(cloud_claims(&staged, tags));
     ids.learn(&claims);
     known_to(&ids).or_else(|| array_volume(serial, &written))
 }

@@ -207,9 +207,15 @@ fn current_claims(host: &Host, config: Option<&Config>, tags: &Tags) -> Vec<Clai
         claims.extend(config.volumes.values().filter_map(Volume::claim));
     }
 
-    let from_cloud = csi::records(host).into_iter().map(|record| record.id).chain(tags.volumes().cloned());
-    claims.extend(from_cloud.map(|id| Claim { id, from: Witness::Cloud }));
+    claims.extend(cloud_claims(&csi::records(host), tags));
     claims
+}
+
+/// The whole IDs that CSI's records and Nova's tags give.
+fn cloud_claims(staged: &[csi::Record], tags: &Tags) -> Vec<Claim> {
+    let ids = staged.iter().map(|record| record.id).chain(tags.volumes().copied());
+
+    ids.map(|id| Claim { id, from: Witness::Cloud }).collect()
 }
 
 /// The IDs of which the config gives only the start, and which are therefore no claims.

@@ -1,6 +1,6 @@
 //! A key, and a cryptsetup that is quick enough for many containers.
 
-use super::decoys::QUICK_KEY_SLOT;
+pub use super::decoys::QUICK_KEY_SLOT;
 use crate::harness::Guest;
 
 pub const KEY: &str = "correct-horse-battery-staple";

@@ -5,7 +5,7 @@ use super::{seeded, setting};
 use crate::fixtures::Status;
 use crate::harness::{Disk, Guest};
 use crate::interruptions::{FINGERPRINT, MAKE_FILES};
-use crate::layers::keys::{self, KEY_FILE};
+use crate::layers::keys::{self, KEY_FILE, QUICK_KEY_SLOT};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -146,9 +146,7 @@ impl Rig {
         let disk = trial.disks[0].clone();
         let device = guest.plug(&disk);
         if stack.is_encrypted() {
-            guest.sh(&format!(
-                "cryptsetup luksFormat -q --key-file {KEY_FILE} --pbkdf pbkdf2 --pbkdf-force-iterations 1000 {device}"
-            ));
+            guest.sh(&format!("cryptsetup luksFormat -q --key-file {KEY_FILE} {QUICK_KEY_SLOT} {device}"));
         }
         let fill = "mount $device /mnt; cp -a /srv/original/. /mnt; rm -rf /mnt/lost+found; umount /mnt";
         trial.by_hand(guest, &format!("mkfs.{filesystem} -q $device; {fill}"));
