@@ -71,6 +71,7 @@ fn attach_and_detach_under_storms() {
     churn.round(&Vec::from_iter(0..NEIGHBOUR));
     churn.announce();
 
+    assert!(churn.guest.holds("test -s /run/waves"), "no wave of events was sent");
     assert_eq!(churn.signed.len(), DECLARED.len());
     assert_eq!(churn.troubles.len(), 4, "a kind of trouble never came up");
 }
