@@ -8,8 +8,8 @@ use crate::services::holds::{self, Cause};
 use crate::services::own_units::{self, SERVICE};
 use crate::services::snapshot::{Blocker, Need, Snapshot};
 use crate::services::{event_units, start_held};
-use crate::state::catalog;
 use crate::state::lock::{Lock, LockName, with_files};
+use crate::state::{applied_config, catalog};
 use crate::step_report::log_if_failed;
 use crate::storage::status::is_overdue;
 use crate::sys::Host;
@@ -58,7 +58,7 @@ pub fn check(host: &Host, unit: &str) -> Result<()> {
 
 fn wait_until_open<'a>(host: &'a Host, unit: &str, start: Start) -> Result<Snapshot<'a>> {
     let deadline = host.uptime() + GRACE;
-    let is_start_up = start == Start::First && !host.exists(&*catalog::ACTIVE_CONFIG.path);
+    let is_start_up = start == Start::First && !applied_config::is_any_in_force(host);
     let mut ask_systemd_at = Some(host.uptime() + if is_start_up { TRUST } else { Duration::ZERO });
     let mut is_boot_expected = is_start_up;
 

@@ -2,7 +2,7 @@
 
 use super::Context;
 use super::boot::apply_config;
-use crate::config::applied::{self, AppliedConfig, Offer, Origin, Services};
+use crate::config::applied::{self, AppliedConfig, Services};
 use crate::config::{Flavor, Volume};
 use crate::exit::Exit;
 use crate::kubelet;
@@ -179,12 +179,8 @@ fn config_part(
     let host = &context.host;
     let broken = |why: String| Part { state: "broken".into(), ..Part::blocked(&Reason::ConfigBroken.because(why)) };
 
-    let accepted = match apply_config::read_offer(host, context.config_file.as_deref())? {
-        // The node's past cannot speak against such files, and to read that takes as long again.
-        Offer::Files(config, presence) if presence.is_whole() => Ok(AppliedConfig::new(config, Origin::MainFile)),
-        offer => applied::accept(&apply_config::observe(host)?, offer),
-    };
-    let wanted = match accepted {
+    let offer = apply_config::read_offer(host, context.config_file.as_deref())?;
+    let wanted = match applied::accept_observing(offer, || apply_config::observe(host))? {
         Ok(wanted) => Some(wanted),
         // Whoever may not read the files can still be told of the config in force.
         Err(_) if !context.is_root() && matches!(in_force, Ok(Some(_))) => None,

@@ -38,6 +38,11 @@ pub fn in_force(host: &Host) -> Result<Option<Arc<AppliedConfig>>> {
     ACTIVE.load_shared(host, &OPENED, |stored| stored.open(&ACTIVE))
 }
 
+/// Whether a config has been applied since the kernel started.
+pub fn is_any_in_force(host: &Host) -> bool {
+    ACTIVE.exists(host)
+}
+
 /// A copy of the config in force, without what is known of its origin.
 pub fn config_in_force(host: &Host) -> Result<Option<Config>> {
     Ok(in_force(host)?.map(|applied| applied.config.clone()))

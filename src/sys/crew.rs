@@ -70,9 +70,7 @@ impl<'scope, 'env, T: Send + 'scope> Crew<'scope, 'env, T> {
     pub fn next_result(&mut self, at_most: Duration) -> Option<T> {
         let Ok(result) = self.results.recv_timeout(at_most) else {
             if !self.has_room() && self.last_change.elapsed() >= PATIENCE {
-                // More jobs would not help a machine that is merely busy.
-                let do_all_hang = processor_time().saturating_sub(self.processor_time) < SIGN_OF_LIFE;
-                self.size += if do_all_hang { self.size } else { 1 };
+                self.size = grown_size(self.size, processor_time().saturating_sub(self.processor_time));
             }
             return None;
         };
@@ -88,6 +86,11 @@ impl<'scope, 'env, T: Send + 'scope> Crew<'scope, 'env, T> {
     }
 }
 
+/// A crew whose jobs all hang doubles. Many more jobs would not help a machine that is merely busy.
+fn grown_size(size: usize, time_used: Duration) -> usize {
+    if time_used < SIGN_OF_LIFE { size * 2 } else { size + 1 }
+}
+
 fn processor_time() -> Duration {
     clock_gettime(ClockId::CLOCK_PROCESS_CPUTIME_ID).map(Duration::from).unwrap_or_default()
 }
@@ -96,6 +99,12 @@ fn processor_time() -> Duration {
 mod tests {
     use super::*;
     use std::sync::RwLock;
+
+    #[test]
+    fn a_crew_doubles_only_if_its_jobs_hang() {
+        assert_eq!(grown_size(8, Duration::from_millis(1)), 16);
+        assert_eq!(grown_size(8, Duration::from_millis(900)), 9);
+    }
 
     #[test]
     fn a_full_crew_that_hangs_makes_room_for_more() {

@@ -43,6 +43,18 @@ pub fn accept(before: &Before, offer: Offer) -> Result<AppliedConfig, Rejection>
     Err(Rejection { why, fallback })
 }
 
+/// The same, for a caller that needs nothing else of the node. Its past cannot speak against files that are whole, so
+/// for those it is not observed.
+pub fn accept_observing(
+    offer: Offer,
+    observe: impl FnOnce() -> anyhow::Result<Before>,
+) -> anyhow::Result<Result<AppliedConfig, Rejection>> {
+    Ok(match offer {
+        Offer::Files(config, presence) if presence.is_whole() => Ok(AppliedConfig::new(config, Origin::MainFile)),
+        offer => accept(&observe()?, offer),
+    })
+}
+
 fn accept_one_off(before: &Before, config: Config) -> Result<AppliedConfig, Rejection> {
     match before.lasting() {
         Ok(_) => Ok(AppliedConfig::new(config, Origin::OneOff)),

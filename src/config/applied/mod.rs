@@ -8,7 +8,7 @@ mod gates;
 #[cfg(test)]
 mod tests;
 
-pub use accept::{Fallback, Rejection, accept};
+pub use accept::{Fallback, Rejection, accept, accept_observing};
 pub use gates::{Gates, Services};
 
 use super::{Config, Presence, Roster, Volumes, is_declared_in};

@@ -125,3 +125,24 @@ fn a_table_that_is_not_plain_is_refused() {
     hybrid.as_file().write_all_at(&[0x83], 446 + 16 + 4).unwrap();
     assert!(refusal(&hybrid, 1).contains("both a GPT and an MBR"));
 }
+
+#[test]
+fn a_partition_that_reaches_into_a_table_is_refused() {
+    let with_extent = |first: u64, last: u64| {
+        let image = disk(GPT, 64 * MIB);
+        image.as_file().write_all_at(&[first.to_le_bytes(), last.to_le_bytes()].concat(), 1024 + 32).unwrap();
+        assert!(gpt::mend_checksums(&Sectors { device: image.as_file(), size: 512, count: 64 * MIB / 512 }));
+        plan(&image, 1)
+    };
+
+    // The primary's entries end at sector 33, and the backup's start 33 sectors before the old end.
+    let last_usable = 16 * MIB / 512 - 34;
+    assert!(with_extent(34, last_usable).is_ok());
+    for (first, last) in [(33, 20000), (8192, last_usable + 1), (8192, 8000)] {
+        assert!(with_extent(first, last).unwrap_err().to_string().contains("damaged"), "{first} to {last}");
+    }
+
+    let from_zero = disk(MBR, 64 * MIB);
+    from_zero.as_file().write_all_at(&[0; 4], 446 + 16 + 8).unwrap();
+    assert!(plan(&from_zero, 1).unwrap_err().to_string().contains("covers the table itself"));
+}
