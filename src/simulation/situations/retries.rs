@@ -70,6 +70,7 @@ fn a_check_that_could_not_run_is_tried_again() {
 fn a_shell_in_the_empty_mount_point_is_outwaited() {
     let node = waiting_node();
     node.write("/proc/7/comm", "bash");
+    symlink("/usr/bin/bash (deleted)", node.path("/proc/7/exe")).unwrap();
     symlink(node.path(PATH), node.path("/proc/7/cwd")).unwrap();
     node.attach(1);
     assert_eq!(node.state_of("etcd"), "retrying mount-point-busy");

@@ -6,6 +6,7 @@ use crate::text::{joined, printable};
 use nix::NixPath;
 use nix::libc;
 use std::collections::{BTreeSet, HashSet};
+use std::io::ErrorKind;
 use std::mem::MaybeUninit;
 use std::path::Path;
 
@@ -40,13 +41,23 @@ pub fn find(host: &Host, sought: Sought) -> Option<String> {
         if pid.parse::<u32>().is_err() || pid == own {
             continue;
         }
+
         let process = host.path(format!("/proc/{pid}"));
+        if runs_no_program(&process) {
+            continue;
+        }
         if has_open(&process, sought) || sought.may_be_mapped() && has_mapped(&process, sought) {
             names.insert(describe(host, &pid));
         }
     }
 
     if names.is_empty() { None } else { Some(printable(&joined(names, ", "))) }
+}
+
+/// Whether it is one of the kernel's threads, or has ended. Neither keeps a file open, and most processes are such:
+/// each mounted ext4 adds two.
+fn runs_no_program(process: &Path) -> bool {
+    std::fs::read_link(process.join("exe")).is_err_and(|error| error.kind() == ErrorKind::NotFound)
 }
 
 fn has_open(process: &Path, sought: Sought) -> bool {
