@@ -1,6 +1,7 @@
 //! What lies between a volume's disks and its filesystem. Layers are opened from the disks upwards, and closed in
 //! reverse.
 
+mod array_map;
 pub mod foreign;
 pub mod key;
 pub mod luks;

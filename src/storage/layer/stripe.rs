@@ -1,8 +1,8 @@
 //! The layer that makes one RAID 0 of several local disks, with mdadm.
 
 use super::note::{Note, Place};
-use super::{Stack, When, luks};
-use crate::reason::Reason;
+use super::{Stack, When, array_map, luks};
+use crate::reason::{Obstacle, Reason};
 use crate::step_report::log_if_failed;
 use crate::storage::block::device::Device;
 use crate::storage::block::{Block, HolderKind, Holders, probe};
@@ -107,8 +107,8 @@ fn node_for(base: &Base) -> String {
     format!("/dev/md/novanode-{:.8}", base.id.short())
 }
 
-/// Takes the members out of an array that does not run on them all: one that udev has begun to assemble, or one that
-/// has lost a member. Nothing on the disks changes.
+/// Stops each array of this volume that does not run on all the members: one that udev has begun to assemble, or one
+/// that has lost some or all of them. Nothing on the disks changes.
 pub fn stop_remains(host: &Host, base: &Base) -> Result<()> {
     for (index, disk) in base.disks.iter().enumerate() {
         let holders = Holders::of(host, &Mounts::default(), &disk.block)?;
@@ -122,16 +122,22 @@ pub fn stop_remains(host: &Host, base: &Base) -> Result<()> {
                 _ if luks::is_ours(host, &holder.block) => luks::close(host, &holder.block, When::Now),
                 _ => continue,
             };
-            closed.map_err(|error| {
-                Reason::DiskBusy.because(format!(
-                    "{} is left from before a member was lost, and is still in use: {error:#}\n\
-                     end the processes and containers that have it open",
-                    holder.title()
-                ))
-            })?;
+            closed.map_err(|error| still_in_use(&holder.title(), &error))?;
         }
     }
+
+    // mdadm would try to add the members to such an array, and the kernel would refuse them.
+    for array in array_map::without_disks(host, &base.id)? {
+        stop(host, &array).map_err(|error| still_in_use(&array.name, &error))?;
+    }
     Ok(())
+}
+
+fn still_in_use(device: &str, error: &anyhow::Error) -> Obstacle {
+    Reason::DiskBusy.because(format!(
+        "{device} is left from before a member was lost, and is still in use: {error:#}\n\
+         end the processes and containers that have it open"
+    ))
 }
 
 pub fn stop(host: &Host, array: &Block) -> Result<()> {

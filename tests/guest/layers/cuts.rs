@@ -36,6 +36,7 @@ fn of_an_encrypted_stripe() {
 
     scenarios!(guest:
         no_member_is_written_until_all_are_locked(&decoys),
+        an_array_whose_disks_were_all_pulled_makes_way(&decoys),
         a_kill_at_every_step(&decoys),
         a_power_cut_at_every_step(&decoys),
         disks_that_die_within_a_step(&decoys),
@@ -127,6 +128,41 @@ fn no_member_is_written_until_all_are_locked(guest: &mut Guest, decoys: &Decoys)
 
     guest.sh("systemctl stop locker");
     assert_recovered(guest, &[stripe], decoys);
+}
+
+/// udev assembles what it finds, and leaves the array behind when the disks go.
+fn an_array_whose_disks_were_all_pulled_makes_way(guest: &mut Guest, decoys: &Decoys) {
+    let stripes = [Stripe::declare(guest, "pulled", 0), Stripe::declare(guest, "pulled", 1)];
+    let members = members_of(&stripes);
+    let detach_all = |guest: &mut Guest, disks: &[Disk]| {
+        for disk in disks {
+            guest.detach(disk);
+        }
+        guest.until("! lsblk --nodeps --output MODEL | grep pulled");
+        guest.quiesce();
+    };
+
+    attach_all(guest, &members);
+    guest.sh("novanode boot
+         for name in pulled-{0,1}; do echo kept >/srv/$name/kept; novanode volume unmount $name; done
+         mv /etc/novanode/config.yaml.d/* /run; novanode boot");
+    detach_all(guest, &members);
+
+    // Each member comes and goes alone, and so leaves its place in the array taken.
+    for member in members.chunks(1) {
+        attach_all(guest, member);
+        detach_all(guest, member);
+    }
+    assert_eq!(guest.sh("grep -c ^md /proc/mdstat"), "2");
+
+    // Each volume replaces its own array, and leaves the other alone.
+    for Stripe { name, members } in stripes.iter().rev() {
+        attach_all(guest, members);
+        guest
+            .sh(&format!("mv /run/{name}.yaml /etc/novanode/config.yaml.d; novanode boot; grep kept /srv/{name}/kept"));
+        assert_eq!(guest.sh("grep -c ^md /proc/mdstat"), "2");
+    }
+    assert_recovered(guest, &stripes, decoys);
 }
 
 fn a_kill_at_every_step(guest: &mut Guest, decoys: &Decoys) {
