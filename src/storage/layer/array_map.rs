@@ -1,17 +1,17 @@
-//! mdadm's list of the arrays that it has assembled, in whole or in part. It is all that tells whose an array is once
-//! its disks are gone.
+//! mdadm's list of the arrays that it has assembled, in whole or in part. Once an array's disks are gone, only this
+//! list says whose it is.
 
 use crate::storage::block::{Block, VolumeId};
 use crate::storage::select::local::stamp;
 use crate::sys::Host;
 use crate::uuid::Uuid;
-use std::io;
 
 const MAP: &str = "/run/mdadm/map";
 
 /// The arrays of this volume that the kernel still has, though all their disks were pulled.
-pub fn without_disks(host: &Host, volume: &VolumeId) -> io::Result<Vec<Block>> {
-    let map = host.read_text(MAP)?.unwrap_or_default();
+pub fn without_disks(host: &Host, volume: &VolumeId) -> Vec<Block> {
+    // mdadm carries on without a list that it cannot read, so nothing in that list can be in the way.
+    let map = host.read_text(MAP).ok().flatten().unwrap_or_default();
     let mut arrays = Vec::new();
 
     for (name, uuid) in map.lines().filter_map(parse_line) {
@@ -19,15 +19,15 @@ pub fn without_disks(host: &Host, volume: &VolumeId) -> io::Result<Vec<Block>> {
             continue;
         }
 
-        // The link to a pulled disk may lead to a new one, so the disk has to name the array too.
+        // A new disk can take a pulled disk's name, so a disk counts only if it lists this array as a holder.
         let array = Block::named(host, name);
         let links = array.sys().join("slaves");
-        let disks = host.list(&links)?;
+        let disks = host.list(&links).unwrap_or_default();
         if !disks.is_empty() && !disks.iter().any(|disk| host.exists(links.join(disk).join("holders").join(name))) {
             arrays.push(array);
         }
     }
-    Ok(arrays)
+    arrays
 }
 
 /// A line has the kernel's name, the superblock's version, the UUID and a path. The UUID is written as four numbers,

@@ -112,23 +112,28 @@ fn node_for(base: &Base) -> String {
 pub fn stop_remains(host: &Host, base: &Base) -> Result<()> {
     for (index, disk) in base.disks.iter().enumerate() {
         let holders = Holders::of(host, &Mounts::default(), &disk.block)?;
-        if holders.lowest().is_none() || !is_member(host, base, index)? {
-            continue;
-        }
-
-        for holder in holders.iter() {
-            let closed = match holder.kind {
-                HolderKind::Raid => stop(host, &holder.block),
-                _ if luks::is_ours(host, &holder.block) => luks::close(host, &holder.block, When::Now),
-                _ => continue,
-            };
-            closed.map_err(|error| still_in_use(&holder.title(), &error))?;
+        if holders.lowest().is_some() && is_member(host, base, index)? {
+            close_all(host, &holders)?;
         }
     }
 
     // mdadm would try to add the members to such an array, and the kernel would refuse them.
-    for array in array_map::without_disks(host, &base.id)? {
+    for array in array_map::without_disks(host, &base.id) {
+        close_all(host, &Holders::of(host, &Mounts::default(), &array)?)?;
         stop(host, &array).map_err(|error| still_in_use(&array.name, &error))?;
+    }
+    Ok(())
+}
+
+/// Closes the arrays among `holders`, and novanode's own mappings.
+fn close_all(host: &Host, holders: &Holders) -> Result<()> {
+    for holder in holders.iter() {
+        let closed = match holder.kind {
+            HolderKind::Raid => stop(host, &holder.block),
+            _ if luks::is_ours(host, &holder.block) => luks::close(host, &holder.block, When::Now),
+            _ => continue,
+        };
+        closed.map_err(|error| still_in_use(&holder.title(), &error))?;
     }
     Ok(())
 }

@@ -36,7 +36,7 @@ fn of_an_encrypted_stripe() {
 
     scenarios!(guest:
         no_member_is_written_until_all_are_locked(&decoys),
-        an_array_whose_disks_were_all_pulled_makes_way(&decoys),
+        an_array_whose_disks_were_all_pulled_is_replaced(&decoys),
         a_kill_at_every_step(&decoys),
         a_power_cut_at_every_step(&decoys),
         disks_that_die_within_a_step(&decoys),
@@ -131,7 +131,7 @@ fn no_member_is_written_until_all_are_locked(guest: &mut Guest, decoys: &Decoys)
 }
 
 /// udev assembles what it finds, and leaves the array behind when the disks go.
-fn an_array_whose_disks_were_all_pulled_makes_way(guest: &mut Guest, decoys: &Decoys) {
+fn an_array_whose_disks_were_all_pulled_is_replaced(guest: &mut Guest, decoys: &Decoys) {
     let stripes = [Stripe::declare(guest, "pulled", 0), Stripe::declare(guest, "pulled", 1)];
     let members = members_of(&stripes);
     let detach_all = |guest: &mut Guest, disks: &[Disk]| {
@@ -148,8 +148,13 @@ fn an_array_whose_disks_were_all_pulled_makes_way(guest: &mut Guest, decoys: &De
          mv /etc/novanode/config.yaml.d/* /run; novanode boot");
     detach_all(guest, &members);
 
-    // Each member comes and goes alone, and so leaves its place in the array taken.
-    for member in members.chunks(1) {
+    // The first array runs when its members go, under a mapping such as a killed run leaves.
+    attach_all(guest, &stripes[0].members);
+    guest.until(&format!("cryptsetup open --key-file {KEY_FILE} /dev/md/novanode-* novanode-pulled-0"));
+    detach_all(guest, &stripes[0].members);
+
+    // Each member of the second comes and goes alone, and so leaves its place in the array taken.
+    for member in stripes[1].members.chunks(1) {
         attach_all(guest, member);
         detach_all(guest, member);
     }
