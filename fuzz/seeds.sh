@@ -4,7 +4,8 @@
 set -euo pipefail
 export PATH=$PATH:/usr/sbin:/sbin MTOOLS_SKIP_CHECK=1 SOURCE_DATE_EPOCH=1700000000
 
-mkdir -p "$1"/{iso9660,fat,vpd,superblock,emptiness,partitions,metadata,openrc,cloud-conf,mounts,resolver,units,yaml,user-data}
+mkdir -p "$1"/{iso9660,fat,vpd,superblock,emptiness,partitions,arrays,known-ids}
+mkdir -p "$1"/{metadata,openrc,cloud-conf,mounts,resolver,units,yaml,user-data}
 cd "$1"
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
@@ -58,6 +59,14 @@ table() {
 }
 table dos 'label-id: 0x1' 'start=8192, size=20480' 'start=2048, size=2048'
 table gpt "label-id: $id" "start=8192, size=20480, uuid=${id%?}1" "start=2048, size=2048, uuid=${id%?}2"
+
+cat >arrays/map <<'END'
+md127 1.2 a2e9c117:384f6d4b:d291c0a5:b6a5f4e3 /dev/md/novanode-17c1e9a2
+md0 0.90 00000001:00000002:00000003:00000004 /dev/md0
+END
+
+printf '{"version": 1, "volumes": [{"id": "%s", "from": "config"}, {"id": "%s", "from": "cloud"}]}' \
+  "2${id#?}" "$id" >known-ids/stored
 
 cat >metadata/nova <<END
 {"uuid": "$id", "name": "Node 1", "availability_zone": "a", "meta": {"role": "etcd", "secret": 1}, "devices": [

@@ -8,13 +8,15 @@ use std::io::Write;
 pub type Target = fn(&[u8]) -> bool;
 
 /// Every entry point, under the name that fuzz/seeds.sh gives the directory of its seeds.
-pub const TARGETS: [(&str, Target); 14] = [
+pub const TARGETS: [(&str, Target); 16] = [
     ("iso9660", crate::identity::fuzz::iso9660),
     ("fat", crate::identity::fuzz::fat),
     ("vpd", crate::storage::block::fuzz::vpd),
     ("superblock", crate::storage::block::probe::superblock),
     ("emptiness", crate::storage::block::probe::emptiness),
     ("partitions", crate::storage::layer::partition::fuzz::tables),
+    ("arrays", crate::storage::layer::arrays),
+    ("known-ids", crate::storage::block::known_ids),
     ("metadata", crate::identity::metadata),
     ("openrc", crate::cloud_config::fuzz::openrc),
     ("cloud-conf", crate::formats::gcfg::fuzz::cloud_conf),

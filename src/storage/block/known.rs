@@ -1,5 +1,8 @@
 //! Remembers whole volume IDs, for the buses that show only part of one.
 
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
+
 use super::{Serial, VolumeId};
 use crate::state::catalog;
 use crate::state::file::StateFile;

@@ -12,6 +12,8 @@ mod serial;
 
 pub use holders::{HolderKind, HolderRow, Holders};
 pub use id::VolumeId;
+#[cfg(any(test, feature = "fuzzing"))]
+pub use known::fuzz::known_ids;
 pub use known::{Claim, KnownIds, Witness};
 pub use origin::Origin;
 pub use scan::{Scan, SharedScan};

@@ -1,6 +1,9 @@
 //! mdadm's list of the arrays that it has assembled, in whole or in part. Once an array's disks are gone, only this
 //! list says whose it is.
 
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
+
 use crate::storage::block::{Block, VolumeId};
 use crate::storage::select::local::stamp;
 use crate::sys::Host;

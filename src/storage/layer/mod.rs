@@ -10,6 +10,8 @@ pub mod partition;
 pub mod stripe;
 mod unfinished;
 
+#[cfg(any(test, feature = "fuzzing"))]
+pub use array_map::fuzz::arrays;
 pub use unfinished::Unfinished;
 
 use super::block::Block;

@@ -37,6 +37,7 @@ fn of_an_encrypted_stripe() {
     scenarios!(guest:
         no_member_is_written_until_all_are_locked(&decoys),
         an_array_whose_disks_were_all_pulled_is_replaced(&decoys),
+        a_huge_list_of_arrays_is_passed_over(&decoys),
         a_kill_at_every_step(&decoys),
         a_power_cut_at_every_step(&decoys),
         disks_that_die_within_a_step(&decoys),
@@ -167,6 +168,20 @@ fn an_array_whose_disks_were_all_pulled_is_replaced(guest: &mut Guest, decoys: &
             .sh(&format!("mv /run/{name}.yaml /etc/novanode/config.yaml.d; novanode boot; grep kept /srv/{name}/kept"));
         assert_eq!(guest.sh("grep -c ^md /proc/mdstat"), "2");
     }
+    assert_recovered(guest, &stripes, decoys);
+}
+
+fn a_huge_list_of_arrays_is_passed_over(guest: &mut Guest, decoys: &Decoys) {
+    let stripes = [Stripe::declare(guest, "listed", 0)];
+    attach_all(guest, &stripes[0].members);
+    guest.sh("novanode boot; echo kept >/srv/listed-0/kept; novanode volume unmount listed-0");
+    guest.quiesce();
+
+    // novanode reads the list only when it has an array to assemble.
+    guest.sh("mdadm --stop --scan; truncate -s 512M /run/mdadm/map");
+    guest.try_sh("grep ^md /proc/mdstat").exits(1);
+
+    guest.sh("(ulimit -d 262144 -t 30; novanode volume mount listed-0); grep kept /srv/listed-0/kept");
     assert_recovered(guest, &stripes, decoys);
 }
 
