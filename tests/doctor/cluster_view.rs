@@ -1,7 +1,7 @@
 //! Reaching the API server.
 
 use crate::kubernetes::{self, embedded};
-use crate::scene::Scene;
+use crate::scene::{Scene, listing};
 use crate::support::http::{Reply, Server};
 use crate::support::process::{Finished, run};
 use crate::support::units::KUBECONFIG;
@@ -101,29 +101,58 @@ fn a_claim_that_cannot_be_followed_is_not_checked() {
     scene.doctor("--cloud").finds_no_fault().notes(&["partly-checked"]).says("persistentvolumeclaims");
 }
 
+/// Points the kubelet at a mock API server. It answers each watch with the next of `objects`, and repeats the last.
+fn serve_watches(scene: &Scene, objects: Vec<Value>) -> Server {
+    let node = json!({"kind": "Node", "metadata": {"name": scene.name}});
+    let mut watches = 0;
+    let server = Server::on_loopback(move |request| {
+        if request.path.contains("watch=1") {
+            let object = &objects[watches.min(objects.len() - 1)];
+            watches += 1;
+
+            let kind = if object["kind"] == "Node" { "ADDED" } else { "ERROR" };
+            Reply::new(200, json!({"type": kind, "object": object}))
+        } else if request.path.contains("/v1/nodes/") {
+            Reply::new(200, &node)
+        } else if request.path.contains("/pods") {
+            Reply::new(200, json!({"kind": "PodList", "items": []}))
+        } else {
+            Reply::new(404, "{}")
+        }
+    });
+
+    scene.root.write("/proc/sys/kernel/hostname", &scene.name);
+    scene.root.write(KUBECONFIG, kubeconfig(json!({"server": server.url()}), json!({"token": "hunter2"})));
+    server
+}
+
 #[test]
 fn a_watch_that_a_busy_server_breaks_off_is_tried_again() {
     let scene = Scene::healthy();
-    scene.root.write("/proc/sys/kernel/hostname", &scene.name);
     for (breaks, said) in [(4, "watching the status"), (5, "broke off the watch")] {
-        let (mut watches, node) = (0, json!({"kind": "Node", "metadata": {"name": scene.name}}));
-        let server = Server::on_loopback(move |request| {
-            watches += u32::from(request.path.contains("watch=1"));
-            match (request.path.contains("watch=1"), watches <= breaks) {
-                (true, true) => {
-                    Reply::new(200, json!({"type": "ERROR", "object": {"kind": "Status", "reason": "Timeout"}}))
-                }
-                (true, false) => Reply::new(200, json!({"type": "ADDED", "object": node})),
-                (false, _) if request.path.contains("/v1/nodes/") => Reply::new(200, &node),
-                (false, _) if request.path.contains("/pods") => {
-                    Reply::new(200, json!({"kind": "PodList", "items": []}))
-                }
-                (false, _) => Reply::new(404, "{}"),
-            }
-        });
-        scene.root.write(KUBECONFIG, kubeconfig(json!({"server": server.url()}), json!({"token": "hunter2"})));
+        let mut objects = vec![json!({"kind": "Status", "reason": "Timeout"}); breaks];
+        objects.push(json!({"kind": "Node"}));
+
+        let _server = serve_watches(&scene, objects);
         scene.doctor("--watch 1s").says(said);
     }
+}
+
+#[test]
+fn a_watch_starts_from_the_servers_cache_and_counts_no_change_twice() {
+    let scene = Scene::healthy();
+    let node = |version: u64, is_listed: bool| {
+        let status = if is_listed { listing(&scene.volume) } else { json!({}) };
+        json!({"kind": "Node", "metadata": {"resourceVersion": version.to_string()}, "status": status})
+    };
+
+    // The third request reaches a server that is behind. So the third change, which ends the watch, is in the sixth.
+    let nodes = vec![node(9, false), node(10, true), node(9, false), node(10, true), node(11, false), node(12, true)];
+    let server = serve_watches(&scene, nodes);
+    scene.doctor("--watch forever").says("3 changes");
+
+    let from_the_cache = server.requests().into_iter().filter(|request| request.path.contains("resourceVersion=0&"));
+    assert_eq!(from_the_cache.count(), 6);
 }
 
 #[test]

@@ -20,8 +20,8 @@ use std::time::Duration;
 pub const FLAPPING: u32 = 3;
 /// The longest single request. Proxies drop one that is silent for long, so a long watch is made of short ones.
 const LONGEST_REQUEST: Duration = Duration::from_secs(30);
-/// The number of breaks in a row at which to give up. A busy API server ends a watch with an error while its cache is
-/// behind, and expects another try.
+/// The number of breaks in a row at which to give up. A busy API server ends a watch with an error, and expects another
+/// try.
 const MOST_BREAKS: u32 = 5;
 /// The pause between two requests.
 const PAUSE: Duration = Duration::from_millis(100);
@@ -76,13 +76,16 @@ struct Watch<'a> {
     deadline: Deadline,
     /// The volumes that the Node's status listed last. None until the first Node has come.
     listed: Option<BTreeSet<VolumeId>>,
+    /// The version of the Node that `listed` is from.
+    version: u64,
     changes: BTreeMap<VolumeId, u32>,
     breaks_in_a_row: u32,
 }
 
 impl<'a> Watch<'a> {
     fn new(connection: &'a Connection, duration: Wait) -> Self {
-        Self { connection, deadline: duration.start(), listed: None, changes: BTreeMap::new(), breaks_in_a_row: 0 }
+        let deadline = duration.start();
+        Self { connection, deadline, listed: None, version: 0, changes: BTreeMap::new(), breaks_in_a_row: 0 }
     }
 
     /// Makes one request, and takes in its events until it ends.
@@ -112,14 +115,18 @@ impl<'a> Watch<'a> {
     }
 
     /// Starts a request that the server ends by itself, at the deadline or before.
+    ///
+    /// Version 0 starts it with the Node that the server has in its cache. Without that, the server first waits for
+    /// its cache to catch up with etcd. If etcd does not report its progress, that happens only when some Node changes.
     fn request_events(&self) -> Result<impl BufRead + use<>> {
         let span = self.deadline.remaining().min(LONGEST_REQUEST);
         let seconds = span.as_secs_f64().ceil().max(1.0);
         let server = &self.connection.server;
         let name = escaped(&self.connection.node);
 
-        let url =
-            format!("{server}/api/v1/nodes?watch=1&fieldSelector=metadata.name%3D{name}&timeoutSeconds={seconds}");
+        let url = format!(
+            "{server}/api/v1/nodes?watch=1&resourceVersion=0&fieldSelector=metadata.name%3D{name}&timeoutSeconds={seconds}"
+        );
         Ok(BufReader::new(self.connection.api.stream(&url, span + GRACE)?))
     }
 
@@ -136,6 +143,14 @@ impl<'a> Watch<'a> {
 
     /// Counts each volume that has come into the Node's status, or left it, since the last event.
     fn note_node(&mut self, node: &Node) {
+        self.breaks_in_a_row = 0;
+
+        // A new request may reach another API server, whose cache is behind. What it repeats is no change.
+        let version = node.metadata.resource_version.parse().unwrap_or(self.version);
+        if version < self.version {
+            return;
+        }
+
         let now: BTreeSet<VolumeId> = node.cinder_volumes().into_keys().collect();
         match &self.listed {
             None => log::info!("watching the status of Node {} (limit: {})", self.connection.node, self.deadline.limit),
@@ -147,7 +162,7 @@ impl<'a> Watch<'a> {
         }
 
         self.listed = Some(now);
-        self.breaks_in_a_row = 0;
+        self.version = version;
     }
 }
 

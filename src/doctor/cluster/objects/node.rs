@@ -22,6 +22,9 @@ pub struct Node {
 #[derive(Default, Deserialize)]
 pub struct NodeMetadata {
     pub labels: Value,
+    /// A number that grows with each change, as text.
+    #[serde(rename = "resourceVersion")]
+    pub resource_version: String,
 }
 
 /// A Node's `spec`.
