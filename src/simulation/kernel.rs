@@ -34,7 +34,7 @@ pub struct World {
     pub units: Units,
     /// The directories that are immutable, by where they really are.
     pub protected: BTreeSet<PathBuf>,
-    /// How many more times each of "mkfs", "e2fsck", "resize2fs", "mount", "protect" and "start" fails.
+    /// How many more times each of "mkfs", "end of mkfs", "e2fsck", "resize2fs", "mount", "protect" and "start" fails.
     pub failures: BTreeMap<&'static str, u32>,
     /// The running process is killed after this many more steps.
     pub steps_until_kill: Option<u32>,
@@ -125,6 +125,7 @@ impl Kernel {
             ("mkfs.ext4", [.., "-U", uuid, device, size]) => {
                 let bytes = size.trim_end_matches('k').parse::<u64>()? << 10;
                 self.attempt("mkfs")?.volume_open_as(device.as_ref())?.make_filesystem(uuid, bytes);
+                drop(self.attempt("end of mkfs")?);
             }
             ("e2fsck", [_, device]) => self.attempt("e2fsck")?.volume_open_as(device.as_ref())?.set_clean(true),
             ("resize2fs", [node]) => self.attempt("resize2fs")?.volume_at(node.as_ref())?.fill_the_disk(),

@@ -4,8 +4,8 @@ use super::block::device::Device;
 use super::block::events;
 use super::block::probe::Superblock;
 use super::build::{self, Witness};
-use super::fs::format;
 use super::fs::marker::{self, Marker};
+use super::fs::{check, format};
 use super::history::{MountHistory, Mounted};
 use super::layer::{Layer, Stack, Unfinished, When, luks};
 use super::mount::mount_point::{self, Depth, Occupant};
@@ -13,7 +13,7 @@ use super::mount::{self, Target, copy, prepare, protect, staging_dir};
 use super::observe::Observation;
 use super::plan::{Action, Case, LayerStep, Plan, Request, Step, Tense, Tenure};
 use super::select::links;
-use crate::config::ExistingData;
+use crate::config::{ExistingData, Filesystem};
 use crate::duration::Wait;
 use crate::progress::Progress;
 use crate::reason::blocked;
@@ -193,8 +193,9 @@ impl<'a> Work<'a> {
             Step::Check => {
                 log::info!("checking {subject}, which was not unmounted cleanly");
                 Progress::start(format!("checking {subject}"), Wait::FOREVER)
-                    .during(String::new, || format::check_ext4(self.machine, self.device, self.case.request.name))?;
+                    .during(String::new, || check::unclean_ext4(self.machine, self.device, self.case.request.name))?;
             }
+            Step::CheckInFull => self.check_in_full()?,
             Step::Prepare { copy_from } => self.prepare(copy_from)?,
             Step::Remember => self.note_history(MountHistory::remember(self.host, &self.mounted()).map(|()| None)),
             Step::Accept => self.note_history(MountHistory::accept(self.host, &self.mounted())),
@@ -226,21 +227,46 @@ impl<'a> Work<'a> {
         Ok(())
     }
 
+    fn check_in_full(&self) -> Result<()> {
+        let (subject, filesystem) = (self.case.subject(), self.action.filesystem());
+        log::info!("checking {subject}, whose format was interrupted");
+
+        // Only a mount replays the log of an XFS. Until then, changes that a power cut left in it look like damage.
+        if filesystem == Filesystem::Xfs {
+            self.mount_staging_to_write()?;
+            self.machine.unmount(&self.staging, Unmount::WhenIdle)?;
+            self.require_no_other_mount()?;
+        }
+
+        Progress::start(format!("checking {subject}"), Wait::FOREVER)
+            .during(String::new, || check::in_full(self.machine, self.device, self.case.request.name, filesystem))
+    }
+
     /// Prepares a filesystem that still has our marker, and then gives up the right to format it again.
     fn prepare(&mut self, copy_from: &[Target]) -> Result<()> {
-        // With its own options, so that a bad one stops the job before there is a copy to go stale.
-        let mut options = self.case.request.volume.options.clone();
-        options.push("rw".into());
-        self.mount_staging(&options)?;
+        self.mount_staging_to_write()?;
 
         let filled = self.fill(copy_from);
         self.machine.unmount(&self.staging, Unmount::WhenIdle)?;
         filled.with_context(|| format!("cannot finish {}", self.case.subject()))?;
 
+        self.require_no_other_mount()?;
+        Marker::erase(self.device)
+    }
+
+    /// With the volume's own options, so that a bad one stops the job before there is a copy to go stale.
+    fn mount_staging_to_write(&self) -> Result<()> {
+        let mut options = self.case.request.volume.options.clone();
+        options.push("rw".into());
+
+        self.mount_staging(&options)
+    }
+
+    fn require_no_other_mount(&self) -> Result<()> {
         if self.device.is_claimed() {
             bail!("cannot finish {}: it is still mounted in another namespace", self.case.subject());
         }
-        Marker::erase(self.device)
+        Ok(())
     }
 
     fn fill(&mut self, copy_from: &[Target]) -> Result<()> {

@@ -3,8 +3,8 @@
 use super::block::Holders;
 use super::block::device::Device;
 use super::block::probe::{self, Content, Emptiness, Foreign, Superblock};
-use super::fs::format;
 use super::fs::marker::Marker;
+use super::fs::{check, format};
 use super::history::MountHistory;
 use super::layer::note::{Note, Place};
 use super::layer::{Layer, Stack, Unfinished, key, luks, stripe};
@@ -205,9 +205,10 @@ fn fstab_user(host: &Host, device: &Device) -> Result<Option<DiskUser>> {
 /// Under `--root` nothing is run, so nothing is missed.
 fn missing_programs(host: &Host) -> Vec<&'static str> {
     let Ok(machine) = host.machine() else { return Vec::new() };
-    let mut programs = vec!["mount", format::CHECKER, copy::COPIER, prepare::RELABELLER];
+    let mut programs = vec!["mount", copy::COPIER, prepare::RELABELLER];
     programs.extend([stripe::PROGRAM, luks::PROGRAM, luks::CLOSER, key::TIMER]);
     programs.extend([Filesystem::Ext4, Filesystem::Xfs].map(format::maker));
+    programs.extend([Filesystem::Ext4, Filesystem::Xfs].map(check::checker));
 
     programs.retain(|program| !machine.has_program(program));
     programs

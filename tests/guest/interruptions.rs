@@ -22,6 +22,8 @@ fn of_format_and_copy() {
         a_disk_that_dies_at_any_write_is_finished_later("xfs", &original),
         a_killed_copy_is_finished_here_and_refused_anywhere_else(&original),
         a_filesystem_that_was_used_in_between_is_never_formatted_again,
+        what_a_mkfs_that_lost_writes_left_is_never_used("ext4", &original),
+        what_a_mkfs_that_lost_writes_left_is_never_used("xfs", &original),
         power_cuts_at_varied_moments(&original),
     );
 }
@@ -140,6 +142,37 @@ fn a_killed_copy_is_finished_here_and_refused_anywhere_else(guest: &mut Guest, o
         .says("interrupted copy");
     guest.detach(&clone);
     guest.sh("chattr -i /srv/volume300; mv -T /srv/away /srv/volume300; novanode boot");
+    assert_whole(guest, &disk, original);
+    retire(guest, &[disk]);
+}
+
+/// A script stands in for the lost writes. It damages the new filesystem in a way that does not stop a mount.
+fn what_a_mkfs_that_lost_writes_left_is_never_used(guest: &mut Guest, filesystem: &str, original: &str) {
+    let (number, damage, check, repair) = match filesystem {
+        "xfs" => (310, "xfs_db -x -c 'agf 1' -c 'write longest 1'", "xfs_repair -n", "xfs_repair"),
+        _ => (320, "debugfs -w -R 'clri <7>'", "e2fsck -fn", "e2fsck -fy"),
+    };
+    let mkfs = format!("mkfs.{filesystem}");
+
+    // A mkfs that is seen to fail is run again.
+    let disk = prepare(guest, number, filesystem);
+    let device = plug_quietly(guest, &disk);
+    guest.write(&format!("/opt/failing/{mkfs}"), &format!("#!/bin/sh\n/sbin/{mkfs} \"$@\"\n{damage} {device}\nexit 1"));
+    guest.try_sh("chmod +x /opt/failing/*; PATH=/opt/failing:$PATH novanode boot").exits(1).says("cannot format");
+    guest.sh("rm -r /opt/failing; novanode boot");
+    assert_whole(guest, &disk, original);
+    guest.sh(&format!("novanode volume unmount {}; {check} {device}", disk.name));
+    retire(guest, &[disk]);
+
+    // After a kill, somebody may have used the filesystem. So it is refused, with its files left where they are.
+    let disk = prepare(guest, number + 2, filesystem);
+    let device = plug_quietly(guest, &disk);
+    kill_in(guest, &mkfs, &format!("/sbin/{mkfs} \"$@\"\n{damage} {device}"));
+    guest.try_sh("novanode boot").exits(4).says("its check failed").says("take a snapshot, then run");
+    assert_eq!(guest.source_of(&format!("/srv/{}", disk.name)), "");
+    assert_eq!(guest.sh(&format!("cd /srv/{}; {FINGERPRINT}", disk.name)), original);
+
+    guest.sh(&format!("{repair} {device} || [ $? = 1 ]; novanode boot"));
     assert_whole(guest, &disk, original);
     retire(guest, &[disk]);
 }

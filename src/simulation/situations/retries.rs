@@ -55,6 +55,32 @@ fn a_tool_or_a_start_that_fails_once_is_tried_again() {
 }
 
 #[test]
+fn a_mkfs_that_fails_after_it_wrote_the_superblock_is_run_again() {
+    let node = waiting_node();
+    node.world().failures.insert("end of mkfs", 1);
+    node.attach(1);
+    assert!(!node.world().volume(1).has_filesystem());
+
+    node.pass(30);
+    assert_all_is_up(&node);
+    assert_eq!(node.formats(1), 2);
+}
+
+#[test]
+fn a_filesystem_from_an_interrupted_run_is_not_used_before_it_is_checked() {
+    let node = waiting_node();
+    node.world().failures.extend([("mount", 1), ("e2fsck", u32::MAX)]);
+    node.attach(1);
+    node.pass(30);
+    assert_eq!(node.state_of("etcd"), "retrying disk-unreadable");
+
+    node.world().failures.clear();
+    node.pass(60);
+    assert_all_is_up(&node);
+    assert_eq!(node.formats(1), 1);
+}
+
+#[test]
 fn a_check_that_could_not_run_is_tried_again() {
     let node = running_node();
     node.world().volume(1).set_clean(false);

@@ -1,14 +1,11 @@
-//! mkfs and fsck. Both get the open device, so that a reused name cannot redirect them.
+//! Runs mkfs. It gets the open device, so that a reused name cannot redirect it.
 
 use super::marker::{self, Marker};
 use crate::config::Filesystem;
-use crate::reason::blocked;
+use crate::step_report::log_if_failed;
 use crate::storage::block::device::Device;
-use crate::sys::command::output_tail;
 use crate::sys::machine::{Machine, Tool};
 use anyhow::Result;
-
-pub const CHECKER: &str = "e2fsck";
 
 /// The program that makes a filesystem.
 pub fn maker(filesystem: Filesystem) -> &'static str {
@@ -36,35 +33,11 @@ pub fn make(machine: &dyn Machine, device: &Device, marker: &Marker, label: Opti
     };
 
     marker.write(device)?;
-    mkfs.run(machine)?;
-    Ok(device.file.sync_all()?)
-}
+    let made = mkfs.run(machine).and_then(|_| Ok(device.file.sync_all()?));
 
-/// The check that a boot makes: it replays the journal, and fixes only what is safe to fix unattended.
-pub fn check_ext4(machine: &dyn Machine, device: &Device, name: &str) -> Result<()> {
-    // The bits of e2fsck's exit status.
-    const CORRECTED: i32 = 1 | 2;
-    const LEFT_UNCORRECTED: i32 = 4;
-
-    let output = machine.run(&Tool::new(CHECKER).arg("-p").arg(device.pinned_path()))?;
-    let status = output.status.code();
-    if status.is_some_and(|status| status & !CORRECTED == 0) {
-        return Ok(());
+    // A mkfs that has lost writes may still end with a whole superblock. Without it, the next run formats again.
+    if made.is_err() {
+        log_if_failed(Marker::clear_first_block(device));
     }
-
-    let node = device.node().display().to_string();
-    let said = output_tail(&output).replace(&device.pinned_path().display().to_string(), &node);
-    let failure = format!("refusing to mount volume {name} ({node}): its check failed: {said}");
-
-    // e2fsck gives a block that it could not read the same status as real damage. Only its words tell them apart.
-    let had_io_error = [&output.stdout, &output.stderr]
-        .iter()
-        .any(|text| String::from_utf8_lossy(text).contains("Input/output error"));
-    if had_io_error || status.is_none_or(|status| status & LEFT_UNCORRECTED == 0) {
-        blocked!(
-            DiskUnreadable,
-            "{failure}\nsee the kernel's log; if it lasts, take a snapshot and run `e2fsck {node}`"
-        );
-    }
-    blocked!(FilesystemDamaged, "{failure}\ntake a snapshot, then run `e2fsck {node}`")
+    made
 }

@@ -79,6 +79,11 @@ impl Marker {
         device.write_blocks(Claim::Exclusive, &[(offset(device.length), &block), (0, &[0; BLOCK])])
     }
 
+    /// Takes the superblock from a filesystem that is not to be used, and leaves the marker.
+    pub fn clear_first_block(device: &Device) -> Result<()> {
+        device.write_blocks(Claim::Exclusive, &[(0, &[0; BLOCK])])
+    }
+
     pub fn erase(device: &Device) -> Result<()> {
         device.write_blocks(Claim::Exclusive, &[(offset(device.length), &[0; BLOCK])])
     }

@@ -19,7 +19,7 @@ const CLOUD_INIT_MOUNTS_IT: &str = "cloud-init mounts the first ephemeral disk a
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Action {
     Mount(Filesystem),
-    /// Our mkfs finished, and the steps after it did not.
+    /// Our mkfs got as far as the superblock, and the steps after it did not finish.
     Finish(Filesystem),
     Format(Filesystem),
 }

@@ -19,7 +19,7 @@ pub use past::{Memory, refuse_changed_directory};
 pub use words::Tense;
 
 use super::block::probe::Content;
-use super::fs::format;
+use super::fs::{check, format};
 use super::layer::{key, luks, stripe};
 use super::mount::mount_point::Occupant;
 use super::mount::{Target, copy, prepare};
@@ -38,6 +38,8 @@ pub enum Step {
     Format,
     /// Run the check that a boot makes of an ext4 that was not unmounted cleanly.
     Check,
+    /// Check all of a filesystem that an interrupted run made, since nothing says that its mkfs succeeded.
+    CheckInFull,
     /// Give a new filesystem its modes and the files of these paths, and then erase the marker.
     Prepare { copy_from: Vec<Target> },
     /// Erase the marks that say that the layers have never been used.
@@ -74,7 +76,7 @@ impl Step {
             Self::Layer(_) if has_key_command => vec![luks::PROGRAM, luks::CLOSER, key::TIMER],
             Self::Layer(_) => vec![luks::PROGRAM, luks::CLOSER],
             Self::Format => vec![format::maker(action.filesystem())],
-            Self::Check => vec![format::CHECKER],
+            Self::Check | Self::CheckInFull => vec![check::checker(action.filesystem())],
             Self::Prepare { copy_from } if !copy_from.is_empty() => vec![copy::COPIER],
             Self::Stage | Self::MountFromFstab(_) => vec!["mount"],
             Self::Relabel(_) => vec![prepare::RELABELLER],
@@ -165,6 +167,8 @@ impl Case<'_> {
 
         if matches!(action, Action::Format(_)) {
             steps.push(Step::Format);
+        } else if matches!(action, Action::Finish(_)) {
+            steps.push(Step::CheckInFull);
         } else if mounted.is_none() && is_ours_to_mount && self.wants_check() {
             steps.push(Step::Check);
         }
