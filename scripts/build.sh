@@ -15,7 +15,7 @@ flags=(
   -Ctarget-feature=+crt-static
   # A debugger needs them, since there are no tables for unwinding. The code is shorter with them too.
   -Cforce-frame-pointers=yes
-  "-Clink-arg=-Wl,--script=$PWD/scripts/no-unwind-tables.ld"
+  "-Clink-arg=-Wl,--script=$PWD/scripts/left-out.ld"
   # Panic messages name source files, and must not say where this machine keeps them.
   "--remap-path-prefix=${CARGO_HOME:-$HOME/.cargo}=/cargo"
   "--remap-path-prefix=$(rustc --print sysroot)/lib/rustlib/src/rust=/rustc/$rust_commit"

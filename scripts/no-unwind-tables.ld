@@ -1,5 +1,0 @@
-/* Leaves out the tables for unwinding the stack, which are a tenth of the binary. A panic aborts, and the program
-   takes no backtrace. The C library's start-up code refers to its own marks in them, so those stay. */
-SECTIONS {
-  /DISCARD/ : { *(EXCLUDE_FILE(*crtbeginT.o *crtend.o) .eh_frame) *(.gcc_except_table*) }
-} INSERT AFTER .text;
