@@ -7,5 +7,8 @@ SECTIONS {
 
     /* The C library's messages to the linker, which nothing reads afterwards. */
     *(.gnu.warning.*)
+
+    /* The oldest kernel that the C library supports. It is a note to a dynamic loader, and a static binary has none. */
+    *(.note.ABI-tag)
   }
 } INSERT AFTER .text;
