@@ -180,7 +180,7 @@ impl<'a> Work<'a> {
     fn take(&mut self, step: &Step) -> Result<()> {
         let subject = self.case.subject();
         // udev is kept off the disk only until it holds a whole filesystem.
-        if !matches!(step, Step::Format | Step::Check) {
+        if !matches!(step, Step::Format | Step::Check | Step::CheckInFull) {
             self.device.unlock()?;
         }
 
@@ -233,7 +233,13 @@ impl<'a> Work<'a> {
 
         // Only a mount replays the log of an XFS. Until then, changes that a power cut left in it look like damage.
         if filesystem == Filesystem::Xfs {
-            self.mount_staging_to_write()?;
+            if let Err(error) = self.mount_staging_to_write() {
+                let node = self.device.node();
+                bail!(
+                    "{error:#}\nits format was interrupted; if this lasts, take a snapshot and run `xfs_repair {}`",
+                    node.display()
+                );
+            }
             self.machine.unmount(&self.staging, Unmount::WhenIdle)?;
             self.require_no_other_mount()?;
         }

@@ -148,9 +148,9 @@ fn a_killed_copy_is_finished_here_and_refused_anywhere_else(guest: &mut Guest, o
 
 /// A script stands in for the lost writes. It damages the new filesystem in a way that does not stop a mount.
 fn what_a_mkfs_that_lost_writes_left_is_never_used(guest: &mut Guest, filesystem: &str, original: &str) {
-    let (number, damage, check, repair) = match filesystem {
-        "xfs" => (310, "xfs_db -x -c 'agf 1' -c 'write longest 1'", "xfs_repair -n", "xfs_repair"),
-        _ => (320, "debugfs -w -R 'clri <7>'", "e2fsck -fn", "e2fsck -fy"),
+    let (number, damage, finding, check, repair) = match filesystem {
+        "xfs" => (310, "xfs_db -x -c 'agf 1' -c 'write longest 1'", "agf_longest 1", "xfs_repair -n", "xfs_repair"),
+        _ => (320, "debugfs -w -R 'clri <7>'", "Resize inode", "e2fsck -fn", "e2fsck -fy"),
     };
     let mkfs = format!("mkfs.{filesystem}");
 
@@ -168,11 +168,14 @@ fn what_a_mkfs_that_lost_writes_left_is_never_used(guest: &mut Guest, filesystem
     let disk = prepare(guest, number + 2, filesystem);
     let device = plug_quietly(guest, &disk);
     kill_in(guest, &mkfs, &format!("/sbin/{mkfs} \"$@\"\n{damage} {device}"));
-    guest.try_sh("novanode boot").exits(4).says("its check failed").says("take a snapshot, then run");
+    guest.try_sh("novanode boot").exits(4).says(finding).says("take a snapshot, then run");
     assert_eq!(guest.source_of(&format!("/srv/{}", disk.name)), "");
     assert_eq!(guest.sh(&format!("cd /srv/{}; {FINGERPRINT}", disk.name)), original);
 
-    guest.sh(&format!("{repair} {device} || [ $? = 1 ]; novanode boot"));
+    // The files are still copied if the repair has left an orphan.
+    guest.sh(&format!("{repair} {device} || [ $? = 1 ]"));
+    guest.sh(&format!("mount {device} /mnt; mkdir -p /mnt/lost+found/orphan; umount /mnt; novanode boot"));
+    guest.sh(&format!("rm -rf /srv/{}/lost+found", disk.name));
     assert_whole(guest, &disk, original);
     retire(guest, &[disk]);
 }

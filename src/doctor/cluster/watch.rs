@@ -107,7 +107,7 @@ impl<'a> Watch<'a> {
             }
         }
 
-        // Every watch starts with the Node as it is.
+        // Every watch starts with the Node as the server has it.
         if !has_seen_node {
             bail!("the API server sent nothing about Node {}", self.connection.node);
         }

@@ -5,7 +5,9 @@ use crate::reason::blocked;
 use crate::storage::block::device::Device;
 use crate::sys::command::output_tail;
 use crate::sys::machine::{Machine, Tool};
+use crate::text::printable;
 use anyhow::Result;
+use std::process::Output;
 
 /// The program that checks a filesystem.
 pub fn checker(filesystem: Filesystem) -> &'static str {
@@ -52,7 +54,11 @@ fn run(machine: &dyn Machine, device: &Device, name: &str, filesystem: Filesyste
     };
 
     let node = device.node().display().to_string();
-    let said = output_tail(&output).replace(&device.pinned_path().display().to_string(), &node);
+    let said = match filesystem {
+        Filesystem::Ext4 => output_tail(&output),
+        Filesystem::Xfs => first_xfs_finding(&output).unwrap_or_else(|| output_tail(&output)),
+    };
+    let said = said.replace(&device.pinned_path().display().to_string(), &node);
     let failure = format!("refusing to mount volume {name} ({node}): its check failed: {said}");
 
     // A block that could not be read gets the same status as real damage. Only the words tell them apart.
@@ -63,4 +69,12 @@ fn run(machine: &dyn Machine, device: &Device, name: &str, filesystem: Filesyste
         );
     }
     blocked!(FilesystemDamaged, "{failure}\ntake a snapshot, then run `{program} {node}`")
+}
+
+/// The first line of xfs_repair that is not about its progress. Its last lines read the same with damage and without.
+fn first_xfs_finding(output: &Output) -> Option<String> {
+    let text = String::from_utf8_lossy(&output.stderr);
+    let is_progress = |line: &str| line.is_empty() || line.starts_with("Phase ") || line.starts_with(' ');
+
+    text.lines().find(|line| !is_progress(line)).map(printable)
 }

@@ -34,7 +34,9 @@ pub fn copy_once(
     check_sources: impl FnOnce() -> Result<()>,
 ) -> Result<bool> {
     let copy = CopyDirs::new(host, root, sources);
-    let has_other_files = fs::read_dir(&copy.root)?.flatten().any(|entry| entry.file_name() != UNFINISHED);
+    // What a repair has put in lost+found is no sign of use, and must not stand in for the copy.
+    let is_sign_of_use = |entry: fs::DirEntry| entry.file_name() != UNFINISHED && entry.file_name() != "lost+found";
+    let has_other_files = fs::read_dir(&copy.root)?.flatten().any(is_sign_of_use);
 
     if copy.copying.exists() && (has_other_files || !copy.is_of_these_sources()?) {
         blocked!(
