@@ -168,7 +168,7 @@ fn what_a_mkfs_that_lost_writes_left_is_never_used(guest: &mut Guest, filesystem
     let disk = prepare(guest, number + 2, filesystem);
     let device = plug_quietly(guest, &disk);
     kill_in(guest, &mkfs, &format!("/sbin/{mkfs} \"$@\"\n{damage} {device}"));
-    guest.try_sh("novanode boot").exits(4).says(finding).says("take a snapshot, then run");
+    guest.try_sh("novanode boot").exits(4).says("its check failed").says(finding).says("take a snapshot, then run");
     assert_eq!(guest.source_of(&format!("/srv/{}", disk.name)), "");
     assert_eq!(guest.sh(&format!("cd /srv/{}; {FINGERPRINT}", disk.name)), original);
 

@@ -35,7 +35,7 @@ pub fn make(machine: &dyn Machine, device: &Device, marker: &Marker, label: Opti
     marker.write(device)?;
     let made = mkfs.run(machine).and_then(|_| Ok(device.file.sync_all()?));
 
-    // A mkfs that has lost writes may still end with a whole superblock. Without it, the next run formats again.
+    // A mkfs that has lost writes may still end with a whole superblock. Clearing that has the next run format again.
     if made.is_err() {
         log_if_failed(Marker::clear_first_block(device));
     }
