@@ -258,7 +258,7 @@ impl Drop for Guest {
             return fs::remove_dir_all(&self.dir).unwrap();
         }
         if self.failed.is_empty() {
-            self.save_journal("journal");
+            self.save_evidence("journal");
         }
         eprintln!("the guest's disks and logs are kept in {}", self.dir.display());
     }

@@ -6,6 +6,12 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+/// Prints what each thread waits for, and the requests that each disk has not answered. A hang leaves nothing in the
+/// journal. No command line is read, since that can hang with its process.
+const SHOW_WAITS: &str = "ps -eLo pid,tid,ppid,stat,time,wchan:32,comm
+    grep . /proc/locks /sys/block/*/inflight
+    for pid in $(pgrep -x novanode); do grep . /proc/$pid/task/*/stack /proc/$pid/task/*/syscall; done";
+
 /// A step that undoes part of a scenario.
 pub type CleanUp = Box<dyn FnOnce(&mut Guest)>;
 
@@ -53,17 +59,20 @@ impl Guest {
 
         if self.failed.last() != Some(&name) {
             self.failed.push(name);
-            self.save_journal(name);
+            self.save_evidence(name);
         }
         if env::var_os("NOVANODE_KEEP_GOING").is_none() {
             self.conclude();
         }
     }
 
-    pub(super) fn save_journal(&mut self, name: &str) {
+    pub(super) fn save_evidence(&mut self, name: &str) {
         let Some(running) = &mut self.running else { return };
         if let Ok(journal) = running.agent.try_run("journalctl -b -o short-monotonic") {
             fs::write(self.dir.join(format!("{name}.log")), journal.stdout).unwrap();
+        }
+        if let Ok(waits) = running.agent.try_run(SHOW_WAITS) {
+            fs::write(self.dir.join(format!("{name}.waits")), waits.stdout).unwrap();
         }
     }
 }
